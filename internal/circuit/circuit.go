@@ -1,0 +1,163 @@
+// Package circuit is the breaker's state machine. It has no clock and no lock,
+// so that resilience.Breaker and the exporters can each drive it under their
+// own.
+package circuit
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// State is the machine's state. The zero value is Closed.
+type State uint8
+
+// The states.
+const (
+	Closed State = iota
+	Open
+	HalfOpen
+)
+
+// Name returns the state as spans and statuses spell it.
+func (s State) Name() telemetry.State {
+	switch s {
+	case Open:
+		return telemetry.StateOpen
+	case HalfOpen:
+		return telemetry.StateHalfOpen
+	default:
+		return telemetry.StateClosed
+	}
+}
+
+// Result is what an admitted call learned about the dependency.
+type Result uint8
+
+// The results.
+const (
+	Unknown Result = iota
+	Success
+	Failure
+)
+
+// Transition is one change of state.
+type Transition struct {
+	From, To State
+	Reason   string
+	At       time.Time
+}
+
+// Ticket ties a result to the period in which its call was admitted.
+type Ticket uint64
+
+// Machine is a breaker's state. Set the exported fields before use.
+type Machine struct {
+	Threshold    int
+	OpenFor      time.Duration
+	ProbeTimeout time.Duration // zero if probes always report
+
+	state    State
+	ticket   Ticket
+	failures int
+	probing  bool
+	until    time.Time // the end of the open period, or of the probe's time
+	changes  []Transition
+}
+
+// Admit asks to let a call through.
+func (m *Machine) Admit(now time.Time) (Ticket, bool) {
+	m.expireProbe(now)
+	if m.state == Open && !now.Before(m.until) {
+		m.enter(HalfOpen, "cooled_down", now)
+	}
+	if m.state == Open || m.probing {
+		return 0, false
+	}
+	if m.state == HalfOpen {
+		m.ticket++
+		m.probing, m.until = true, now.Add(m.ProbeTimeout)
+	}
+	return m.ticket, true
+}
+
+// Report takes the result of an admitted call. It returns false, and changes
+// nothing, if the call belongs to an earlier period.
+func (m *Machine) Report(t Ticket, r Result, now time.Time) bool {
+	m.expireProbe(now)
+	if t != m.ticket {
+		return false
+	}
+	switch {
+	case r == Unknown && m.probing:
+		m.probing = false
+		m.ticket++
+	case r == Success:
+		m.failures = 0
+		if m.probing {
+			m.enter(Closed, "probe_succeeded", now)
+		}
+	case r == Failure:
+		m.failures++
+		if m.probing {
+			m.enter(Open, "probe_failed", now)
+		} else if m.failures >= m.Threshold {
+			m.enter(Open, "failures", now)
+		}
+	}
+	return true
+}
+
+// CutShort ends an open period now.
+func (m *Machine) CutShort(now time.Time) {
+	if m.state == Open {
+		m.enter(HalfOpen, "flush", now)
+	}
+}
+
+// Peek returns the state that a call would find at now and, if that is Open,
+// how long it stays so.
+func (m *Machine) Peek(now time.Time) (State, time.Duration) {
+	state, until := m.state, m.until
+	if m.probeExpired(now) {
+		state, until = Open, until.Add(m.OpenFor)
+	}
+	switch {
+	case state != Open:
+		return state, 0
+	case now.Before(until):
+		return Open, until.Sub(now)
+	default:
+		return HalfOpen, 0
+	}
+}
+
+// Closed returns the ticket that Admit would give, if the machine is closed.
+func (m *Machine) Closed() (Ticket, bool) { return m.ticket, m.state == Closed }
+
+// Failures returns the length of the present run of failures.
+func (m *Machine) Failures() int { return m.failures }
+
+// TakeTransitions returns the changes of state since it was last called.
+func (m *Machine) TakeTransitions() []Transition {
+	changes := m.changes
+	m.changes = nil
+	return changes
+}
+
+func (m *Machine) probeExpired(now time.Time) bool {
+	return m.probing && m.ProbeTimeout > 0 && !now.Before(m.until)
+}
+
+func (m *Machine) expireProbe(now time.Time) {
+	if m.probeExpired(now) {
+		m.failures++
+		m.enter(Open, "probe_timed_out", m.until)
+	}
+}
+
+func (m *Machine) enter(state State, reason string, at time.Time) {
+	m.changes = append(m.changes, Transition{From: m.state, To: state, Reason: reason, At: at})
+	m.state, m.probing, m.until = state, false, at.Add(m.OpenFor)
+	m.ticket++
+}

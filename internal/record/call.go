@@ -1,0 +1,180 @@
+package record
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// Call records one call and its attempts, which must not overlap. Times are
+// passed in, so that a call can be recorded after the fact; the zero time
+// means now. A Call is not safe for concurrent use.
+//
+// Set the exported fields, call Begin, then BeginAttempt and EndAttempt for
+// each attempt, then End.
+type Call struct {
+	Source Source
+	// MaxAttempts is the policy's limit, or zero for none.
+	MaxAttempts int
+	// Untraced keeps the metrics and leaves out the spans.
+	Untraced bool
+
+	ctx                 context.Context
+	tracer              trace.Tracer
+	span, attempt       trace.Span // nil until started
+	start, attemptStart time.Time  // of a quiet call and its attempt, until their spans start
+	attempts            int
+	failed              bool
+}
+
+// Wait is the pause chosen after a failure. Its zero value is no pause.
+type Wait struct {
+	Curve, Chosen time.Duration
+	Source        telemetry.WaitSource
+}
+
+// Result is how an attempt ended.
+type Result struct {
+	Err  error
+	At   time.Time
+	Wait Wait
+	// Attributes are the protocol's, such as its status code.
+	Attributes []attribute.KeyValue
+}
+
+// Describer is implemented by the result type of a transport that retries
+// through resilience.AttemptIf, to put the protocol's attributes on each
+// attempt's span.
+type Describer interface {
+	AttemptAttributes() []attribute.KeyValue
+}
+
+// Begin starts the call as a child of the span in ctx.
+func (c *Call) Begin(ctx context.Context, at time.Time) {
+	c.ctx, c.start = ctx, at
+	if !c.Source.Quiet {
+		c.startSpan()
+	}
+}
+
+// Context returns a context that holds the call's span, if it has one yet.
+func (c *Call) Context() context.Context { return c.ctx }
+
+// BeginAttempt starts the next attempt and returns the context for its work.
+func (c *Call) BeginAttempt(at time.Time) context.Context {
+	c.attempts++
+	if c.span != nil {
+		return c.startAttemptSpan(at)
+	}
+	if at.IsZero() {
+		at = time.Now()
+	}
+	c.attemptStart = at
+	if c.start.IsZero() {
+		c.start = at
+	}
+	return c.ctx
+}
+
+// Reveal starts the spans that a quiet call has held back. EndAttempt does so
+// on a failure; call Reveal earlier to link to the call's span.
+func (c *Call) Reveal() {
+	if c.span != nil || c.Untraced {
+		return
+	}
+	c.startSpan()
+	if !c.attemptStart.IsZero() {
+		c.startAttemptSpan(c.attemptStart)
+	}
+}
+
+// Recording reports whether attributes for the present attempt would be kept.
+func (c *Call) Recording() bool { return c.attempt != nil && c.attempt.IsRecording() }
+
+// EndAttempt ends the present attempt.
+func (c *Call) EndAttempt(r *Result) {
+	c.Source.countAttempt(c.ctx, r)
+	if r.Err != nil {
+		c.failed = true
+		c.Reveal()
+	}
+	c.attemptStart = time.Time{}
+	if c.attempt == nil {
+		return
+	}
+	if c.attempt.IsRecording() {
+		c.attempt.SetAttributes(r.Attributes...)
+		if w := r.Wait; w.Source != "" {
+			c.attempt.SetAttributes(
+				telemetry.DelayKey.Float64(milliseconds(w.Curve)),
+				telemetry.WaitKey.Float64(milliseconds(w.Chosen)),
+				telemetry.WaitSourceKey.String(string(w.Source)))
+		}
+	}
+	endSpan(c.attempt, r.Err, r.At)
+	c.attempt = nil
+}
+
+// End ends the call. OutcomeOK becomes OutcomeRecovered if an attempt failed.
+// The span has an error status only if err is not nil.
+func (c *Call) End(outcome telemetry.Outcome, err error, at time.Time, more ...attribute.KeyValue) {
+	if outcome != telemetry.OutcomeOK {
+		c.Reveal()
+	} else if c.failed {
+		outcome = telemetry.OutcomeRecovered
+	}
+	if c.span == nil {
+		return
+	}
+	if c.span.IsRecording() {
+		c.span.SetAttributes(append([]attribute.KeyValue{
+			telemetry.OutcomeKey.String(string(outcome)),
+			telemetry.AttemptsKey.Int(c.attempts),
+		}, more...)...)
+	}
+	endSpan(c.span, err, at)
+}
+
+func (c *Call) startSpan() {
+	if c.Untraced {
+		return
+	}
+	limit := []attribute.KeyValue{telemetry.MaxAttemptsKey.Int(c.MaxAttempts)}
+	if c.MaxAttempts == 0 {
+		limit = nil
+	}
+	c.tracer = c.Source.tracer()
+	c.ctx, c.span = c.tracer.Start(c.ctx, c.Source.Name, startOptions(c.start, c.Source.spanAttributes(limit...))...)
+}
+
+func (c *Call) startAttemptSpan(at time.Time) (ctx context.Context) {
+	attrs := c.Source.spanAttributes(telemetry.AttemptKey.Int(c.attempts))
+	ctx, c.attempt = c.tracer.Start(c.ctx, telemetry.AttemptSpan, startOptions(at, attrs)...)
+	return ctx
+}
+
+func startOptions(at time.Time, attrs []attribute.KeyValue) []trace.SpanStartOption {
+	if at.IsZero() {
+		return []trace.SpanStartOption{trace.WithAttributes(attrs...)}
+	}
+	return []trace.SpanStartOption{trace.WithAttributes(attrs...), trace.WithTimestamp(at)}
+}
+
+func endSpan(span trace.Span, err error, at time.Time) {
+	if err != nil && span.IsRecording() {
+		span.SetAttributes(errorType(err))
+		span.SetStatus(codes.Error, Message(err))
+	}
+	if at.IsZero() {
+		span.End()
+	} else {
+		span.End(trace.WithTimestamp(at))
+	}
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

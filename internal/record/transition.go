@@ -1,0 +1,31 @@
+package record
+
+import (
+	"context"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// BreakerState sets the gauge of the source's breaker.
+func (s *Source) BreakerState(state circuit.State) {
+	s.meter().state.Record(context.Background(), int64(state), s.labels())
+}
+
+// Transition records a change of state of the source's breaker: the gauge, and
+// a root span linked to cause.
+func (s *Source) Transition(t circuit.Transition, cause trace.SpanContext) {
+	s.BreakerState(t.To)
+	opts := append(startOptions(t.At, s.spanAttributes(
+		telemetry.FromKey.String(string(t.From.Name())),
+		telemetry.ToKey.String(string(t.To.Name())),
+		telemetry.ReasonKey.String(t.Reason),
+	)), trace.WithNewRoot())
+	if cause.IsValid() {
+		opts = append(opts, trace.WithLinks(trace.Link{SpanContext: cause}))
+	}
+	_, span := s.tracer().Start(context.Background(), telemetry.TransitionSpan, opts...)
+	endSpan(span, nil, t.At)
+}

@@ -1,0 +1,222 @@
+package resilience
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+const defaultHintCeiling = time.Minute
+
+// ErrExhausted is matched by the error of a call that ran out of attempts, or
+// was asked to wait past its hint ceiling.
+var ErrExhausted = errors.New("retries exhausted")
+
+// Attempt calls op until it succeeds, the policy runs out or ctx ends. It is
+// [AttemptIf] with every error retryable.
+func Attempt[T any](ctx context.Context, policy Retry, op func(context.Context) (T, error), opts ...Option) (T, error) {
+	return AttemptIf(ctx, policy, op, nil, opts...)
+}
+
+// AttemptIf calls op until it succeeds or fails with an error that retryable
+// rejects, the policy runs out or ctx ends. A nil retryable accepts every
+// error. AttemptIf does not sleep into a deadline: if the next wait would pass
+// it, the call ends now.
+//
+// It returns the value of the last attempt made. An error that retryable
+// rejects is returned as it is. Any other matches, with [errors.Is], both the
+// last failure and the reason for stopping: [ErrExhausted], [ErrOpen], or the
+// context's error and its cause.
+//
+// If op panics, the spans end and the panic carries on.
+func AttemptIf[T any](ctx context.Context, policy Retry, op func(context.Context) (T, error), retryable func(error) bool, opts ...Option) (T, error) {
+	r := run{policy: policy, retryable: retryable}
+	r.begin(ctx, opts)
+	defer r.end()
+
+	var value T
+	for r.admit() {
+		var result record.Result
+		value, result.Err = op(r.call.BeginAttempt(time.Time{}))
+		if result.Err != nil {
+			r.call.Reveal()
+		}
+		if r.call.Recording() {
+			if d, ok := any(value).(record.Describer); ok {
+				result.Attributes = d.AttemptAttributes()
+			}
+		}
+		if !r.settle(&result) {
+			break
+		}
+	}
+	return value, r.err
+}
+
+// RetryAfter attaches a server's hint to err: an operation returns it to ask
+// for a wait of at least d. The wait is never shorter than the policy's delay.
+// RetryAfter returns nil if err is nil.
+func RetryAfter(err error, d time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return &hintError{err, d}
+}
+
+type hintError struct {
+	error
+	wait time.Duration
+}
+
+func (e *hintError) Unwrap() error { return e.error }
+
+// run is the state of one call: all of AttemptIf that does not depend on T.
+type run struct {
+	settings
+	policy    Retry
+	retryable func(error) bool
+
+	call       record.Call
+	permit     Permit
+	attempting bool
+	failures   int
+	last       error // of the latest attempt
+	outcome    telemetry.Outcome
+	err        error // of the call
+}
+
+func (r *run) begin(ctx context.Context, opts []Option) {
+	r.apply(telemetry.ComponentRetry, opts)
+	r.call.Source = r.source
+	r.call.MaxAttempts, _ = r.policy.MaxAttempts()
+	r.call.Begin(ctx, time.Time{})
+}
+
+// admit reports whether another attempt may start.
+func (r *run) admit() bool {
+	ctx := r.call.Context()
+	if ctx.Err() != nil {
+		return r.stop(telemetry.OutcomeCanceled, contextError(ctx))
+	}
+	if r.breaker != nil {
+		var err error
+		if r.permit, err = r.breaker.Allow(ctx); err != nil {
+			return r.stop(telemetry.OutcomeRefused, err)
+		}
+	}
+	r.attempting = true
+	return true
+}
+
+// settle ends an attempt. If another is to follow, it waits and returns true.
+func (r *run) settle(result *record.Result) bool {
+	r.last = result.Err
+	if r.last == nil {
+		r.permit.Report(nil)
+		r.outcome = telemetry.OutcomeOK
+	} else {
+		r.failures++
+		result.Wait = r.judge()
+	}
+	r.attempting = false
+	r.call.EndAttempt(result)
+	if r.outcome != "" {
+		return false
+	}
+	timer := time.NewTimer(result.Wait.Chosen)
+	defer timer.Stop()
+	if r.onRetry != nil {
+		r.onRetry(r.failures, r.last, result.Wait.Chosen)
+	}
+	select {
+	case <-timer.C:
+	case <-r.call.Context().Done(): // admit stops the call
+	}
+	return true
+}
+
+// judge tells the breaker of the last failure, and either returns the wait
+// that follows it or stops the call.
+func (r *run) judge() record.Wait {
+	ctx := r.call.Context()
+	retryable := r.retryable == nil || r.retryable(r.last)
+	r.tellBreaker(ctx, retryable)
+
+	wait := record.Wait{Curve: r.policy.Delay(r.failures), Source: telemetry.WaitCurve}
+	wait.Chosen = wait.Curve
+	if hint, ok := errors.AsType[*hintError](r.last); ok && hint.wait >= wait.Curve {
+		wait.Chosen, wait.Source = hint.wait, telemetry.WaitServer
+	}
+	ceiling := max(cmp.Or(r.hintCeiling, defaultHintCeiling), wait.Curve)
+	deadline, hasDeadline := ctx.Deadline()
+
+	switch {
+	case ctx.Err() != nil:
+		r.stop(telemetry.OutcomeCanceled, contextError(ctx))
+	case !retryable:
+		r.outcome, r.err = telemetry.OutcomePermanent, r.last
+	case r.policy.Exhausted(r.failures):
+		r.stop(telemetry.OutcomeExhausted, fmt.Errorf("%w at attempt %d", ErrExhausted, r.failures))
+	case wait.Chosen > ceiling:
+		r.stop(telemetry.OutcomeExhausted, fmt.Errorf("%w: asked to wait %v, over the ceiling of %v", ErrExhausted, wait.Chosen, ceiling))
+	case r.breaker != nil && r.breaker.RetryAfter() > wait.Chosen:
+		r.stop(telemetry.OutcomeRefused, ErrOpen)
+	case hasDeadline && wait.Chosen >= time.Until(deadline):
+		r.stop(telemetry.OutcomeCanceled, fmt.Errorf("%w: no time for a wait of %v", context.DeadlineExceeded, wait.Chosen))
+	default:
+		return wait
+	}
+	return record.Wait{}
+}
+
+func (r *run) tellBreaker(ctx context.Context, retryable bool) {
+	if r.breaker == nil {
+		return
+	}
+	r.permit.ctx = ctx // a quiet call has only now got a span to link to
+	failure := retryable || ctx.Err() != nil || errors.Is(r.last, context.DeadlineExceeded)
+	if r.isFailure != nil {
+		failure = r.isFailure(r.last)
+	}
+	if failure || canceled(ctx, r.last) {
+		r.permit.Report(r.last)
+	} else {
+		r.permit.Report(nil)
+	}
+	r.permit = Permit{}
+}
+
+// stop ends the call for the given reason. It returns false.
+func (r *run) stop(outcome telemetry.Outcome, reason error) bool {
+	r.outcome, r.err = outcome, reason
+	if r.last != nil {
+		r.err = fmt.Errorf("%w: %w", reason, r.last)
+	}
+	return false
+}
+
+// end closes the spans, also when user code panicked or exited its goroutine.
+func (r *run) end() {
+	if r.outcome == "" {
+		r.outcome, r.err = telemetry.OutcomePermanent, errPanicked
+	}
+	if r.attempting {
+		r.permit.report(errPanicked, true)
+		r.call.EndAttempt(&record.Result{Err: errPanicked})
+	}
+	r.call.End(r.outcome, r.err, time.Time{})
+}
+
+// contextError returns an error that matches both ctx's error and its cause.
+func contextError(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if errors.Is(cause, err) {
+		return cause
+	}
+	return fmt.Errorf("%w (%w)", err, cause)
+}

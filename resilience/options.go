@@ -1,0 +1,155 @@
+package resilience
+
+import (
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// An Option configures [Attempt], [AttemptIf], [NewLimiter] or [NewBreaker].
+// Each ignores the options that do not concern it. Options can be kept and
+// shared between goroutines.
+type Option func(settings) settings // by value, so that settings stay off the heap
+
+type settings struct {
+	source        record.Source
+	breaker       *Breaker
+	hintCeiling   time.Duration
+	probeTimeout  time.Duration
+	isFailure     func(error) bool
+	onRetry       func(attempt int, err error, wait time.Duration)
+	onStateChange func(from, to State)
+}
+
+func (s *settings) apply(component telemetry.Component, opts []Option) {
+	s.source.Name, s.source.Component = string(component), component
+	for _, opt := range opts {
+		*s = opt(*s)
+	}
+}
+
+// WithName names the call's span, the limiter or the breaker. The name also
+// labels metrics, so it must not vary from request to request. The defaults
+// are "retry", "limiter" and "breaker".
+func WithName(name string) Option {
+	return func(s settings) settings {
+		if name != "" {
+			s.source.Name = name
+		}
+		return s
+	}
+}
+
+// WithTracerProvider records spans with tp. The default is the global
+// provider, whenever that is set.
+func WithTracerProvider(tp trace.TracerProvider) Option {
+	tracer := record.NewTracer(tp)
+	return func(s settings) settings {
+		s.source.Tracer = tracer
+		return s
+	}
+}
+
+// WithMeterProvider records metrics with mp. The default is the global
+// provider, whenever that is set. It looks up the instruments, so on a hot
+// path call it once and keep the option.
+func WithMeterProvider(mp metric.MeterProvider) Option {
+	meter := record.NewMeter(mp)
+	return func(s settings) settings {
+		s.source.Meter = meter
+		return s
+	}
+}
+
+// WithAttributes adds attrs to every span of the call or the breaker. A
+// transport built on [AttemptIf] can set [telemetry.ComponentKey] here.
+func WithAttributes(attrs ...attribute.KeyValue) Option {
+	return func(s settings) settings {
+		s.source.Attributes = slices.Grow(s.source.Attributes, len(attrs))
+		for _, attr := range attrs {
+			if attr.Key == telemetry.ComponentKey {
+				s.source.Component = telemetry.Component(attr.Value.AsString())
+			} else {
+				s.source.Attributes = append(s.source.Attributes, attr)
+			}
+		}
+		return s
+	}
+}
+
+// WithoutSuccessSpans leaves out the spans of a call that succeeds at once.
+// If the first attempt fails, its span is recorded then, with its true times;
+// spans that the operation started meanwhile are not its children.
+func WithoutSuccessSpans() Option {
+	return func(s settings) settings {
+		s.source.Quiet = true
+		return s
+	}
+}
+
+// WithBreaker guards each attempt with b. A call that finds it open, or whose
+// next attempt would, ends at once with an error that matches [ErrOpen].
+//
+// Retryable errors and deadlines count as failures. Other errors show that
+// the dependency is answering, and count as successes. [WithFailureIf]
+// changes that.
+func WithBreaker(b *Breaker) Option {
+	return func(s settings) settings {
+		s.breaker = b
+		return s
+	}
+}
+
+// WithFailureIf says which errors count against a breaker; the rest count as
+// successes. Given to [NewBreaker] it holds for all calls, and given beside
+// [WithBreaker] for that call. A cancellation never counts either way.
+func WithFailureIf(isFailure func(error) bool) Option {
+	return func(s settings) settings {
+		s.isFailure = isFailure
+		return s
+	}
+}
+
+// WithHintCeiling sets the longest [RetryAfter] hint that a call waits for. A
+// longer one ends the call with [ErrExhausted], because retrying earlier would
+// defy the server. Zero or less means the default of 1 minute.
+func WithHintCeiling(d time.Duration) Option {
+	return func(s settings) settings {
+		s.hintCeiling = max(d, 0)
+		return s
+	}
+}
+
+// WithOnRetry calls f before each wait, with the number and the error of the
+// attempt that failed.
+func WithOnRetry(f func(attempt int, err error, wait time.Duration)) Option {
+	return func(s settings) settings {
+		s.onRetry = f
+		return s
+	}
+}
+
+// WithProbeTimeout sets how long a breaker waits for its probe's result before
+// it opens again. It must exceed the time that a healthy call takes. Zero or
+// less means the default: 30 s, or the time open if that is longer.
+func WithProbeTimeout(d time.Duration) Option {
+	return func(s settings) settings {
+		s.probeTimeout = max(d, 0)
+		return s
+	}
+}
+
+// WithOnStateChange calls f for each of a breaker's transitions, in order and
+// one at a time, on the goroutine of one of its callers. f may use the breaker.
+func WithOnStateChange(f func(from, to State)) Option {
+	return func(s settings) settings {
+		s.onStateChange = f
+		return s
+	}
+}

@@ -1,0 +1,66 @@
+package telemetry
+
+import "time"
+
+// A Reporter offers its present state. Exporters, listeners and breakers are
+// Reporters. Status must be quick and safe for concurrent use.
+type Reporter interface {
+	Status() Status
+}
+
+// Status is a component's state at one moment.
+type Status struct {
+	Name      string
+	Component Component
+	State     State
+	// Since is when the component last began or ceased to fail. It is zero
+	// if it never has.
+	Since time.Time
+	// Failures is the length of the present run of failures.
+	Failures int
+	// MaxFailures is the length at which a listener gives up or a breaker
+	// opens. It is zero if there is no such limit.
+	MaxFailures int
+	// LastError is the latest failure of the present run, without secrets.
+	// It may hold a server's text: escape it before display.
+	LastError string
+	// NextTry is when the present wait ends, and WaitSource who chose it.
+	// Both are zero if the component is not waiting.
+	NextTry    time.Time
+	WaitSource WaitSource
+	// Items are an exporter's books. They are zero for other components.
+	Items Items
+}
+
+// Items counts spans, metric data points or log records. Each item that an
+// exporter has taken is in exactly one of the four counts.
+type Items struct {
+	// Delivered items were accepted by the collector.
+	Delivered int64
+	// Rejected items were refused by the collector for good.
+	Rejected int64
+	// Dropped items were given up by the exporter.
+	Dropped int64
+	// Queued items are waiting or in flight, in memory or on disk.
+	Queued int64
+}
+
+// State is a component's condition in a word.
+type State string
+
+// States of exporters and listeners.
+const (
+	StateHealthy State = "healthy"
+	StateFailing State = "failing"
+	// StateGaveUp is a listener whose attempts ran out.
+	StateGaveUp State = "gave_up"
+	// StateStopped is an exporter that was shut down, or a closed listener.
+	StateStopped State = "stopped"
+)
+
+// States of breakers.
+const (
+	StateClosed   State = "closed"
+	StateOpen     State = "open"
+	StateHalfOpen State = "half_open"
+)
