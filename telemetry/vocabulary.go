@@ -18,6 +18,8 @@ const ScopeName = "github.com/holdfast/holdfast"
 const (
 	AttemptSpan    = "retry.attempt"
 	TransitionSpan = "breaker.transition"
+	// ConnectionSpan covers one connection of tcp.Serve.
+	ConnectionSpan = "tcp.connection"
 )
 
 // Attributes that every holdfast span has from its start, so that samplers
