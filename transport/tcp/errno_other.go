@@ -1,0 +1,5 @@
+//go:build !linux && !windows
+
+package tcp
+
+var systemShortages, systemConnectionErrors []error

@@ -1,0 +1,70 @@
+package tcp
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// ErrGaveUp is matched by the error of a listener whose attempts ran out.
+var ErrGaveUp = errors.New("gave up accepting")
+
+// GaveUpError is the error of a listener whose attempts ran out. It matches
+// both [ErrGaveUp] and the last failure.
+type GaveUpError struct {
+	// Failures is the length of the run.
+	Failures int
+	// Err is its last failure.
+	Err error
+}
+
+func (e *GaveUpError) Error() string {
+	return fmt.Sprintf("%v at failure %d in a row: %v", ErrGaveUp, e.Failures, e.Err)
+}
+
+// Is reports whether target is [ErrGaveUp].
+func (e *GaveUpError) Is(target error) bool { return target == ErrGaveUp }
+
+// Unwrap returns the last failure.
+func (e *GaveUpError) Unwrap() error { return e.Err }
+
+// Temporary returns false. With Timeout it makes the error a net.Error, so a
+// loop that searches the chain for one stops here, short of the cause, which
+// calls itself temporary.
+func (e *GaveUpError) Temporary() bool { return false }
+
+// Timeout returns false.
+func (e *GaveUpError) Timeout() bool { return false }
+
+// Class says what a listener does about an error from Accept.
+type Class int
+
+const (
+	// Fatal errors are returned as they are.
+	Fatal Class = iota
+	// Shortage errors are retried on the policy's curve, and count toward
+	// giving up.
+	Shortage
+	// PerConnection errors concern only the connection that was being
+	// accepted. They are retried at once and never count toward giving up.
+	// So that an endless run cannot spin, every 16th is followed by the
+	// curve's next delay.
+	PerConnection
+)
+
+// Classify is the default classification. A lack of descriptors, buffers or
+// memory is a [Shortage], and a network error pending on the new socket is
+// [PerConnection], however they are wrapped. All else is [Fatal].
+func Classify(err error) Class {
+	matches := func(target error) bool { return errors.Is(err, target) }
+	switch {
+	case matches(ErrGaveUp): // from a Listener further in, which has had its tries
+		return Fatal
+	case slices.ContainsFunc(shortages, matches):
+		return Shortage
+	case slices.ContainsFunc(connectionErrors, matches):
+		return PerConnection
+	default:
+		return Fatal
+	}
+}

@@ -1,0 +1,227 @@
+package tcp
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// Listener is a net.Listener whose Accept backs off and retries. It is safe for
+// concurrent use and starts no goroutine. Make one with [NewListener].
+type Listener struct {
+	inner net.Listener
+	settings
+
+	// turn is held for the length of an Accept, so that concurrent callers
+	// share one streak instead of each following a curve of its own.
+	turn   chan struct{}
+	streak streak
+	gaveUp atomic.Pointer[GaveUpError] // the latest
+
+	closeOnce sync.Once
+	closed    chan struct{}
+	freed     signal // a descriptor has come free
+	moved     signal // the deadline has changed
+
+	mu       sync.Mutex
+	deadline time.Time
+	status   telemetry.Status
+}
+
+// NewListener wraps ln. Connections come back exactly as ln returns them.
+func NewListener(ln net.Listener, opts ...Option) *Listener {
+	l := &Listener{
+		inner:    ln,
+		settings: defaults().with(opts),
+		turn:     make(chan struct{}, 1),
+		closed:   make(chan struct{}),
+		freed:    make(signal, 1),
+		moved:    make(signal, 1),
+		status:   telemetry.Status{State: telemetry.StateHealthy},
+	}
+	if addr := ln.Addr(); addr != nil {
+		l.source.Attributes = record.Server(addr.String())
+	}
+	return l
+}
+
+// Accept returns the next connection, retrying as each error's [Class] says.
+//
+// When the policy's tries fail in a row it returns a [*GaveUpError], to every
+// caller that is waiting. The listener stays open, and a later Accept starts
+// from the top of the curve.
+func (l *Listener) Accept() (net.Conn, error) {
+	earlier := l.gaveUp.Load()
+	select {
+	case l.turn <- struct{}{}:
+	case <-l.closed:
+		return nil, l.opError(net.ErrClosed)
+	}
+	defer func() { <-l.turn }()
+	if latest := l.gaveUp.Load(); latest != earlier {
+		return nil, latest
+	}
+	// A run that has no outcome of its own was interrupted, which is no error.
+	defer l.streak.endCall(telemetry.OutcomeCanceled, nil)
+
+	for {
+		began, err := l.wait()
+		if err != nil {
+			return nil, err
+		}
+		l.freed.clear() // this attempt is the answer to any that came before it
+		conn, err := l.inner.Accept()
+		switch {
+		case err == nil:
+			l.succeeded(began)
+			return conn, nil
+		case errors.Is(err, net.ErrClosed) || l.isClosed():
+			l.markClosed()
+			return nil, err
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return nil, err
+		}
+		if err := l.failed(err, began); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// wait returns when the next attempt may begin, and what time that is. To keep
+// the clock off the healthy path, it returns the zero time there.
+func (l *Listener) wait() (time.Time, error) {
+	if !l.streak.active() {
+		return time.Time{}, nil
+	}
+	for {
+		l.mu.Lock()
+		deadline := l.deadline
+		l.mu.Unlock()
+
+		now, until := time.Now(), l.streak.resume
+		switch {
+		case l.isClosed():
+			return now, l.opError(net.ErrClosed)
+		case !deadline.IsZero() && !now.Before(deadline):
+			return now, l.opError(os.ErrDeadlineExceeded)
+		case !now.Before(until):
+			return now, nil
+		case !deadline.IsZero() && deadline.Before(until):
+			until = deadline
+		}
+		select {
+		case <-l.freed:
+			return time.Now(), nil
+		case <-time.After(until.Sub(now)):
+		case <-l.moved:
+		case <-l.closed:
+		}
+	}
+}
+
+// Close closes the wrapped listener, and ends a wait at once.
+func (l *Listener) Close() error {
+	l.markClosed()
+	return l.inner.Close()
+}
+
+// Addr returns the wrapped listener's address.
+func (l *Listener) Addr() net.Addr { return l.inner.Addr() }
+
+// SetDeadline sets the wrapped listener's deadline, and makes it end a wait
+// too. The count of failures and the rest of the wait carry over to the next
+// Accept. If the wrapped listener has no deadlines, the error matches
+// [errors.ErrUnsupported].
+func (l *Listener) SetDeadline(t time.Time) error {
+	inner, ok := l.inner.(interface{ SetDeadline(time.Time) error })
+	if !ok {
+		return fmt.Errorf("setting a deadline on a %T: %w", l.inner, errors.ErrUnsupported)
+	}
+	if err := inner.SetDeadline(t); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	l.deadline = t
+	l.mu.Unlock()
+	l.moved.raise()
+	return nil
+}
+
+// Status implements [telemetry.Reporter]. A listener is failing until it next
+// accepts a connection. One that gave up says so even after it is closed.
+func (l *Listener) Status() telemetry.Status {
+	l.mu.Lock()
+	status := l.status
+	l.mu.Unlock()
+
+	status.Name, status.Component = l.source.Name, telemetry.ComponentListener
+	status.MaxFailures, _ = l.policy.MaxAttempts()
+	if l.isClosed() && status.State != telemetry.StateGaveUp {
+		status.State = telemetry.StateStopped
+	}
+	if status.State == telemetry.StateFailing && time.Now().Before(status.NextTry) {
+		status.WaitSource = telemetry.WaitCurve
+	} else {
+		status.NextTry = time.Time{}
+	}
+	return status
+}
+
+// publish makes the streak visible to Status. err is nil if all is well.
+func (l *Listener) publish(state telemetry.State, err error) {
+	status := telemetry.Status{State: state, Failures: l.streak.failures, NextTry: l.streak.resume}
+	if err != nil {
+		status.LastError = record.Message(err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	status.Since = l.status.Since
+	if (state == telemetry.StateHealthy) != (l.status.State == telemetry.StateHealthy) {
+		status.Since = time.Now()
+	}
+	l.status = status
+}
+
+func (l *Listener) markClosed() { l.closeOnce.Do(func() { close(l.closed) }) }
+
+func (l *Listener) isClosed() bool {
+	select {
+	case <-l.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// opError dresses err as package net would have.
+func (l *Listener) opError(err error) error {
+	e := &net.OpError{Op: "accept", Addr: l.Addr(), Err: err}
+	if e.Addr != nil {
+		e.Net = e.Addr.Network()
+	}
+	return e
+}
+
+// signal is a flag that can be waited for. It has a capacity of 1.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+func (s signal) clear() {
+	select {
+	case <-s:
+	default:
+	}
+}

@@ -1,0 +1,105 @@
+package tcp
+
+import (
+	"cmp"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// An Option configures [NewListener] or [Serve]. A Listener does nothing with
+// the options that only concern Serve, except to pass them on to it.
+type Option func(*settings)
+
+type settings struct {
+	source   record.Source
+	policy   resilience.Retry
+	classify func(error) Class
+
+	maxConns        int
+	limiter         *resilience.Limiter
+	grace           time.Duration
+	connectionSpans bool
+}
+
+func defaults() settings {
+	return settings{
+		source:   record.Source{Name: "tcp.accept", Component: telemetry.ComponentListener},
+		policy:   resilience.Tries(128).Base(5 * time.Millisecond).Cap(time.Second),
+		classify: Classify,
+		grace:    5 * time.Second,
+	}
+}
+
+func (s settings) with(opts []Option) settings {
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s
+}
+
+// WithPolicy sets the waits between failures, and how many failures in a row
+// make the listener give up. The default is 128 tries, with waits that double
+// from 5 ms to 1 s: two minutes in all.
+func WithPolicy(policy resilience.Retry) Option {
+	return func(s *settings) { s.policy = policy }
+}
+
+// WithClassifier replaces [Classify], unless classify is nil. It is not asked
+// about a closed listener or a deadline, which always end an Accept.
+func WithClassifier(classify func(error) Class) Option {
+	return func(s *settings) {
+		if classify != nil {
+			s.classify = classify
+		}
+	}
+}
+
+// WithName names the listener in its spans, metrics and status. The default is
+// "tcp.accept".
+func WithName(name string) Option {
+	return func(s *settings) { s.source.Name = cmp.Or(name, s.source.Name) }
+}
+
+// WithTracerProvider records spans with tp. The default is the global
+// provider, whenever that is set.
+func WithTracerProvider(tp trace.TracerProvider) Option {
+	return func(s *settings) { s.source.Tracer = record.NewTracer(tp) }
+}
+
+// WithMeterProvider records metrics with mp. The default is the global
+// provider, whenever that is set.
+func WithMeterProvider(mp metric.MeterProvider) Option {
+	return func(s *settings) { s.source.Meter = record.NewMeter(mp) }
+}
+
+// WithMaxConnections makes [Serve] stop accepting while n connections are
+// open; further clients wait in the system's backlog. Zero or less means no
+// cap, which is the default.
+func WithMaxConnections(n int) Option {
+	return func(s *settings) { s.maxConns = n }
+}
+
+// WithLimiter makes [Serve] spend a token on each connection, and close the
+// connection unserved if there is none. A nil limiter refuses nothing.
+func WithLimiter(limiter *resilience.Limiter) Option {
+	return func(s *settings) { s.limiter = limiter }
+}
+
+// WithGracePeriod sets how long [Serve] lets handlers go on once it has stopped
+// accepting. The default is 5 s. Zero or less closes their connections at once.
+func WithGracePeriod(d time.Duration) Option {
+	return func(s *settings) { s.grace = d }
+}
+
+// WithConnectionSpans makes [Serve] record a root span for each connection, and
+// put it in the handler's context. Without it, only a connection whose handler
+// panics gets one.
+func WithConnectionSpans() Option {
+	return func(s *settings) { s.connectionSpans = true }
+}

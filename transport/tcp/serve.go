@@ -1,0 +1,178 @@
+package tcp
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"reflect"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// Serve accepts connections from ln and calls handle for each in a goroutine of
+// its own. The connection is closed when handle returns. If handle panics, the
+// panic goes to a span and to [otel.Handle], and the server goes on.
+//
+// When ctx ends or accepting fails for good, Serve closes ln and gives the
+// handlers a grace period. Then it cancels their contexts, which have the
+// values of ctx but outlast it, and closes their connections. It returns when
+// every handler has: nil if ctx ended, and otherwise the error from Accept.
+//
+// Serve wraps ln with [NewListener], unless it is a [*Listener] already or has
+// one embedded, as the result of tls.NewListener can. Such a Listener goes on
+// accepting by its own options, and they are the defaults for opts.
+func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, net.Conn), opts ...Option) error {
+	if ln == nil || handle == nil {
+		return errors.New("tcp.Serve needs a listener and a handler")
+	}
+	backoff := findListener(ln)
+	if backoff == nil {
+		backoff = NewListener(ln, opts...)
+		ln = backoff
+	}
+	s := &server{settings: backoff.with(opts), backoff: backoff, handle: handle}
+	s.source.Component = telemetry.ComponentConnection
+	if s.maxConns > 0 {
+		s.slots = make(chan struct{}, s.maxConns)
+	}
+
+	handlerCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer s.drain(cancel)
+
+	// The listener closes when ctx ends or the loop does, whichever is first.
+	accepting, stop := context.WithCancel(ctx)
+	defer stop()
+	s.running.Go(func() {
+		<-accepting.Done()
+		ln.Close()
+	})
+
+	for s.takeSlot(ctx) {
+		conn, err := ln.Accept()
+		if err != nil {
+			if ctx.Err() != nil {
+				break
+			}
+			return err
+		}
+		admitted := s.limiter == nil || s.limiter.Allow()
+		s.running.Go(func() { s.serve(handlerCtx, conn, admitted) })
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return backoff.opError(net.ErrClosed)
+}
+
+// findListener returns the Listener that ln is or embeds, if any. Package net
+// has no Unwrap for listeners, but wrappers embed the one they wrap.
+func findListener(ln net.Listener) *Listener {
+	const maxDepth = 8 // in case of a cycle
+	for range maxDepth {
+		if l, ok := ln.(*Listener); ok {
+			return l
+		}
+		v := reflect.Indirect(reflect.ValueOf(ln))
+		if v.Kind() != reflect.Struct {
+			break
+		}
+		field, ok := v.Type().FieldByName("Listener")
+		if !ok || !field.Anonymous || len(field.Index) > 1 {
+			break
+		}
+		ln, _ = v.Field(field.Index[0]).Interface().(net.Listener)
+	}
+	return nil
+}
+
+type server struct {
+	settings
+	backoff *Listener
+	handle  func(context.Context, net.Conn)
+	slots   chan struct{} // one for each open connection; nil if there is no cap
+	running sync.WaitGroup
+}
+
+// takeSlot waits until another connection may be open. It returns false if the
+// server is to stop instead.
+func (s *server) takeSlot(ctx context.Context) bool {
+	if s.slots != nil {
+		select {
+		case s.slots <- struct{}{}:
+		case <-s.backoff.closed:
+			return false
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// drain waits for the handlers, and aborts them when the grace period is over.
+func (s *server) drain(abort context.CancelFunc) {
+	graceOver := time.AfterFunc(s.grace, abort)
+	s.running.Wait()
+	graceOver.Stop()
+	abort()
+}
+
+// serve owns conn. It closes it early if ctx ends.
+func (s *server) serve(ctx context.Context, conn net.Conn, admitted bool) {
+	aborted := make(chan struct{})
+	keep := context.AfterFunc(ctx, func() {
+		defer close(aborted)
+		if c, ok := conn.(*tls.Conn); ok {
+			c.NetConn().Close() // c.Close could block, saying goodbye to a peer that does not read
+		} else {
+			conn.Close()
+		}
+	})
+	defer func() {
+		conn.Close()
+		if !keep() {
+			<-aborted
+		}
+		s.backoff.freed.raise()
+		if s.slots != nil {
+			<-s.slots
+		}
+	}()
+	s.run(ctx, conn, admitted)
+}
+
+// run calls the handler, and records how that went.
+func (s *server) run(ctx context.Context, conn net.Conn, admitted bool) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	began := time.Now()
+	var span *record.Connection
+	if s.connectionSpans {
+		ctx, span = s.source.BeginConnection(ctx, conn.RemoteAddr(), began)
+	}
+	defer func() {
+		if value := recover(); value != nil {
+			err, stack := errors.New("handler panicked: "+record.Clean(fmt.Sprint(value))), debug.Stack()
+			if span == nil {
+				_, span = s.source.BeginConnection(ctx, conn.RemoteAddr(), began)
+			}
+			span.Panicked(err, stack)
+			otel.Handle(fmt.Errorf("holdfast: %s: %w\n%s", s.source.Name, err, stack))
+		} else if span != nil {
+			span.End()
+		}
+	}()
+
+	if admitted {
+		s.handle(ctx, conn)
+	} else if span != nil {
+		record.Refused(ctx, telemetry.ComponentLimiter)
+	}
+}

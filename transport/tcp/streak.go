@@ -1,0 +1,119 @@
+package tcp
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// skipsPerWait is how many PerConnection errors share one wait. A wait for each
+// would let a backlog of dead connections hold up the live ones behind them.
+const skipsPerWait = 16
+
+// streak is what has happened since the last success. It belongs to whoever
+// holds the listener's turn.
+type streak struct {
+	failures int       // that count toward giving up
+	skips    int       // PerConnection errors
+	due      time.Time // of the next attempt that counts; any before it is early
+	resume   time.Time // the end of the present wait
+	ended    bool      // Accept has returned this streak's error
+	call     *record.Call
+}
+
+func (s *streak) active() bool { return s.failures > 0 || s.skips > 0 || s.ended }
+
+func (s *streak) endCall(outcome telemetry.Outcome, err error) {
+	if call := s.call; call != nil {
+		s.call = nil
+		call.End(outcome, err, time.Time{})
+	}
+}
+
+// succeeded ends the streak, if there is one.
+func (l *Listener) succeeded(began time.Time) {
+	s := &l.streak
+	if !s.active() {
+		return
+	}
+	*s = streak{call: s.call}
+	l.publish(telemetry.StateHealthy, nil)
+	if s.call != nil {
+		l.recordAttempt(began, record.Result{})
+		s.endCall(telemetry.OutcomeOK, nil)
+	}
+}
+
+// failed adds err to the streak. It returns nil if Accept is to try again.
+func (l *Listener) failed(err error, began time.Time) error {
+	s := &l.streak
+	var delay time.Duration
+	switch class := l.classify(err); {
+	case class == PerConnection:
+		s.resume = time.Time{}
+		if s.skips++; s.skips%skipsPerWait == 0 {
+			delay = l.policy.Delay(s.skips / skipsPerWait)
+			s.resume = time.Now().Add(delay)
+		}
+	case class != Shortage:
+		l.finish(telemetry.StateFailing, telemetry.OutcomePermanent, began, err, err)
+		return err
+	case began.Before(s.due):
+		// An early try is free, and does not put off the one that counts.
+		s.resume = s.due
+	default:
+		if s.failures++; l.policy.Exhausted(s.failures) {
+			gaveUp := &GaveUpError{Failures: s.failures, Err: err}
+			l.gaveUp.Store(gaveUp)
+			l.finish(telemetry.StateGaveUp, telemetry.OutcomeExhausted, began, err, gaveUp)
+			return gaveUp
+		}
+		delay = l.policy.Delay(s.failures)
+		s.due = time.Now().Add(delay)
+		s.resume = s.due
+	}
+
+	// One client's bad luck does not make the listener unwell.
+	if s.failures > 0 || delay > 0 {
+		l.publish(telemetry.StateFailing, err)
+	}
+	result := record.Result{Err: err}
+	if delay > 0 {
+		result.Wait = record.Wait{Curve: delay, Chosen: delay, Source: telemetry.WaitCurve}
+	}
+	l.recordAttempt(began, result)
+	return nil
+}
+
+// finish ends the streak with an attempt that failed with last, and an Accept
+// that returns final.
+func (l *Listener) finish(state telemetry.State, outcome telemetry.Outcome, began time.Time, last, final error) {
+	l.streak.resume = time.Time{}
+	l.publish(state, last)
+	l.recordAttempt(began, record.Result{Err: last})
+	l.streak.endCall(outcome, final)
+	l.streak = streak{ended: true}
+}
+
+// recordAttempt records an attempt once it is over, so that one which a Close
+// or a deadline interrupts leaves no span.
+func (l *Listener) recordAttempt(began time.Time, result record.Result) {
+	s := &l.streak
+	limit, limited := l.policy.MaxAttempts()
+	if s.call == nil {
+		// The attempt may have idled for hours, which is no part of the outage.
+		began = time.Now()
+		call := &record.Call{Source: l.source, MaxAttempts: limit}
+		call.Begin(context.Background(), began)
+		s.call = call
+	}
+	if limited {
+		result.Attributes = []attribute.KeyValue{telemetry.RemainingKey.Int(limit - s.failures)}
+	}
+	s.call.BeginAttempt(began)
+	s.call.EndAttempt(&result)
+}
