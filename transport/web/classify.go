@@ -1,0 +1,76 @@
+package web
+
+import (
+	"crypto/tls"
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// statusError is a response's status, as a failure.
+type statusError int
+
+func (e statusError) Error() string {
+	return strings.TrimSpace("HTTP " + e.ErrorType() + " " + http.StatusText(int(e)))
+}
+
+// ErrorType is the status code, as the semantic conventions ask.
+func (e statusError) ErrorType() string { return strconv.Itoa(int(e)) }
+
+var errRewind = errors.New("cannot rewind the request's body")
+
+// replayable reports whether req can be sent twice, and without harm.
+func (s *settings) replayable(req *http.Request) bool {
+	if hasBody(req) && req.GetBody == nil {
+		return false
+	}
+	switch req.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return true
+	}
+	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
+		// A key with no values is net/http's way to say so without sending it.
+		if values, ok := req.Header[name]; ok && (len(values) == 0 || values[0] != "") {
+			return true
+		}
+	}
+	return s.replayIf != nil && s.replayIf(req)
+}
+
+func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
+
+// transient reports whether another attempt might end differently. It lists
+// what will not, because net/http exports few of its errors: a GOAWAY, a reset
+// stream and a closed idle connection cannot be recognised.
+func (s *settings) transient(err error) bool {
+	if status, ok := errors.AsType[statusError](err); ok {
+		return s.retries(int(status))
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	return !untrusted && !notTLS && serversFault(err)
+}
+
+// malformed holds the starts of net/http's messages about a request that it
+// cannot send. Nothing but the text tells these errors from the network's.
+var malformed = []string{
+	"unsupported protocol scheme",
+	"net/http: invalid ",
+	"http: no Host in request URL",
+	"http: nil Request.",
+	"http: ContentLength=",
+}
+
+// serversFault reports whether err says something about the server, as opposed
+// to the request.
+func serversFault(err error) bool {
+	for ; err != nil; err = errors.Unwrap(err) {
+		text := err.Error()
+		if errors.Is(err, errRewind) || slices.ContainsFunc(malformed, func(start string) bool { return strings.HasPrefix(text, start) }) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,62 @@
+package web_test
+
+import (
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/transport/web"
+)
+
+func ExampleCircuit() {
+	api := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })
+	health := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+
+	limit := web.RateLimit(resilience.NewLimiter(100, 20))
+	circuit := web.Circuit(resilience.NewBreaker(3, 10*time.Second))
+
+	mux := http.NewServeMux()
+	mux.Handle("/api/", limit(circuit(api)))
+	mux.Handle("/healthz", health)
+
+	for _, path := range []string{"/api/a", "/api/b", "/api/c", "/api/d", "/healthz"} {
+		w := httptest.NewRecorder()
+		mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+		fmt.Println(path, w.Code)
+	}
+	// Output:
+	// /api/a 500
+	// /api/b 500
+	// /api/c 500
+	// /api/d 503
+	// /healthz 200
+}
+
+func ExampleNewTransport() {
+	var requests atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) == 1 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	defer server.Close()
+
+	policy := resilience.Tries(5).Base(100 * time.Millisecond).Cap(2 * time.Second)
+	client := &http.Client{
+		Transport: web.NewTransport(http.DefaultTransport, policy),
+		Timeout:   30 * time.Second, // covers all attempts and waits
+	}
+
+	resp, err := client.Get(server.URL)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer resp.Body.Close()
+	fmt.Println(resp.Status, "after", requests.Load(), "requests")
+	// Output: 200 OK after 2 requests
+}

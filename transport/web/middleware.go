@@ -1,0 +1,67 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/retryafter"
+	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// RateLimit returns middleware that spends one of the limiter's tokens on each
+// request. When there is none it answers 429 with Retry-After, and marks the
+// request's span with [telemetry.RefusedByKey]. A nil limiter refuses nothing.
+func RateLimit(limiter *resilience.Limiter) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		if limiter == nil {
+			return next
+		}
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !limiter.Allow() {
+				refuse(r.Context(), w, telemetry.ComponentLimiter, http.StatusTooManyRequests, limiter.RetryAfter())
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}
+}
+
+// Circuit returns middleware that counts a 5xx status or a panic as one of the
+// breaker's failures. While the breaker is open it answers 503 with
+// Retry-After, and marks the request's span with [telemetry.RefusedByKey]. The
+// first request after that is the probe. A nil breaker refuses nothing.
+//
+// A response that streams is judged when it starts to, so it does not hold the
+// probe. A failure after the client has gone counts neither way.
+func Circuit(breaker *resilience.Breaker) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		if breaker == nil {
+			return next
+		}
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			ctx := r.Context()
+			// A request whose context has already ended gets no permit. It
+			// passes a closed breaker uncounted, and is never a probe.
+			permit, err := breaker.Allow(ctx)
+			if err != nil && (errors.Is(err, resilience.ErrOpen) || breaker.State() != resilience.Closed) {
+				refuse(ctx, w, telemetry.ComponentBreaker, http.StatusServiceUnavailable, breaker.RetryAfter())
+				return
+			}
+			j := &judge{ctx: ctx, breaker: breaker, permit: permit}
+			returned := false
+			defer func() { j.finish(returned) }()
+			next.ServeHTTP(j.watch(w), r)
+			returned = true
+		})
+	}
+}
+
+func refuse(ctx context.Context, w http.ResponseWriter, by telemetry.Component, status int, wait time.Duration) {
+	record.Refused(ctx, by)
+	retryafter.Set(w.Header(), wait)
+	http.Error(w, http.StatusText(status), status)
+}

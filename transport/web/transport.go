@@ -1,0 +1,192 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/retryafter"
+	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// maxDrainBytes is how much of a discarded body is worth reading to keep its
+// connection.
+const maxDrainBytes = 64 << 10
+
+// Transport is an http.RoundTripper that retries. It is safe for concurrent
+// use. The zero value retries over http.DefaultTransport with the zero policy.
+type Transport struct {
+	base   http.RoundTripper
+	policy resilience.Retry
+	settings
+}
+
+// NewTransport returns a Transport that sends each attempt through base, or
+// through http.DefaultTransport if base is nil.
+//
+// It retries when there is no response, or the status is 429, 502, 503 or 504,
+// after the policy's delay or the server's Retry-After, whichever is longer.
+// A request is repeated only if it has an idempotent method, an Idempotency-Key
+// or X-Idempotency-Key header, or the leave of [WithReplayIf], and only if its
+// body can be rewound with GetBody.
+func NewTransport(base http.RoundTripper, policy resilience.Retry, opts ...Option) *Transport {
+	t := &Transport{base: base, policy: policy}
+	for _, opt := range opts {
+		opt(&t.settings)
+	}
+	return t
+}
+
+// RoundTrip implements http.RoundTripper. If the last attempt got a response,
+// that is returned unread, whatever its status. Otherwise the error is as
+// [resilience.AttemptIf] describes.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	x := &exchange{transport: t, req: req}
+	opts := append(describe(req), resilience.WithFailureIf(serversFault), resilience.WithOnRetry(x.discard))
+	_, err := resilience.AttemptIf(req.Context(), t.policy, x.send, x.retryable, append(opts, t.call...)...)
+	if x.sent == 0 && req.Body != nil {
+		req.Body.Close() // base would have, and a RoundTripper must
+	}
+
+	// A failed response to a caller who has left could not be read anyway.
+	ctxErr := req.Context().Err()
+	if x.resp != nil && (ctxErr == nil || !errors.Is(err, ctxErr)) {
+		return x.resp, nil
+	}
+	if x.resp != nil && x.resp.Body != nil {
+		x.resp.Body.Close()
+	}
+	if _, ok := err.(net.Error); !ok && isTimeout(err) { //nolint:errorlint // url.Error looks no deeper either
+		err = timeoutError{err}
+	}
+	return nil, err
+}
+
+// CloseIdleConnections passes the call on to the base transport, so that
+// http.Client's method of that name still works.
+func (t *Transport) CloseIdleConnections() {
+	if base, ok := t.baseOrDefault().(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
+
+func (t *Transport) baseOrDefault() http.RoundTripper {
+	if t.base == nil {
+		return http.DefaultTransport
+	}
+	return t.base
+}
+
+// describe returns the options that name req's spans. Of the URL they take only
+// the host, since any other part may hold a secret.
+func describe(req *http.Request) []resilience.Option {
+	method := cmp.Or(req.Method, http.MethodGet)
+	name := "HTTP " + method
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
+		http.MethodDelete, http.MethodConnect, http.MethodOptions, http.MethodTrace:
+	default: // the name labels metrics, and a proxy's clients can make methods up
+		name, method = "HTTP", "_OTHER"
+	}
+	attrs := []attribute.KeyValue{
+		telemetry.ComponentKey.String(string(telemetry.ComponentHTTP)),
+		semconv.HTTPRequestMethodKey.String(method),
+	}
+	if u := req.URL; u != nil {
+		port := cmp.Or(u.Port(), defaultPorts[u.Scheme])
+		attrs = append(attrs, record.Server(net.JoinHostPort(u.Hostname(), port))...)
+	}
+	return []resilience.Option{resilience.WithName(name), resilience.WithAttributes(attrs...)}
+}
+
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
+
+// exchange is the state of one RoundTrip.
+type exchange struct {
+	transport *Transport
+	req       *http.Request
+	sent      int
+	resp      *http.Response // of the latest attempt, until it is discarded
+}
+
+// send makes one attempt. It returns x, to describe the attempt's span.
+func (x *exchange) send(ctx context.Context) (*exchange, error) {
+	req := x.req.WithContext(ctx)
+	if x.sent++; x.sent > 1 && hasBody(req) {
+		var err error
+		if req.Body, err = req.GetBody(); err != nil {
+			return x, fmt.Errorf("%w: %w", errRewind, err)
+		}
+	}
+	resp, err := x.transport.baseOrDefault().RoundTrip(req) //nolint:bodyclose // discard or the caller closes it
+	if err != nil {
+		return x, err
+	}
+	if resp == nil {
+		return x, fmt.Errorf("%T returned neither a response nor an error", x.transport.baseOrDefault())
+	}
+	x.resp = resp
+	if resp.StatusCode < http.StatusInternalServerError && !x.transport.retries(resp.StatusCode) {
+		return x, nil
+	}
+	return x, resilience.RetryAfter(statusError(resp.StatusCode), retryafter.Parse(resp.Header, time.Now()))
+}
+
+func (x *exchange) retryable(err error) bool {
+	return x.transport.transient(err) && x.transport.replayable(x.req)
+}
+
+// AttemptAttributes implements [record.Describer].
+func (x *exchange) AttemptAttributes() []attribute.KeyValue {
+	var attrs []attribute.KeyValue
+	if x.resp != nil {
+		attrs = append(attrs, semconv.HTTPResponseStatusCodeKey.Int(x.resp.StatusCode))
+	}
+	if x.sent > 1 {
+		attrs = append(attrs, semconv.HTTPRequestResendCountKey.Int(x.sent-1))
+	}
+	return attrs
+}
+
+// discard closes the latest response, after reading it so that its connection
+// can be used again. The reading may take as long as the wait, and no longer.
+func (x *exchange) discard(_ int, _ error, wait time.Duration) {
+	resp := x.resp
+	x.resp = nil
+	if resp == nil || resp.Body == nil {
+		return
+	}
+	closed := make(chan struct{})
+	closeBody := func() {
+		defer close(closed)
+		resp.Body.Close()
+	}
+	tooSlow := time.AfterFunc(wait, closeBody)
+	_, _ = io.CopyN(io.Discard, resp.Body, maxDrainBytes) // a failure costs only the connection
+	if tooSlow.Stop() {
+		closeBody()
+	}
+	<-closed
+}
+
+func isTimeout(err error) bool {
+	e, ok := errors.AsType[net.Error](err)
+	return ok && e.Timeout()
+}
+
+// timeoutError keeps a wrapped timeout visible to url.Error's Timeout method,
+// which does not unwrap.
+type timeoutError struct{ error }
+
+func (e timeoutError) Unwrap() error { return e.error }
+func (timeoutError) Timeout() bool   { return true }
