@@ -1,0 +1,152 @@
+// Package rpc retries unary gRPC calls on a [resilience.Retry] policy, and
+// records every attempt.
+package rpc
+
+import (
+	"context"
+	"errors"
+	"math"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/holdfast/holdfast/internal/grpcstatus"
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// UnaryRetry returns an interceptor that retries calls which fail with
+// Unavailable, ResourceExhausted or Aborted. Any other error, a deadline
+// included, is returned from the first attempt. The server may have acted on a
+// failed call, so use it for methods that are safe to repeat.
+//
+// The wait is the longest of the policy's delay, the server's
+// grpc-retry-pushback-ms trailer and its RetryInfo. A negative or malformed
+// pushback stops the retries.
+//
+// The final error has the status of the last attempt, details and all, or
+// Canceled or DeadlineExceeded if the context ended first. With [errors.Is] it
+// also matches the reason for stopping, as [resilience.AttemptIf] describes.
+func UnaryRetry(policy resilience.Retry, opts ...Option) grpc.UnaryClientInterceptor {
+	s := &settings{codes: []codes.Code{codes.Unavailable, codes.ResourceExhausted, codes.Aborted}}
+	for _, opt := range opts {
+		opt(s)
+	}
+	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, callOpts ...grpc.CallOption) error {
+		c := &call{settings: s}
+		callOpts = append(slices.Clip(callOpts), grpc.Trailer(&c.trailer))
+		attempt := func(ctx context.Context) (*call, error) {
+			c.trailer = nil // gRPC leaves it alone if the attempt gets no stream
+			return c, c.settle(invoke(ctx, method, req, reply, cc, callOpts...))
+		}
+		opts := append(describe(method, cc), resilience.WithFailureIf(c.isFailure))
+		_, err := resilience.AttemptIf(ctx, policy, attempt, c.retryable, append(opts, s.call...)...)
+		return c.finalError(ctx, err)
+	}
+}
+
+// describe returns the options that name a call's spans.
+func describe(method string, cc *grpc.ClientConn) []resilience.Option {
+	method = strings.TrimPrefix(method, "/")
+	attrs := []attribute.KeyValue{
+		telemetry.ComponentKey.String(string(telemetry.ComponentGRPC)),
+		semconv.RPCSystemNameGRPC,
+		semconv.RPCMethodKey.String(method),
+	}
+	if cc != nil {
+		// The endpoint is the target's path; a query or authority may be secret.
+		if target, err := url.Parse(cc.CanonicalTarget()); err == nil {
+			endpoint := target.Path[strings.LastIndexByte(target.Path, '@')+1:]
+			attrs = append(attrs, record.Server(strings.TrimPrefix(endpoint, "/"))...)
+		}
+	}
+	return []resilience.Option{resilience.WithName(method), resilience.WithAttributes(attrs...)}
+}
+
+// call holds what the latest attempt of one call came to.
+type call struct {
+	*settings
+	trailer metadata.MD
+	err     error          // as gRPC returned it
+	status  *status.Status // of err
+	failure error          // err, as AttemptIf was given it
+	vetoed  bool           // the server asked for no retry
+}
+
+// settle takes an attempt's error, and returns it with the server's hint.
+func (c *call) settle(err error) error {
+	c.err, c.status, c.failure = err, status.Convert(err), nil
+	if err == nil {
+		return nil
+	}
+	pushback, ok := parsePushback(c.trailer)
+	retryInfo, _ := grpcstatus.RetryDelay(c.status)
+	c.vetoed = !ok
+	c.failure = resilience.RetryAfter(record.Typed(grpcstatus.Name(c.status), err), max(pushback, retryInfo))
+	return c.failure
+}
+
+// parsePushback returns the wait that a trailer asks for, or false if it
+// forbids a retry.
+func parsePushback(trailer metadata.MD) (time.Duration, bool) {
+	values := trailer.Get("grpc-retry-pushback-ms")
+	if len(values) == 0 {
+		return 0, true
+	}
+	ms, err := strconv.ParseInt(values[0], 10, 64)
+	if err != nil || ms < 0 || len(values) > 1 {
+		return 0, false
+	}
+	return min(time.Duration(ms), math.MaxInt64/time.Millisecond) * time.Millisecond, true
+}
+
+func (c *call) retryable(error) bool {
+	return !c.vetoed && slices.Contains(c.codes, c.status.Code())
+}
+
+func (c *call) isFailure(error) bool {
+	code := c.status.Code()
+	return slices.Contains(c.codes, code) || code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Internal
+}
+
+// AttemptAttributes implements [record.Describer].
+func (c *call) AttemptAttributes() []attribute.KeyValue {
+	return []attribute.KeyValue{grpcstatus.Attribute(c.status)}
+}
+
+// finalError turns the error of AttemptIf into that of the call.
+func (c *call) finalError(ctx context.Context, err error) error {
+	ctxErr := ctx.Err()
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(c.failure, err): // nothing was added, so nothing need be wrapped
+		return c.err
+	case ctxErr != nil && errors.Is(err, ctxErr) && (c.err == nil || c.retryable(c.err)):
+		return &statusError{err, status.FromContextError(ctxErr)}
+	case c.err == nil: // the breaker allowed no attempt
+		return &statusError{err, status.New(codes.Unavailable, err.Error())}
+	default:
+		return &statusError{err, c.status}
+	}
+}
+
+// statusError has a status of its own. Package status would find a wrapped one
+// too, but replace the server's message with the whole chain's.
+type statusError struct {
+	error
+	status *status.Status
+}
+
+func (e *statusError) Unwrap() error              { return e.error }
+func (e *statusError) GRPCStatus() *status.Status { return e.status }
