@@ -1,0 +1,137 @@
+// Turns clicks, keys, drags and the address into changes of the view, and
+// starts the page.
+"use strict";
+
+const FILTERS = ["name", "outcome", "range"];
+const LEAST_DRAG = 6; // pixels; anything less is a click
+
+const groupOf = (element) => element.closest("[data-group]").dataset.group;
+
+function zoomTo(zoomed) {
+  view.zoomed = zoomed;
+  byId("range").value = zoomed ? "zoomed" : view.range;
+}
+
+// move scales the window by factor, and shifts it by a share of its span.
+function move(factor, shift) {
+  if (!view.scale) return;
+  const { from, to, now } = view.scale;
+  zoomTo(around(Math.min((from + to) / 2 + shift * (to - from), now), (to - from) * factor));
+}
+
+function setFilters(changes) {
+  Object.assign(view, changes);
+  if ("range" in changes) zoomTo(null);
+  for (const filter of Object.keys(changes)) if (byId(filter).value !== view[filter]) byId(filter).value = view[filter];
+  const chosen = new URLSearchParams(FILTERS.filter((f) => view[f]).map((f) => [f, view[f]]));
+  history.replaceState(null, "", chosen.size ? `#${chosen}` : location.href.split("#")[0]);
+}
+
+function readAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const option = (filter) => {
+    const value = given.get(filter)?.trim().toLowerCase();
+    return [...byId(filter).options].some((o) => o.value === value && !o.hidden) ? value : "";
+  };
+  setFilters({ name: given.get("name") ?? "", outcome: option("outcome"), range: option("range") });
+}
+
+const actions = {
+  pause: () => (view.paused = !view.paused),
+  zoomIn: () => move(1 / 2, 0),
+  zoomOut: () => move(2, 0),
+  earlier: () => move(1, -1 / 4),
+  later: () => move(1, 1 / 4),
+  reset: () => zoomTo(null),
+  zoomToCall: () => zoomTo(callWindow(view.selected.item, view.selected.now)),
+  showAll: () => setFilters({ range: "all" }),
+  clear: () => setFilters({ name: "", outcome: "" }),
+  find: () => byId("name").focus(),
+  more: (button) => view.extraRows.set(groupOf(button), (view.extraRows.get(groupOf(button)) ?? 0) + MORE_ROWS),
+  fewer: (button) => view.extraRows.delete(groupOf(button)),
+  theme() {
+    const { style } = document.documentElement;
+    const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    style.colorScheme = dark ? "light" : "dark";
+  },
+  select(row, target) {
+    const transition = Number(target.closest("[data-transition]")?.dataset.transition);
+    view.selected = { group: groupOf(row), call: Number(row.dataset.call) || null, transition };
+    render();
+    byId("detail").focus({ preventScroll: true });
+    byId("detail").scrollTop = 0;
+    byId("detail").querySelector("[open]")?.scrollIntoView({ block: "nearest" });
+  },
+  close() {
+    document.querySelector('.row[aria-expanded="true"]')?.focus({ preventScroll: true });
+    view.selected = null;
+  },
+};
+
+function stepRows(by) {
+  const rows = [...document.querySelectorAll("button.row")];
+  const at = rows.indexOf(document.activeElement);
+  rows[at < 0 ? 0 : at + by]?.focus();
+}
+
+const KEYS = new Map(Object.entries({
+  p: actions.pause, P: actions.pause, "/": actions.find, 0: actions.reset,
+  "+": actions.zoomIn, "=": actions.zoomIn, "-": actions.zoomOut,
+  ArrowLeft: actions.earlier, ArrowRight: actions.later,
+  ArrowUp: () => stepRows(-1), ArrowDown: () => stepRows(1),
+  Escape: actions.close,
+}));
+
+document.addEventListener("keydown", (event) => {
+  const typing = event.target.matches("input, select");
+  const scrolling = event.key.startsWith("Arrow") && event.target.closest("#detail");
+  if (typing || scrolling || event.ctrlKey || event.metaKey || event.altKey || !KEYS.has(event.key)) return;
+  event.preventDefault();
+  KEYS.get(event.key)();
+  render();
+});
+
+let dragEnded = -Infinity; // the click that ends a drag is not a click
+
+document.addEventListener("click", (event) => {
+  const element = event.target.closest("[data-action]");
+  if (!element || event.timeStamp - dragEnded < 50) return;
+  actions[element.dataset.action](element, event.target);
+  render();
+});
+
+byId("timeline").addEventListener("mousedown", (down) => {
+  if (down.button !== 0 || !down.target.closest(".track, #axis")) return;
+  const brush = byId("brush"), dragging = new AbortController(), { signal } = dragging;
+  const { left, right } = byId("axis").getBoundingClientRect();
+  const ends = (event) => [down.clientX, Math.min(Math.max(event.clientX, left), right)].sort((a, b) => a - b);
+  document.addEventListener("mousemove", (event) => {
+    const [from, to] = ends(event);
+    brush.hidden = to - from < LEAST_DRAG;
+    Object.assign(brush.style, { left: px(from - byId("timeline").getBoundingClientRect().left), width: px(to - from) });
+  }, { signal });
+  document.addEventListener("mouseup", (event) => {
+    dragging.abort();
+    if (brush.hidden) return;
+    brush.hidden = true;
+    dragEnded = event.timeStamp;
+    const [from, to] = ends(event).map((x) => view.scale.at(x - left));
+    zoomTo(around((from + to) / 2, to - from));
+    render();
+  }, { signal });
+});
+
+for (const filter of FILTERS) {
+  byId(filter).addEventListener("input", (event) => {
+    setFilters({ [filter]: event.target.value });
+    render();
+  });
+}
+addEventListener("hashchange", () => {
+  readAddress();
+  render();
+});
+addEventListener("resize", render);
+
+readAddress();
+poll();

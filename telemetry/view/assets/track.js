@@ -1,0 +1,102 @@
+// Draws attempts, waits and breaker periods along a scale. A track has at most
+// a mark for every few pixels, however many spans it covers.
+"use strict";
+
+const LEAST_ATTEMPT = 5; // pixels, so that the shortest attempt still shows
+const CHARACTER = 6.4; // pixels, a little over the labels' average
+
+// extent returns the pixels between two instants, clipped to the scale.
+function extent(scale, start, end = scale.now, least = 0) {
+  const left = Math.max(scale.x(start), -2);
+  return { left, right: Math.min(Math.max(scale.x(end), left + least), scale.width + 2) };
+}
+
+const fits = ({ left, right }, text) => text.length * CHARACTER + 8 <= right - left;
+
+// mark draws an extent with the first of the labels that fits.
+function mark(classes, box, labels = [], props = {}) {
+  const label = labels.find((text) => fits(box, text));
+  const css = { left: px(box.left), width: px(box.right - box.left) };
+  return h("i", { class: classes, css, title: labels[0], ...props }, label && h("span", null, label));
+}
+
+const attemptKind = (a) => (a.failed ? "failed" : a.end_ms ? "ok" : "flying");
+const lengthOf = (a, now) => duration((a.end_ms ?? now) - a.start_ms);
+const waitLabels = (a) => [`${duration(a.wait_ms)} · ${a.wait_source}`, duration(a.wait_ms)];
+
+// attemptMarks draws attempts, given in order of time. Those of one kind that
+// touch become one mark.
+function attemptMarks(scale, attempts) {
+  const runs = { ok: [], flying: [], failed: [] };
+  for (const a of attempts) {
+    if (!scale.shows(a.start_ms, a.end_ms)) continue;
+    const box = extent(scale, a.start_ms, a.end_ms, LEAST_ATTEMPT);
+    const kind = runs[attemptKind(a)], last = kind.at(-1);
+    if (last && box.left < last.right) Object.assign(last, { right: Math.max(last.right, box.right), count: last.count + 1 });
+    else kind.push({ ...box, first: a, count: 1 });
+  }
+  return Object.entries(runs).map(([kind, list]) => list.map((run) => {
+    const length = lengthOf(run.first, scale.now);
+    const labels = run.count > 1
+      ? [plural(run.count, "attempt")]
+      : [`${run.first.error_type || (kind === "flying" ? "in flight" : kind)} · ${length}`, length];
+    return mark(`attempt ${kind}${run.count === 1 && fits(run, length) ? " wide" : ""}`, run, kind === "ok" && run.count > 1 ? [] : labels);
+  }));
+}
+
+// waitMarks draws the waits after attempts. Of those that overlap, the one that
+// ends last is the one that holds things up.
+function waitMarks(scale, attempts) {
+  const boxes = [];
+  for (const a of attempts.filter((a) => a.wait_source).sort((a, b) => a.end_ms - b.end_ms)) {
+    if (!scale.shows(a.end_ms, a.wait_end_ms)) continue;
+    const box = { ...extent(scale, a.end_ms, a.wait_end_ms), attempt: a }, last = boxes.at(-1);
+    if (last && box.right <= last.right) continue;
+    if (last) last.right = Math.min(last.right, box.left);
+    boxes.push(box);
+  }
+  return boxes.filter((box) => box.right - box.left > 2).map((box) => mark(`wait ${box.attempt.wait_source}`, box, waitLabels(box.attempt)));
+}
+
+// callMarks draws one call. The line beneath is time spent neither in an
+// attempt nor in a wait: in an exporter's queue, or in attempts no longer kept.
+function callMarks(scale, call) {
+  return [
+    mark("queued", extent(scale, call.start_ms, call.end_ms)),
+    waitMarks(scale, call.attempts),
+    attemptMarks(scale, call.attempts),
+  ];
+}
+
+// ending draws how the call ended, and beside it what the marks have no room for.
+function ending(scale, call) {
+  const { left, right } = extent(scale, call.start_ms, call.end_ms ?? Math.max(scale.now, call.attempts.at(-1)?.wait_end_ms ?? 0));
+  const allLabelled = call.attempts.every((a) => !a.wait_source || fits(extent(scale, a.end_ms, a.wait_end_ms), waitLabels(a)[0]));
+  const text = [lengthOf(call, scale.now), call.items && plural(call.items, "item"), !allLabelled && `waits ${call.wait_summary}`]
+    .filter(Boolean).join(" · ");
+  const after = { left: right + 28, right: scale.x(Math.min(scale.now, scale.to)) }, before = { left: 0, right: left - 6 };
+  const goesAfter = fits(after, text) || after.right - after.left > before.right;
+  const box = goesAfter ? after : before;
+  return [
+    call.end_ms <= scale.to && h("i", { class: "end", css: { left: px(right + 8) } }, sign(callTone(call))),
+    box.right - box.left > 40 && h("i", {
+      class: `caption ${goesAfter ? "after" : "before"}`, title: text,
+      css: { left: px(box.left), width: px(box.right - box.left) },
+    }, text),
+  ];
+}
+
+// bandMarks draws a breaker's periods. Short ones are widened, and lie on top.
+function bandMarks(scale, periods) {
+  const drawn = new Map(); // where each state's last mark ends
+  return periods.filter((p) => scale.shows(p.start_ms, p.end_ms)).map((p) => {
+    const box = extent(scale, p.start_ms, p.end_ms, p.state === "closed" ? 0 : 4);
+    if (box.right < drawn.get(p.state) + 2) return null;
+    drawn.set(p.state, box.right);
+    const state = spaced(p.state);
+    const labels = p.state === "closed" ? [state] : [`${state} · ${lengthOf(p, scale.now)}`, state];
+    return mark(`period ${p.state}`, box, labels, { "data-transition": p.transition });
+  });
+}
+
+const track = (...marks) => h("span", { class: "track", "aria-hidden": "true" }, marks);

@@ -1,0 +1,60 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// An event is a line of the timeline's log: a transition, or failed attempts in
+// a row that met the same error and had their waits chosen alike.
+type event struct {
+	at         millis
+	transition *transition
+	attempts   []attempt
+}
+
+func (v *groupView) events() []event {
+	var all []event
+	for i := range v.Calls {
+		for j, a := range v.Calls[i].Attempts {
+			if a.Failed {
+				all = append(all, event{at: a.End, attempts: v.Calls[i].Attempts[j : j+1 : j+1]})
+			}
+		}
+	}
+	for i, t := range v.Transitions {
+		all = append(all, event{at: t.Start, transition: &v.Transitions[i]})
+	}
+	slices.SortStableFunc(all, func(a, b event) int { return cmp.Compare(a.at, b.at) })
+
+	var merged []event
+	for _, e := range all {
+		if last := len(merged) - 1; last >= 0 && merged[last].alike(e) {
+			merged[last].attempts = append(merged[last].attempts, e.attempts...)
+		} else {
+			merged = append(merged, e)
+		}
+	}
+	return merged
+}
+
+func (e event) alike(other event) bool {
+	if e.transition != nil || other.transition != nil {
+		return false
+	}
+	a, b := e.attempts[0], other.attempts[0]
+	return a.Error == b.Error && a.WaitSource == b.WaitSource
+}
+
+func (e event) describe() (glyph, string) {
+	if t := e.transition; t != nil {
+		return stateGlyphs[t.To], fmt.Sprintf("breaker %s -> %s (%s)", stateWords(t.From), stateWords(t.To), strings.ReplaceAll(t.Reason, "_", " "))
+	}
+	text := plural(int64(len(e.attempts)), "attempt") + " failed"
+	if waits := waitSummary(e.attempts); waits != "" {
+		text += ", wait " + waits
+	}
+	return glyphFailed, text + ": " + cmp.Or(e.attempts[0].Error, e.attempts[0].ErrorType)
+}

@@ -1,0 +1,163 @@
+package view
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// snapshot is what both views draw, and the JSON document.
+type snapshot struct {
+	Now     millis `json:"now_ms"`
+	Started millis `json:"started_ms"`
+	Cursor  string `json:"cursor"`
+	verdict
+	Statuses  []status    `json:"statuses"`
+	Groups    []groupView `json:"groups"`
+	Forgotten int64       `json:"evicted_groups"`
+}
+
+type groupView struct {
+	label
+	Totals      map[telemetry.Outcome]int64 `json:"totals"`
+	Lost        int64                       `json:"lost"`
+	Evicted     int64                       `json:"evicted_calls"`
+	Calls       []call                      `json:"calls"`
+	Transitions []transition                `json:"transitions"`
+	Periods     []period                    `json:"periods"`
+	// Unchanged has the IDs of the calls and transitions left out because the
+	// reader's cursor shows that it has them.
+	Unchanged []uint64 `json:"unchanged,omitzero"`
+
+	failingSince millis // zero unless a run of failures stands
+	bandOrigin   millis // zero unless every transition is kept
+}
+
+// snapshot copies what is kept. With the cursor of an earlier snapshot, it
+// leaves out what has not changed since.
+func (r *Recorder) snapshot(cursor string) *snapshot {
+	statuses := r.statuses()
+	r.mu.Lock()
+	s := r.store.copy(cursor)
+	r.mu.Unlock()
+
+	s.Statuses = statuses
+	for i := range s.Groups {
+		s.Groups[i].complete(r.store.revisionAt(cursor))
+	}
+	s.addSteadyBreakers()
+	// A fixed order, so that rows stay under the pointer.
+	slices.SortFunc(s.Groups, func(a, b groupView) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Component, b.Component))
+	})
+	s.verdict = s.judge()
+	return s
+}
+
+// cursorPrefix tells this store's cursors from those of an earlier process.
+func (s *store) cursorPrefix() string { return strconv.FormatInt(int64(s.started*1000), 36) + "-" }
+
+// revisionAt returns the revision in a cursor, or zero. It needs no lock.
+func (s *store) revisionAt(cursor string) uint64 {
+	if digits, ok := strings.CutPrefix(cursor, s.cursorPrefix()); ok {
+		if revision, err := strconv.ParseUint(digits, 10, 64); err == nil {
+			return revision
+		}
+	}
+	return 0
+}
+
+// copy does as little as it can, because every retry in the process waits.
+func (s *store) copy(cursor string) *snapshot {
+	after := s.revisionAt(cursor)
+	snap := &snapshot{
+		Now:       instant(time.Now()),
+		Started:   s.started,
+		Cursor:    s.cursorPrefix() + strconv.FormatUint(s.revision, 10),
+		Groups:    make([]groupView, 0, len(s.groups)),
+		Forgotten: s.forgotten,
+	}
+	for _, g := range s.groups {
+		v := newGroupView(g.label)
+		maps.Copy(v.Totals, g.totals)
+		v.Lost, v.Evicted = g.lost, g.evicted
+		if snap.Now <= g.run.expires {
+			v.failingSince = g.run.since
+		}
+		if !g.evictedTransitions && s.forgotten == 0 {
+			v.bandOrigin = s.started
+		}
+		for _, sh := range g.shelves {
+			for e := sh.items.Front(); e != nil; e = e.Next() {
+				v.take(e.Value.(item), after)
+			}
+		}
+		snap.Groups = append(snap.Groups, v)
+	}
+	return snap
+}
+
+// newGroupView has empty lists, which are easier on readers of JSON than null.
+func newGroupView(l label) groupView {
+	return groupView{label: l, Totals: map[telemetry.Outcome]int64{}, Calls: []call{}, Transitions: []transition{}}
+}
+
+func (v *groupView) take(it item, after uint64) {
+	switch it := it.(type) {
+	case *transition:
+		v.Transitions = append(v.Transitions, *it) // the band needs them all
+	case *call:
+		if it.revision <= after {
+			v.Unchanged = append(v.Unchanged, it.ID)
+			return
+		}
+		c := *it
+		c.Attempts = append([]attempt{}, it.Attempts...)
+		v.Calls = append(v.Calls, c)
+	}
+}
+
+func (v *groupView) complete(after uint64) {
+	slices.SortFunc(v.Calls, func(a, b call) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.ID, b.ID)) })
+	for i := range v.Calls {
+		v.Calls[i].complete()
+	}
+	slices.SortStableFunc(v.Transitions, func(a, b transition) int { return cmp.Compare(a.Start, b.Start) })
+	v.Periods = periods(v.Transitions, v.bandOrigin)
+	v.Transitions = slices.DeleteFunc(v.Transitions, func(t transition) bool {
+		if t.revision <= after {
+			v.Unchanged = append(v.Unchanged, t.ID)
+		}
+		return t.revision <= after
+	})
+}
+
+// addSteadyBreakers gives a band to each watched breaker with no transition.
+func (s *snapshot) addSteadyBreakers() {
+	for _, st := range s.Statuses {
+		if st.Component != telemetry.ComponentBreaker || st.State != telemetry.StateClosed ||
+			slices.ContainsFunc(s.Groups, func(g groupView) bool { return g.label == st.label }) {
+			continue
+		}
+		g := newGroupView(st.label)
+		// It may have been open, unrecorded, until its failures last ceased.
+		g.Periods = []period{{State: st.State, Start: max(s.Started, st.Since)}}
+		s.Groups = append(s.Groups, g)
+	}
+}
+
+// rank puts exporters and listeners first, as their statuses are.
+func (v *groupView) rank() int {
+	switch v.Component {
+	case telemetry.ComponentExporter:
+		return 0
+	case telemetry.ComponentListener:
+		return 1
+	}
+	return 2
+}

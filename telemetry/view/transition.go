@@ -1,0 +1,58 @@
+package view
+
+import "github.com/holdfast/holdfast/telemetry"
+
+// stateUnknown is a period in which a transition went unrecorded.
+const stateUnknown telemetry.State = "unknown"
+
+var transitionSize = sizeOf[transition]() + slotOverhead
+
+type transition struct {
+	slot
+	origin
+	span
+	From   telemetry.State `json:"from"`
+	To     telemetry.State `json:"to"`
+	Reason string          `json:"reason"`
+	Cause  traceID         `json:"cause_trace_id,omitzero"`
+}
+
+func newTransition(o *observation) *transition {
+	return &transition{
+		origin: o.origin,
+		span:   o.span,
+		From:   telemetry.State(o.Attributes.text(telemetry.FromKey)),
+		To:     telemetry.State(o.Attributes.text(telemetry.ToKey)),
+		Reason: o.Attributes.text(telemetry.ReasonKey),
+		Cause:  o.cause,
+	}
+}
+
+// period is a stretch of a breaker's band.
+type period struct {
+	State telemetry.State `json:"state"`
+	Start millis          `json:"start_ms"`
+	End   millis          `json:"end_ms,omitzero"`
+	// Transition is the ID of the transition that began the period.
+	Transition uint64 `json:"transition,omitzero"`
+}
+
+// periods turns transitions, in order of time, into a band. The band reaches
+// back to origin if that is not zero.
+func periods(transitions []transition, origin millis) []period {
+	band := make([]period, 0, len(transitions)+1)
+	if origin != 0 && len(transitions) > 0 && origin < transitions[0].Start {
+		band = append(band, period{State: telemetry.StateClosed, Start: origin})
+	}
+	for _, t := range transitions {
+		if len(band) > 0 {
+			before := &band[len(band)-1]
+			before.End = t.Start
+			if before.State != t.From {
+				before.State = stateUnknown
+			}
+		}
+		band = append(band, period{State: t.To, Start: t.Start, Transition: t.ID})
+	}
+	return band
+}

@@ -1,0 +1,174 @@
+package view
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// String writes a length of time with no more digits than a reader needs.
+func (m millis) String() string {
+	short := func(n millis, unit string) string {
+		digits := 0
+		if n < 10 {
+			digits = 1
+		}
+		return strings.TrimSuffix(strconv.FormatFloat(float64(n), 'f', digits, 64), ".0") + " " + unit
+	}
+	seconds := int64(math.Round(float64(m / second)))
+	switch {
+	case m > 0 && m < 0.05:
+		return "<0.1 ms"
+	case m < second-0.5:
+		return short(max(m, 0), "ms")
+	case seconds < 120:
+		return short(m/second, "s")
+	case seconds < 3600:
+		return strings.TrimSuffix(fmt.Sprintf("%d min %d s", seconds/60, seconds%60), " 0 s")
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%d h %d min", seconds/3600, seconds/60%60), " 0 min")
+}
+
+func forHowLong(since, now millis) string {
+	if since == 0 {
+		return ""
+	}
+	return " for " + (now - since).String()
+}
+
+// number writes a count with thousands separators.
+func number(n int64) string {
+	if n < 1000 {
+		return strconv.FormatInt(n, 10)
+	}
+	return fmt.Sprintf("%s,%03d", number(n/1000), n%1000)
+}
+
+func plural(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return number(n) + " " + noun
+}
+
+func stateWords(s telemetry.State) string {
+	if s == telemetry.StateHalfOpen {
+		return "half-open"
+	}
+	return strings.ReplaceAll(string(s), "_", " ")
+}
+
+// summary says why the call ended, or how far it has come.
+func (c *call) summary() string {
+	after := " after " + plural(c.Made, "attempt")
+	if c.Made == 0 {
+		after = " before any attempt"
+	}
+	var text string
+	switch c.Outcome {
+	case outcomeRunning:
+		text = c.progress()
+	case telemetry.OutcomeOK:
+		text = "succeeded at the first attempt"
+	case telemetry.OutcomeRecovered:
+		text = "succeeded at attempt " + number(c.Made)
+	case telemetry.OutcomeExhausted:
+		text = "gave up" + after
+	case telemetry.OutcomePermanent:
+		text = "not retryable"
+		if c.Made > 0 {
+			text += " at attempt " + number(c.Made)
+		}
+	case telemetry.OutcomeCanceled:
+		text = "caller left or timed out" + after
+	case telemetry.OutcomeRefused:
+		text = "breaker refused it" + after
+	case telemetry.OutcomeDropped:
+		text = "discarded" + after
+	}
+	if c.Lost > 0 {
+		text += ", " + plural(c.Lost, "item") + " lost"
+	}
+	return text
+}
+
+func (c *call) progress() string {
+	a := c.last()
+	if a == nil {
+		return "no attempt yet"
+	}
+	text := "attempt " + number(a.Number)
+	if c.MaxAttempts > 0 && a.Remaining == nil {
+		text += " of " + number(c.MaxAttempts)
+	}
+	switch {
+	case a.End == 0:
+		text += " in flight"
+	case a.Failed:
+		text += " failed"
+	default:
+		text += " succeeded"
+	}
+	for _, a := range slices.Backward(c.Attempts) {
+		if a.Remaining != nil {
+			return text + ", " + number(*a.Remaining) + " from giving up"
+		}
+	}
+	return text
+}
+
+// waitSummary lists the waits by who chose them, for where a row is too short
+// to label each.
+func waitSummary(attempts []attempt) string {
+	var sources []telemetry.WaitSource
+	waits := make(map[telemetry.WaitSource][]millis)
+	for _, a := range attempts {
+		if a.WaitSource == "" {
+			continue
+		}
+		if waits[a.WaitSource] == nil {
+			sources = append(sources, a.WaitSource)
+		}
+		waits[a.WaitSource] = append(waits[a.WaitSource], a.Wait)
+	}
+	parts := make([]string, len(sources))
+	for i, source := range sources {
+		parts[i] = fmt.Sprintf("%s (%s)", listWaits(waits[source]), source)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func listWaits(waits []millis) string {
+	if len(waits) > 4 {
+		if shortest, longest := slices.Min(waits).String(), slices.Max(waits).String(); shortest != longest {
+			return shortest + " to " + longest
+		}
+		return waits[0].String() + " each time"
+	}
+	parts := make([]string, len(waits))
+	for i, wait := range waits {
+		parts[i] = wait.String()
+	}
+	return strings.Join(parts, ", ")
+}
+
+// streak says how long the run of failures is, and how far from its limit.
+func (s *status) streak() string {
+	if s.Failures == 0 {
+		return ""
+	}
+	text := plural(s.Failures, "failure") + " in a row"
+	left := s.MaxFailures - s.Failures
+	switch {
+	case left <= 0:
+	case s.Component == telemetry.ComponentListener:
+		text += ", " + number(left) + " from giving up"
+	case s.State == telemetry.StateClosed:
+		text += ", " + number(left) + " from opening"
+	}
+	return text
+}
