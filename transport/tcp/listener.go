@@ -82,9 +82,11 @@ func (l *Listener) Accept() (net.Conn, error) {
 		case err == nil:
 			l.succeeded(began)
 			return conn, nil
-		case errors.Is(err, net.ErrClosed) || l.isClosed():
+		case errors.Is(err, net.ErrClosed):
 			l.markClosed()
 			return nil, err
+		case l.isClosed(): // err may be a last shortage, which would look temporary
+			return nil, l.opError(net.ErrClosed)
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return nil, err
 		}

@@ -170,6 +170,25 @@ func TestCloseEndsARunWithoutAnError(t *testing.T) {
 	}
 }
 
+// closing is closed just as its Accept fails.
+type closing struct {
+	*fake
+	outer net.Listener
+}
+
+func (l *closing) Accept() (net.Conn, error) {
+	l.outer.Close()
+	return nil, errShort
+}
+
+func TestCloseOutranksAFailure(t *testing.T) {
+	inner := &closing{fake: newFake()}
+	ln, rec := recorded(inner)
+	inner.outer = ln
+	check.ErrorIs(t, acceptOnce(ln), net.ErrClosed)
+	check.Equal(t, "spans", len(rec.Started()), 0)
+}
+
 func TestCloseAndDeadlineOnARealListener(t *testing.T) {
 	past := time.Unix(1, 0)
 	for name, tc := range map[string]struct {

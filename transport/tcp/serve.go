@@ -88,7 +88,7 @@ func findListener(ln net.Listener) *Listener {
 		if !ok || !field.Anonymous || len(field.Index) > 1 {
 			break
 		}
-		ln, _ = v.Field(field.Index[0]).Interface().(net.Listener)
+		ln, _ = reflect.TypeAssert[net.Listener](v.Field(field.Index[0]))
 	}
 	return nil
 }
