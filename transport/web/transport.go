@@ -66,10 +66,10 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if x.resp != nil && x.resp.Body != nil {
 		x.resp.Body.Close()
 	}
-	if _, ok := err.(net.Error); !ok && isTimeout(err) { //nolint:errorlint // url.Error looks no deeper either
-		err = timeoutError{err}
+	if errors.Is(x.baseErr, err) {
+		return nil, err // as it is, for the type assertions in http.Client
 	}
-	return nil, err
+	return nil, stoppedError{err}
 }
 
 // CloseIdleConnections passes the call on to the base transport, so that
@@ -117,6 +117,7 @@ type exchange struct {
 	req       *http.Request
 	sent      int
 	resp      *http.Response // of the latest attempt, until it is discarded
+	baseErr   error          // of the latest attempt
 }
 
 // send makes one attempt. It returns x, to describe the attempt's span.
@@ -129,7 +130,7 @@ func (x *exchange) send(ctx context.Context) (*exchange, error) {
 		}
 	}
 	resp, err := x.transport.baseOrDefault().RoundTrip(req) //nolint:bodyclose // discard or the caller closes it
-	if err != nil {
+	if x.baseErr = err; err != nil {
 		return x, err
 	}
 	if resp == nil {
@@ -179,14 +180,14 @@ func (x *exchange) discard(_ int, _ error, wait time.Duration) {
 	<-closed
 }
 
-func isTimeout(err error) bool {
-	e, ok := errors.AsType[net.Error](err)
-	return ok && e.Timeout()
+// stoppedError says why the attempts stopped, and what the last came to.
+type stoppedError struct{ error }
+
+func (e stoppedError) Error() string { return record.Message(e.error) }
+func (e stoppedError) Unwrap() error { return e.error }
+
+// Timeout is for the method of url.Error, which does not unwrap.
+func (e stoppedError) Timeout() bool {
+	cause, ok := errors.AsType[net.Error](e.error)
+	return ok && cause.Timeout() && !errors.Is(e.error, context.Canceled)
 }
-
-// timeoutError keeps a wrapped timeout visible to url.Error's Timeout method,
-// which does not unwrap.
-type timeoutError struct{ error }
-
-func (e timeoutError) Unwrap() error { return e.error }
-func (timeoutError) Timeout() bool   { return true }

@@ -249,15 +249,15 @@ func TestTransportWithoutSuccessSpans(t *testing.T) {
 	check.Equal(t, "statuses", rec.Attempts().Strings(semconv.HTTPResponseStatusCodeKey), []string{"500"})
 }
 
-func TestSecretsStayOutOfSpans(t *testing.T) {
+func TestSecretsStayOutOfSpansAndErrors(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const url = "https://user:secret@api.test/secret?token=secret"
 		rec := spantest.New()
-		base := newFake(reply{err: errors.New(`Get "https://user:secret@api.test/?token=secret": EOF`)}, reply{status: 503})
+		base := newFake(reply{status: 503}, reply{err: errors.New(`Get "https://user:secret@api.test/?token=secret": EOF`)})
 		req := newRequest(t, http.MethodGet, url, nil)
 		req.Header.Set("Authorization", "secret")
 		_, _, err := fetch(web.NewTransport(base, policy, web.WithTracerProvider(rec.TracerProvider)), req)
-		check.NoError(t, err)
+		check.Equal(t, "error", fmt.Sprint(err), `retries exhausted at attempt 4: Get "https://api.test/": EOF`)
 		check.Equal(t, "spans", len(rec.Ended()), 5)
 		for _, span := range rec.Ended() {
 			text := span.Name() + span.Status().Description

@@ -98,6 +98,13 @@ func TestWhatRetryingCannotMend(t *testing.T) {
 	}
 }
 
+func TestClientStillRecognisesTheBasesErrors(t *testing.T) {
+	server := start(t, obey)
+	client := http.Client{Transport: web.NewTransport(server.Client().Transport, policy)}
+	_, err := client.Get(strings.Replace(server.URL, "http", "https", 1)) //nolint:bodyclose // there is none
+	check.ErrorIs(t, err, http.ErrSchemeMismatch)
+}
+
 func TestClientTimeoutCoversAllAttempts(t *testing.T) {
 	server := start(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	client := http.Client{Timeout: 20 * ms, Transport: web.NewTransport(server.Client().Transport, resilience.Forever())}
