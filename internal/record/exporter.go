@@ -1,0 +1,98 @@
+package record
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/noop"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+)
+
+const storageKey = attribute.Key("holdfast.queue.storage")
+
+// Backlog is what an exporter holds.
+type Backlog struct {
+	Items                  int64
+	MemoryBytes, DiskBytes int64
+}
+
+// Exporter records the metrics that only exporters have.
+type Exporter struct {
+	source       *Source
+	exported     metric.Int64Counter
+	duration     metric.Float64Histogram
+	registration metric.Registration
+}
+
+// NewExporter creates the instruments for an exporter of the given kind of
+// item, as the semantic conventions name it. It observes backlog until Close.
+func NewExporter(s *Source, kind, unit string, backlog func() Backlog) *Exporter {
+	e, err := newExporter(s, s.meter().meter, kind, unit, backlog)
+	if err != nil {
+		otel.Handle(err)
+		e, _ = newExporter(s, noop.Meter{}, kind, unit, backlog)
+	}
+	return e
+}
+
+func newExporter(s *Source, m metric.Meter, kind, unit string, backlog func() Backlog) (*Exporter, error) {
+	exported, err1 := m.Int64Counter("otel.sdk.exporter."+kind+".exported", metric.WithUnit(unit),
+		metric.WithDescription("Items whose export has ended. Lost ones have error.type."))
+	duration, err2 := m.Float64Histogram("otel.sdk.exporter.operation.duration", metric.WithUnit("s"), secondsBuckets,
+		metric.WithDescription("Duration of one export request."))
+	inflight, err3 := m.Int64ObservableUpDownCounter("otel.sdk.exporter."+kind+".inflight", metric.WithUnit(unit),
+		metric.WithDescription("Items taken whose export has not ended."))
+	size, err4 := m.Int64ObservableUpDownCounter("holdfast.queue.size", metric.WithUnit("By"),
+		metric.WithDescription("Bytes that count toward the limit of an exporter's queue."))
+	if err := errors.Join(err1, err2, err3, err4); err != nil {
+		return nil, err
+	}
+	e := &Exporter{source: s, exported: exported, duration: duration}
+	all, memory, disk := e.labels(), e.labels(storageKey.String("memory")), e.labels(storageKey.String("disk"))
+	var err error
+	e.registration, err = m.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		b := backlog()
+		o.ObserveInt64(inflight, b.Items, all)
+		o.ObserveInt64(size, b.MemoryBytes, memory)
+		o.ObserveInt64(size, b.DiskBytes, disk)
+		return nil
+	}, inflight, size)
+	return e, err
+}
+
+// Exported counts items whose export has ended. The errorType is "" for those
+// that were delivered.
+func (e *Exporter) Exported(items int64, errorType string) {
+	ctx := context.Background()
+	switch {
+	case !e.exported.Enabled(ctx):
+	case errorType == "":
+		e.exported.Add(ctx, items, e.labels())
+	default:
+		e.exported.Add(ctx, items, e.labels(semconv.ErrorTypeKey.String(errorType)))
+	}
+}
+
+// Request records how long a request took.
+func (e *Exporter) Request(took time.Duration, err error) {
+	ctx := context.Background()
+	switch {
+	case !e.duration.Enabled(ctx):
+	case err == nil:
+		e.duration.Record(ctx, took.Seconds(), e.labels())
+	default:
+		e.duration.Record(ctx, took.Seconds(), e.labels(errorType(err)))
+	}
+}
+
+// Close stops observing the backlog.
+func (e *Exporter) Close() error { return e.registration.Unregister() }
+
+func (e *Exporter) labels(more ...attribute.KeyValue) metric.MeasurementOption {
+	return e.source.labels(slices.Concat(e.source.Attributes, more)...)
+}

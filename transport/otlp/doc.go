@@ -1,0 +1,16 @@
+// Package otlp exports traces, metrics and logs over OTLP/HTTP, and keeps them
+// through a collector's outage. It takes the options and the
+// OTEL_EXPORTER_OTLP_* variables of the official exporters.
+//
+// While the collector is healthy, an export call waits for its answer. After a
+// retryable failure, when its context ends, or after a second without an
+// answer, the batch stays in a bounded queue and the call returns nil. The
+// queue is retried in the background and honors the server's Retry-After. With
+// [WithSpool] it survives a crash.
+//
+// Delivery is at least once. Every item is counted in [Stats], and outages and
+// losses are reported through [go.opentelemetry.io/otel.Handle].
+//
+// For traces, use [NewSpanProcessor]. For gRPC, see package otlpgrpc; this
+// package links none of it.
+package otlp

@@ -1,0 +1,89 @@
+package otlp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
+	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/httpwire"
+	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
+)
+
+// The errors that exporters return and report match these with errors.Is.
+var (
+	// ErrRejected means that the collector refused items for good.
+	ErrRejected = delivery.ErrRejected
+	// ErrDropped means that the exporter gave items up.
+	ErrDropped = delivery.ErrDropped
+	// ErrQueued means that ForceFlush stopped with items still queued.
+	ErrQueued = delivery.ErrQueued
+	// ErrNotSpooled means that a batch could not be written to the spool. It
+	// is queued in memory, so do not export it again.
+	ErrNotSpooled = delivery.ErrNotSpooled
+	// ErrSpoolLocked means that another exporter or process has the spool.
+	ErrSpoolLocked = spool.ErrLocked
+	// ErrShutdown means that the exporter has been shut down.
+	ErrShutdown = delivery.ErrShutdown
+)
+
+// Stats are an exporter's books: Delivered, Rejected, Dropped and Queued add
+// up to the items it has taken, those found in its spool included.
+type Stats = telemetry.Items
+
+// exporter is what the three signals' exporters share.
+type exporter struct {
+	pipeline *delivery.Pipeline
+}
+
+func newExporter(signal *encode.Signal, opts []Option) (exporter, *config.Settings, error) {
+	s, err := config.Load(signal, opts)
+	var pipeline *delivery.Pipeline
+	if err == nil {
+		pipeline, err = newPipeline(s)
+	}
+	if err != nil {
+		return exporter{}, nil, fmt.Errorf("holdfast: exporter of %s: %w", signal.Name, err)
+	}
+	return exporter{pipeline}, s, nil
+}
+
+func newPipeline(s *config.Settings) (*delivery.Pipeline, error) {
+	if !s.GRPC {
+		return delivery.New(s.Config, httpwire.New(s))
+	}
+	wire, err := s.DialGRPC(s)
+	if err != nil {
+		return nil, err
+	}
+	return delivery.New(s.Config, wire)
+}
+
+// alsoShutdown makes an error that matches ErrShutdown match the SDK's own.
+func alsoShutdown(err, sdkErr error) error {
+	if errors.Is(err, ErrShutdown) {
+		return fmt.Errorf("%w (%w)", err, sdkErr)
+	}
+	return err
+}
+
+// ForceFlush sends what is queued now, cutting any wait short but the
+// server's. It stops when ctx ends or when it makes no progress (see
+// [WithFlushPatience]), and keeps what remains. The error counts what remains,
+// and what was lost meanwhile.
+func (e exporter) ForceFlush(ctx context.Context) error { return e.pipeline.Flush(ctx, nil) }
+
+// Shutdown flushes as ForceFlush does, and also waits out a server's pause
+// that ends before the deadline of ctx. What remains then stays in the spool,
+// if there is one, or is dropped. Any loss is counted in the error and
+// reported to the error handler. No goroutine or connection is left.
+func (e exporter) Shutdown(ctx context.Context) error { return e.pipeline.Shutdown(ctx, nil) }
+
+// Stats returns the exporter's books.
+func (e exporter) Stats() Stats { return e.pipeline.Stats() }
+
+// Status implements [telemetry.Reporter].
+func (e exporter) Status() telemetry.Status { return e.pipeline.Status() }

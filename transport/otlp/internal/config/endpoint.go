@@ -1,0 +1,140 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+)
+
+type endpoint struct {
+	scheme, host, path string
+	// plain is what the scheme suggests; decidesTLS is whether it insists.
+	plain, decidesTLS bool
+}
+
+var errEndpoint = errors.New("want a URL such as https://collector:4318, or host:port with an IPv6 address in brackets")
+
+// parseEndpoint reads a URL, a host and port, or a gRPC target. Its errors
+// leave out the text, which may hold a password.
+func (s *Settings) parseEndpoint(setting, text string) (endpoint, error) {
+	scheme, rest, hasScheme := strings.Cut(text, "://")
+	scheme = strings.ToLower(scheme)
+	isWeb := hasScheme && (scheme == "http" || scheme == "https")
+	if s.GRPC && !isWeb {
+		if strings.HasPrefix(scheme, "unix:") || strings.HasPrefix(scheme, "unix-abstract:") {
+			return endpoint{host: text, plain: true}, nil
+		}
+		// Any other name may be that of a resolver.
+		if hasScheme && scheme != "grpc" || strings.HasPrefix(scheme, "dns:") {
+			return endpoint{scheme: scheme, host: text, plain: strings.HasPrefix(scheme, "unix")}, nil
+		}
+	}
+	if !hasScheme {
+		scheme, rest = "", text
+	}
+	u, err := url.Parse("//" + rest)
+	if err != nil || u.Host == "" || strings.Count(u.Host, ":") > 1 && u.Host[0] != '[' {
+		return endpoint{}, errEndpoint
+	}
+	if _, err := strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16); err != nil {
+		return endpoint{}, errors.New("the port is out of range")
+	}
+	if u.User != nil || u.RawQuery != "" {
+		s.Warn(setting, errors.New("the URL's user info and query are not sent; use headers"))
+	}
+	return endpoint{scheme: scheme, host: u.Host, path: u.EscapedPath(), plain: scheme == "http", decidesTLS: isWeb}, nil
+}
+
+// setPath takes the endpoint's path, as a base for all signals or as it is.
+func (s *Settings) setPath(e endpoint, isBase bool) {
+	standard := "/v1/" + s.Signal.Name
+	switch {
+	case isBase || e.scheme == "" && strings.Trim(e.path, "/") == "":
+		s.Path = strings.TrimRight(e.path, "/") + standard
+	case e.path == standard+"/": // which no collector serves
+		s.Path = standard
+	default:
+		s.Path = cmp.Or(e.path, "/")
+	}
+}
+
+// SetEndpoint is the WithEndpoint option. It also takes a URL, since the
+// meaning is plain.
+func (s *Settings) SetEndpoint(text string) {
+	if e, ok := s.explicitEndpoint("WithEndpoint", text); ok {
+		if e.decidesTLS {
+			s.Insecure = e.plain
+		}
+		if strings.Trim(e.path, "/") != "" {
+			s.setPath(e, s.Forwarding)
+		}
+	}
+}
+
+// SetEndpointURL is the WithEndpointURL option.
+func (s *Settings) SetEndpointURL(text string) {
+	if e, ok := s.explicitEndpoint("WithEndpointURL", text); ok {
+		if e.scheme != "" || e.plain {
+			s.Insecure = e.scheme != "https"
+		}
+		s.setPath(e, s.Forwarding)
+	}
+}
+
+// explicitEndpoint sets the host. Empty text, as from a variable of the
+// program's own that is unset, changes nothing.
+func (s *Settings) explicitEndpoint(option, text string) (endpoint, bool) {
+	if text = strings.TrimSpace(text); text == "" {
+		return endpoint{}, false
+	}
+	e, err := s.parseEndpoint(option, text)
+	if err != nil {
+		s.Fail(option, err)
+		return endpoint{}, false
+	}
+	s.Host = e.host
+	return e, true
+}
+
+// SetURLPath is the WithURLPath option.
+func (s *Settings) SetURLPath(path string) {
+	path = strings.TrimSpace(path)
+	escaped := (&url.URL{Path: "/" + strings.TrimPrefix(path, "/")}).EscapedPath()
+	if path == "" || path == "." {
+		s.setPath(endpoint{}, true)
+	} else {
+		s.setPath(endpoint{scheme: "http", path: escaped}, s.Forwarding)
+	}
+}
+
+// URL returns where HTTP requests go.
+func (s *Settings) URL() *url.URL {
+	u := &url.URL{Scheme: "https", Host: s.Host, RawPath: s.Path}
+	if s.Insecure {
+		u.Scheme = "http"
+	}
+	u.Path, _ = url.PathUnescape(s.Path) // it was escaped by package url
+	return u
+}
+
+// server returns the collector's address as attributes.
+func (s *Settings) server() []attribute.KeyValue {
+	// In a gRPC target the address comes last, after a slash.
+	u := url.URL{Host: s.Host[strings.LastIndexByte(s.Host, '/')+1:]}
+	port, err := strconv.Atoi(u.Port())
+	switch {
+	case err == nil:
+	case s.GRPC:
+		return []attribute.KeyValue{semconv.ServerAddress(u.Host)}
+	case s.Insecure:
+		port = 80
+	default:
+		port = 443
+	}
+	return []attribute.KeyValue{semconv.ServerAddress(u.Hostname()), semconv.ServerPort(port)}
+}

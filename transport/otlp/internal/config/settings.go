@@ -1,0 +1,237 @@
+// Package config turns defaults, variables and options into an exporter's
+// settings, with the official exporters' precedence.
+package config
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
+	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+)
+
+// UserAgent identifies the exporters to collectors.
+const UserAgent = "holdfast OTLP Exporter Go"
+
+// DefaultCap is the longest wait between tries, unless the user sets another.
+const DefaultCap = 5 * time.Second
+
+const (
+	// mergeBytes stays under the 1 MB that some proxies and backends allow.
+	mergeBytes = 960 << 10
+	// longestAttempt stands in for "no timeout", with which one request that
+	// hangs would hold the queue for ever.
+	longestAttempt = 5 * time.Minute
+)
+
+// Settings is everything that an exporter is told. Options only set fields, so
+// that applying them twice is harmless.
+type Settings struct {
+	delivery.Config
+
+	// Host is a host and port or, for gRPC, any target.
+	Host     string
+	Path     string // escaped
+	Insecure bool
+	TLS      *tls.Config
+	// ClientCertificate is set by the option; the variables' one is in TLS.
+	ClientCertificate *KeyPair
+
+	Headers    map[string]string
+	HeaderFunc func(context.Context) (map[string]string, error)
+
+	Compression     string // "", "gzip" or "zstd"
+	MaxRequestSize  int    // none if zero or less
+	MaxResponseSize int64
+
+	JSON       bool
+	Proxy      func(*http.Request) (*url.URL, error)
+	HTTPClient *http.Client
+
+	// DialGRPC is set by package otlpgrpc, which keeps gRPC out of programs
+	// that do not import it. GRPCOptions belongs to that package too.
+	DialGRPC    func(*Settings) (delivery.Wire, error)
+	GRPCOptions any
+	// ProtocolFromEnv leaves the choice of wire to the protocol variable.
+	ProtocolFromEnv bool
+
+	Temporality sdkmetric.TemporalitySelector
+	Aggregation sdkmetric.AggregationSelector
+	// EncodeSpans is replaced by package official.
+	EncodeSpans func([]sdktrace.ReadOnlySpan) encode.Payload
+	// Forwarding says that the options serve all three signals.
+	Forwarding bool
+
+	// GRPC is the wire that was chosen. It is known when the options apply.
+	GRPC bool
+
+	problems, warnings []error
+}
+
+// Fail makes Load fail, for an explicit option that cannot be used.
+func (s *Settings) Fail(option string, err error) {
+	s.problems = append(s.problems, fmt.Errorf("%s: %w", option, err))
+}
+
+// Warn reports a setting that is ignored.
+func (s *Settings) Warn(setting string, err error) {
+	s.warnings = append(s.warnings, fmt.Errorf("holdfast: %s: %w", setting, err))
+}
+
+// OnlyFor fails the option if it is for the other wire. Where a variable picks
+// the wire, a program must be free to give options for both.
+func (s *Settings) OnlyFor(grpc bool, option string) {
+	switch {
+	case s.GRPC == grpc || s.ProtocolFromEnv:
+	case grpc:
+		s.Fail(option, errors.New("is for gRPC, and this exporter uses HTTP"))
+	default:
+		s.Fail(option, errors.New("is for HTTP, and this exporter uses gRPC"))
+	}
+}
+
+// Load returns the settings for a signal. Variables that it ignores are
+// reported to the error handler.
+func Load[Option ~func(*Settings)](signal *encode.Signal, opts []Option) (*Settings, error) {
+	apply := func(s *Settings) *Settings {
+		for _, opt := range opts {
+			opt(s)
+		}
+		return s
+	}
+	// The defaults and the meaning of an endpoint depend on the wire, which
+	// options choose. So a first pass learns just that.
+	first := apply(defaults(signal, false))
+	protocol := first.protocolFromEnv()
+	s := defaults(signal, first.DialGRPC != nil && (!first.ProtocolFromEnv || protocol == "grpc"))
+	s.ProtocolFromEnv, s.Forwarding = first.ProtocolFromEnv, first.Forwarding
+	s.readEnv()
+	apply(s).complete()
+
+	for _, warning := range s.warnings {
+		otel.Handle(warning)
+	}
+	if err := errors.Join(s.problems...); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func defaults(signal *encode.Signal, grpc bool) *Settings {
+	s := &Settings{
+		Config: delivery.Config{
+			Signal:          signal,
+			Source:          record.Source{Component: telemetry.ComponentExporter},
+			Policy:          resilience.Forever().Base(100 * time.Millisecond).Cap(DefaultCap),
+			Jitter:          true,
+			BreakerFailures: 5,
+			HintCeiling:     10 * time.Minute,
+			Concurrency:     4,
+			Split:           true,
+			AttemptTimeout:  10 * time.Second,
+			AnswerWait:      time.Second,
+			FlushPatience:   5 * time.Second,
+			QueueBytes:      32 << 20,
+			SpoolBytes:      1 << 30,
+		},
+		GRPC:            grpc,
+		Host:            "localhost:4318",
+		Path:            "/v1/" + signal.Name,
+		MaxRequestSize:  64 << 20,
+		MaxResponseSize: 4 << 20,
+		EncodeSpans:     encode.Spans,
+	}
+	if grpc {
+		s.Host, s.MaxRequestSize = "localhost:4317", 4<<20
+	}
+	if signal == encode.Metrics {
+		s.QueueBytes = 8 << 20
+	}
+	return s
+}
+
+// complete derives the settings that depend on others, and checks those that
+// must agree.
+func (s *Settings) complete() {
+	s.completeTLS()
+	s.Headers = s.usableHeaders("WithHeaders", s.Headers)
+
+	if s.HTTPClient != nil && s.HTTPClient.Timeout > 0 && !s.GRPC {
+		s.AttemptTimeout = s.HTTPClient.Timeout
+	}
+	if s.AttemptTimeout <= 0 {
+		s.AttemptTimeout = longestAttempt
+	}
+	// A breaker that stayed open past the policy's cap would overrule it.
+	s.BreakerOpenFor = cmp.Or(s.BreakerOpenFor, min(DefaultCap, s.Policy.Delay(math.MaxInt)))
+
+	if s.SpoolDir != "" {
+		s.SpoolDir, s.MaxAge = filepath.Join(s.SpoolDir, s.Signal.Name), cmp.Or(s.MaxAge, 24*time.Hour)
+		if s.NoQueue {
+			s.Fail("WithSpool", errors.New("a spool is a queue, and WithoutQueue asks for none"))
+		}
+	}
+	s.MaxAge = cmp.Or(s.MaxAge, time.Hour)
+
+	if s.Ordered = s.Signal == encode.Metrics; s.Ordered {
+		s.Concurrency = 1
+	}
+	// A shared request that is refused has to be sent again in its parts. And
+	// a limiter's token should mean one batch.
+	if !s.Ordered && s.Split && !s.Policy.Exhausted(1) && s.Limiter == nil {
+		s.MergeBytes = mergeBytes
+		if s.MaxRequestSize > 0 {
+			s.MergeBytes = min(mergeBytes, s.MaxRequestSize)
+		}
+	}
+
+	if s.Source.Name == "" || s.Forwarding {
+		s.Source.Name = cmp.Or(s.Source.Name, "otlp.export") + "." + s.Signal.Name
+	}
+	s.Source.Attributes = append(s.component(), s.server()...)
+}
+
+var instances atomic.Int64
+
+// component returns the attributes that tell exporters apart in metrics.
+func (s *Settings) component() []attribute.KeyValue {
+	wire := "http"
+	if s.GRPC {
+		wire = "grpc"
+	} else if s.JSON {
+		wire = "http_json"
+	}
+	kind := strings.Join([]string{"otlp", wire, s.Signal.Exporter, "exporter"}, "_")
+	return []attribute.KeyValue{
+		semconv.OTelComponentTypeKey.String(kind),
+		semconv.OTelComponentName(fmt.Sprintf("%s/%d", kind, instances.Add(1)-1)),
+	}
+}
+
+// Oversized returns the verdict on a request that is over MaxRequestSize.
+func (s *Settings) Oversized(size int) (delivery.Result, bool) {
+	if s.MaxRequestSize <= 0 || size <= s.MaxRequestSize {
+		return delivery.Result{}, false
+	}
+	err := fmt.Errorf("the request has %d bytes, and WithMaxRequestSize allows %d", size, s.MaxRequestSize)
+	return delivery.Result{Verdict: delivery.TooLarge, Err: record.Typed("too_large", err), Unsent: true}, true
+}

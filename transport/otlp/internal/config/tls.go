@@ -1,0 +1,67 @@
+package config
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+)
+
+// KeyPair is a client certificate that is read again for every handshake.
+type KeyPair struct {
+	CertFile, KeyFile string
+	latest            atomic.Pointer[tls.Certificate]
+}
+
+func (k *KeyPair) load() error {
+	if k.CertFile == "" || k.KeyFile == "" {
+		return errors.New("want both a certificate file and a key file")
+	}
+	cert, err := tls.LoadX509KeyPair(k.CertFile, k.KeyFile)
+	if err == nil {
+		k.latest.Store(&cert)
+	}
+	return err
+}
+
+func (k *KeyPair) certificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	// The two files are not replaced at once, so a load can fail for a moment.
+	// The pair before serves until then; if it has expired, the handshake's
+	// failure is reported and the batch kept.
+	_ = k.load()
+	return k.latest.Load(), nil
+}
+
+func loadRoots(path string) (*x509.CertPool, error) {
+	pem, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return roots, nil
+}
+
+func (s *Settings) completeTLS() {
+	if pair := s.ClientCertificate; pair != nil {
+		if err := pair.load(); err != nil {
+			s.Fail("WithClientCertificate", err)
+		}
+		if s.HTTPClient != nil && !s.GRPC {
+			s.Fail("WithClientCertificate", errors.New("has no effect beside WithHTTPClient; configure the client's transport"))
+		}
+		if s.TLS == nil {
+			s.TLS = new(tls.Config)
+		}
+		s.TLS.GetClientCertificate = pair.certificate
+	}
+	// For gRPC, as in the official exporters, TLS settings win instead.
+	if s.Insecure && s.TLS != nil && !s.GRPC {
+		s.Fail("WithTLSClientConfig, WithClientCertificate or "+prefix+"*CERTIFICATE",
+			errors.New("the endpoint is plain HTTP, by its http:// scheme, WithInsecure or "+prefix+"INSECURE"))
+	}
+}

@@ -1,0 +1,141 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// grace bounds the wait for user code that ought to be quick: a span
+// processor, an error handler, or an HTTP client whose request was canceled.
+const grace = time.Second
+
+// A flush waits for the batches that were queued when it began.
+type flush struct {
+	upTo               uint64
+	progressed, failed bool
+	losses             losses
+}
+
+// Flush calls feed, if it is not nil, to have a span processor hand over what
+// it holds. Then it sends the backlog without the usual waits. The error counts
+// what was lost meanwhile and what remains.
+func (p *Pipeline) Flush(ctx context.Context, feed func()) error {
+	p.mu.Lock()
+	if p.closed {
+		p.mu.Unlock()
+		return nil
+	}
+	f := p.beginFlush(feed)
+	var remains error
+	if reason := p.drain(ctx, f, false); reason != nil {
+		remains = fmt.Errorf("%d %s %w: %w", p.items().Queued, p.cfg.Signal.Noun, ErrQueued, reason)
+	}
+	err := p.endFlush(f, remains)
+	p.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	for _, w := range p.workers() {
+		w.catchUp(ctx)
+	}
+	return err
+}
+
+// workers lists the workers, each before those that it may post to.
+func (p *Pipeline) workers() []*worker { return []*worker{&p.removals, &p.spans, &p.reports} }
+
+// beginFlush unlocks while feed runs.
+func (p *Pipeline) beginFlush(feed func()) *flush {
+	f := new(flush)
+	p.flushes = append(p.flushes, f)
+	if feed != nil {
+		p.mu.Unlock()
+		feed()
+		p.mu.Lock()
+	}
+	f.upTo = p.queue.lastID
+	return f
+}
+
+func (p *Pipeline) endFlush(f *flush, more error) error {
+	p.flushes = slices.DeleteFunc(p.flushes, func(other *flush) bool { return other == f })
+	return p.named(errors.Join(f.losses.err(p.cfg.Signal.Noun), more))
+}
+
+func (p *Pipeline) tellFlushes(b *batch, v Verdict) {
+	for _, f := range p.flushes {
+		if v == Retry || v == Denied {
+			f.failed = true
+		} else if b.id <= f.upTo {
+			f.progressed = true
+		}
+	}
+}
+
+// drain waits until the batches of f are finished, or returns why it stopped.
+// It unlocks while it waits.
+func (p *Pipeline) drain(ctx context.Context, f *flush, final bool) error {
+	// What is on disk is safe, so one failed try is enough for it.
+	safe := p.spool != nil && p.queue.memory.used == 0
+	patience := p.cfg.FlushPatience
+	if safe && final {
+		patience = min(patience, grace)
+	}
+	deadline, hasDeadline := ctx.Deadline()
+	now := time.Now()
+	giveUp, nextTry := now.Add(patience), now
+	oneTry := safe || p.gate.failing() && now.Sub(p.gate.since) >= patience
+
+	for ; p.queue.holdsUpTo(f.upTo); now = time.Now() {
+		if f.progressed {
+			f.progressed, f.failed, oneTry, giveUp = false, false, safe, now.Add(patience)
+		}
+		hintEnds := p.gate.hintEnds
+		if now.Before(hintEnds) {
+			nextTry = hintEnds
+			switch inTime := !hasDeadline || hintEnds.Before(deadline); {
+			case final && !safe && hasDeadline && inTime:
+				f.failed, giveUp = false, hintEnds.Add(patience)
+			case p.flying == 0 && (!inTime || !hintEnds.Before(giveUp) || safe && final):
+				return p.because(fmt.Errorf("the collector asked for a pause of %v more", hintEnds.Sub(now).Round(time.Millisecond)))
+			}
+		}
+		switch {
+		case p.stopped:
+			return ErrShutdown
+		case ctx.Err() != nil:
+			return p.because(context.Cause(ctx))
+		case oneTry && f.failed:
+			return p.because(errors.New("the last try failed"))
+		case !now.Before(giveUp):
+			return p.because(fmt.Errorf("no progress in %v", patience))
+		case !now.Before(nextTry):
+			// Several tries fit in the patience, in case the collector is
+			// restarting along with us.
+			nextTry = now.Add(patience / 5)
+			p.hurry(now)
+			continue
+		}
+		p.await(ctx, earliest(giveUp, nextTry))
+	}
+	return nil
+}
+
+// hurry cuts every wait short but the server's.
+func (p *Pipeline) hurry(now time.Time) {
+	p.gate.hurry(now)
+	p.queue.epoch++
+	p.recordTransitions(nil)
+	p.pump(now)
+}
+
+// because adds the destination's latest failure to the reason for stopping.
+func (p *Pipeline) because(reason error) error {
+	if p.gate.cause == nil {
+		return reason
+	}
+	return fmt.Errorf("%w: %w", reason, p.gate.cause)
+}

@@ -1,0 +1,89 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// Shutdown flushes as Flush does, and then stops for good. What remains stays
+// in the spool, or is dropped. The error counts what was lost meanwhile.
+//
+// Later calls wait for the first and return nil.
+func (p *Pipeline) Shutdown(ctx context.Context, feed func()) error {
+	p.mu.Lock()
+	f := p.beginFlush(feed)
+	if p.closed {
+		_ = p.endFlush(f, nil) // the first call tells of the losses
+		p.mu.Unlock()
+		select {
+		case <-p.done:
+		case <-ctx.Done():
+		}
+		return nil
+	}
+	defer close(p.done)
+	p.closed = true
+	reason := cmp.Or(p.drain(ctx, f, true), ErrShutdown)
+	p.halt()
+	p.clear(record.Typed("shutdown", fmt.Errorf("at shutdown: %w", reason)))
+	err := p.endFlush(f, nil)
+	p.mu.Unlock()
+	return errors.Join(err, p.named(p.release()))
+}
+
+// halt cancels the requests in flight, and waits for them and for the export
+// calls, which may be writing to the spool.
+func (p *Pipeline) halt() {
+	p.stopped = true
+	p.stop()
+	until := time.Now().Add(grace)
+	for (p.flying > 0 || p.callers > 0 || p.pacing) && time.Now().Before(until) {
+		p.await(context.Background(), until)
+	}
+}
+
+// clear leaves the remaining batches in the spool, or drops them.
+func (p *Pipeline) clear(cause error) {
+	canStore := p.spool != nil
+	for _, b := range slices.Collect(p.queue.all()) {
+		if b.finished() || b.caller != nil && p.spool != nil {
+			continue // its export call is still writing it
+		}
+		if canStore && !b.onDisk {
+			canStore = p.store(b) == nil
+		}
+		switch {
+		case b.finished():
+		case !b.onDisk:
+			p.abandon(b, cause, time.Now())
+		case b.call != nil && !b.flying:
+			b.outcome = telemetry.OutcomeCanceled
+			p.recordEnd(b, time.Now())
+		}
+	}
+	p.pump(time.Now())
+}
+
+// release ends the workers, and frees the connections and the spool.
+func (p *Pipeline) release() error {
+	err := p.wire.Close()
+	// The caller's context has often ended by now, and the report of the loss
+	// must still go out.
+	for _, w := range p.workers() {
+		ctx, cancel := context.WithTimeout(context.Background(), grace)
+		w.catchUp(ctx)
+		cancel()
+		w.close()
+	}
+	if p.spool != nil {
+		err = errors.Join(err, p.spool.Close())
+	}
+	return errors.Join(err, p.metrics.Close())
+}

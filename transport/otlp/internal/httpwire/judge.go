@@ -1,0 +1,73 @@
+package httpwire
+
+import (
+	"cmp"
+	"fmt"
+	"mime"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/retryafter"
+	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
+	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+)
+
+func verdictOn(status int) delivery.Verdict {
+	switch status {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return delivery.Retry
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
+		return delivery.Denied
+	case http.StatusRequestEntityTooLarge:
+		return delivery.TooLarge
+	}
+	switch status / 100 {
+	case 2:
+		return delivery.Delivered
+	case 3: // a redirect that could not be followed is a wrong address
+		return delivery.Denied
+	}
+	return delivery.Refused
+}
+
+func judge(resp *http.Response, body []byte, sent config.Headers) delivery.Result {
+	result := delivery.Result{
+		Verdict:    verdictOn(resp.StatusCode),
+		Attributes: []attribute.KeyValue{semconv.HTTPResponseStatusCode(resp.StatusCode)},
+	}
+	var mediaType, message string
+	if len(body) > 0 {
+		mediaType, _, _ = mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	}
+	if result.Verdict == delivery.Delivered {
+		switch mediaType {
+		case protobufType:
+			result.Rejected, message = encode.PartialSuccess(body)
+		case jsonType:
+			result.Rejected, message = encode.PartialSuccessJSON(body)
+		}
+		result.Err = sent.Remark(result.Rejected, message)
+		return result
+	}
+
+	switch mediaType {
+	case protobufType:
+		message = encode.StatusMessage(body)
+	case jsonType:
+		message = encode.StatusMessageJSON(body)
+	}
+	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)))
+	if message = cmp.Or(message, string(body)); message != "" {
+		text += ": " + message
+	}
+	result.Err = record.Typed(strconv.Itoa(resp.StatusCode), sent.Quote(text))
+	result.Hint = retryafter.Parse(resp.Header, time.Now())
+	return result
+}

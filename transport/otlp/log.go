@@ -1,0 +1,29 @@
+package otlp
+
+import (
+	"context"
+
+	sdklog "go.opentelemetry.io/otel/sdk/log"
+
+	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+)
+
+// LogExporter is a [sdklog.Exporter]. It is safe for concurrent use.
+type LogExporter struct{ exporter }
+
+var _ sdklog.Exporter = (*LogExporter)(nil)
+
+// NewLogExporter is [NewTraceExporter] for logs.
+func NewLogExporter(_ context.Context, opts ...Option) (*LogExporter, error) {
+	e, _, err := newExporter(encode.Logs, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &LogExporter{e}, nil
+}
+
+// Export sends records, or queues them. Nil means that they are delivered or
+// queued.
+func (e *LogExporter) Export(ctx context.Context, records []sdklog.Record) error {
+	return alsoShutdown(e.pipeline.Export(ctx, encode.LogRecords(records)), sdklog.ErrExporterShutdown)
+}

@@ -1,0 +1,138 @@
+// Package official puts holdfast's delivery underneath the official
+// otlptracehttp exporter, for programs that must keep that one.
+package official
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/own"
+)
+
+// NewTraceExporter returns an exporter whose spans otlptracehttp encodes, and
+// whose requests go where and how otlptracehttp would send them: its URL,
+// headers, encoding and compression, from officialOpts and the variables.
+// Everything after that is as for [otlp.NewTraceExporter] with opts.
+//
+// These official options are overridden, and have no effect: WithHTTPClient,
+// WithTLSClientConfig, WithProxy, WithTimeout, WithRetry, WithMaxRequestSize
+// and WithMaxResponseSize. Give their namesakes from package otlp in opts, or
+// use the variables.
+//
+// [otlp.WithSpool] is refused.
+func NewTraceExporter(ctx context.Context, officialOpts []otlptracehttp.Option, opts ...otlp.Option) (*otlp.TraceExporter, error) {
+	// The official options are opaque, so read them off a request. It goes no
+	// further than the interceptor.
+	var sample *http.Request
+	addresser, err := newHost(ctx, officialOpts)
+	if err == nil {
+		sample, _, err = addresser.intercept(tracetest.SpanStubs{{}}.Snapshots())
+	}
+	// The queue holds plain protobuf, which it can split. The wire applies the
+	// encoding and the compression to each request.
+	encoder, encoderErr := newHost(ctx, officialOpts,
+		otlptracehttp.WithEncoding(otlptracehttp.EncodingProtobuf),
+		otlptracehttp.WithCompression(otlptracehttp.NoCompression))
+	if err := cmp.Or(err, encoderErr); err != nil {
+		return nil, fmt.Errorf("holdfast: otlptracehttp: %w", err)
+	}
+
+	return otlp.NewTraceExporter(ctx, slices.Concat([]otlp.Option{addressedLike(sample)}, opts, []otlp.Option{
+		func(s *config.Settings) {
+			s.EncodeSpans = encoder.encode
+			if s.SpoolDir != "" {
+				s.Fail("WithSpool", errors.New("is not offered underneath otlptracehttp; use otlp.NewTraceExporter"))
+			}
+		},
+	})...)
+}
+
+func addressedLike(sample *http.Request) otlp.Option {
+	return func(s *config.Settings) {
+		s.Host, s.Path, s.Insecure = sample.URL.Host, sample.URL.EscapedPath(), sample.URL.Scheme == "http"
+		s.JSON = sample.Header.Get("Content-Type") == "application/json"
+		s.Compression = sample.Header.Get("Content-Encoding")
+		s.Headers = map[string]string{}
+		for name := range sample.Header {
+			if name != "Content-Type" && name != "Content-Encoding" {
+				s.Headers[name] = sample.Header.Get(name)
+			}
+		}
+	}
+}
+
+// host is an official exporter whose requests are intercepted. It has no
+// goroutine or connection, and so needs no shutdown.
+type host struct{ exporter sdktrace.SpanExporter }
+
+func newHost(ctx context.Context, opts []otlptracehttp.Option, overrides ...otlptracehttp.Option) (host, error) {
+	exporter, err := otlptracehttp.New(context.WithoutCancel(ctx), slices.Concat(opts, overrides, []otlptracehttp.Option{
+		otlptracehttp.WithHTTPClient(&http.Client{Transport: interceptor{}}),
+		otlptracehttp.WithRetry(otlptracehttp.RetryConfig{}),
+		otlptracehttp.WithMaxRequestSize(0),
+	})...)
+	return host{exporter}, err
+}
+
+// encode has the host encode the exporters' own spans apart from the others,
+// as encode.Spans does.
+func (h host) encode(spans []sdktrace.ReadOnlySpan) encode.Payload {
+	var users, owns []sdktrace.ReadOnlySpan
+	for _, s := range spans {
+		if s == nil {
+			continue
+		}
+		if scope := s.InstrumentationScope(); own.Span(s, s.SpanContext().TraceID(), &scope) {
+			owns = append(owns, s)
+		} else {
+			users = append(users, s)
+		}
+	}
+	_, userData, userErr := h.intercept(users)
+	_, ownData, ownErr := h.intercept(owns)
+	items := len(users) + len(owns)
+	if err := errors.Join(userErr, ownErr); err != nil {
+		return encode.Payload{Skipped: items, WhySkipped: err}
+	}
+	return encode.Payload{Data: slices.Concat(userData, ownData), Items: items, OwnBytes: len(ownData), OwnItems: len(owns)}
+}
+
+// intercept returns the request that the host makes for spans, and its body.
+func (h host) intercept(spans []sdktrace.ReadOnlySpan) (*http.Request, []byte, error) {
+	var c capture
+	err := h.exporter.ExportSpans(context.WithValue(context.Background(), captureKey{}, &c), spans)
+	return c.request, c.body, err
+}
+
+type (
+	captureKey struct{}
+	capture    struct {
+		request *http.Request
+		body    []byte
+	}
+)
+
+// interceptor keeps a request, and answers it with a success.
+type interceptor struct{}
+
+func (interceptor) RoundTrip(req *http.Request) (resp *http.Response, err error) {
+	defer req.Body.Close()
+	c := req.Context().Value(captureKey{}).(*capture)
+	c.request = req
+	if c.body, err = io.ReadAll(req.Body); err != nil {
+		return nil, err
+	}
+	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody, Request: req}, nil
+}

@@ -1,0 +1,164 @@
+package otlp
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+
+	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+)
+
+// This file has the options that address and shape requests, and
+// options_delivery.go those that decide when to send them.
+
+// An Option configures an exporter or a forwarder. Options override the
+// OTEL_EXPORTER_OTLP_* variables, and later options override earlier ones.
+type Option func(*config.Settings)
+
+// WithEndpoint sets the collector's host and port. The default is
+// localhost:4318. Given a URL, it also takes the scheme, and the path if there
+// is one.
+func WithEndpoint(endpoint string) Option {
+	return func(s *config.Settings) { s.SetEndpoint(endpoint) }
+}
+
+// WithEndpointURL sets the collector's scheme, host, port and path. As in the
+// official exporters, the path is used as it is: /v1/traces is not added.
+func WithEndpointURL(u string) Option {
+	return func(s *config.Settings) { s.SetEndpointURL(u) }
+}
+
+// WithURLPath replaces the default path, such as /v1/traces. HTTP only.
+func WithURLPath(path string) Option {
+	return httpOnly("WithURLPath", func(s *config.Settings) { s.SetURLPath(path) })
+}
+
+// WithInsecure connects without TLS.
+func WithInsecure() Option {
+	return func(s *config.Settings) { s.Insecure = true }
+}
+
+// WithTLSClientConfig connects with a copy of tlsConfig, and overrides the
+// certificate variables.
+func WithTLSClientConfig(tlsConfig *tls.Config) Option {
+	return func(s *config.Settings) { s.TLS = tlsConfig.Clone() }
+}
+
+// WithClientCertificate presents the certificate in two PEM files. They are
+// read again for each new connection, so they can be rotated.
+func WithClientCertificate(certFile, keyFile string) Option {
+	return func(s *config.Settings) {
+		s.ClientCertificate = &config.KeyPair{CertFile: strings.TrimSpace(certFile), KeyFile: strings.TrimSpace(keyFile)}
+	}
+}
+
+// WithHeaders sends headers with every request.
+func WithHeaders(headers map[string]string) Option {
+	return func(s *config.Settings) { s.Headers = headers }
+}
+
+// WithHeaderFunc calls f before each attempt for headers to add, so that a
+// batch that has waited goes out with a fresh token. If f fails, the attempt
+// has failed and the batch is kept. f must be safe for concurrent use, and
+// return when ctx ends.
+func WithHeaderFunc(f func(ctx context.Context) (map[string]string, error)) Option {
+	return func(s *config.Settings) { s.HeaderFunc = f }
+}
+
+// Compression is a way to compress requests.
+type Compression int
+
+// The compressions.
+const (
+	NoCompression Compression = iota
+	GzipCompression
+	ZstdCompression
+)
+
+// WithCompression compresses requests. The default is not to.
+func WithCompression(c Compression) Option {
+	return func(s *config.Settings) {
+		name, ok := map[Compression]string{NoCompression: "", GzipCompression: "gzip", ZstdCompression: "zstd"}[c]
+		if s.Compression = name; !ok {
+			s.Fail("WithCompression", errors.New("unknown compression"))
+		}
+	}
+}
+
+// Encoding is a format of requests.
+type Encoding int
+
+// The encodings.
+const (
+	EncodingProtobuf Encoding = iota
+	EncodingJSON
+)
+
+// WithEncoding sets the format of requests. The default is protobuf. HTTP only.
+func WithEncoding(e Encoding) Option {
+	return httpOnly("WithEncoding", func(s *config.Settings) { s.JSON = e == EncodingJSON })
+}
+
+// WithTimeout bounds one attempt, not all the retries of a batch as it does in
+// the official exporters. The default is 10 s. Zero or less means 5 minutes.
+func WithTimeout(d time.Duration) Option {
+	return func(s *config.Settings) { s.AttemptTimeout = d }
+}
+
+// WithMaxRequestSize bounds a request's bytes before compression. A larger
+// batch is split. The default is 64 MiB for HTTP and 4 MiB for gRPC. Zero or
+// less means no limit.
+func WithMaxRequestSize(size int) Option {
+	return func(s *config.Settings) { s.MaxRequestSize = size }
+}
+
+// WithMaxResponseSize bounds the bytes read of an answer. The default is
+// 4 MiB. Zero or less changes nothing.
+func WithMaxResponseSize(size int64) Option {
+	return func(s *config.Settings) {
+		if size > 0 {
+			s.MaxResponseSize = size
+		}
+	}
+}
+
+// HTTPTransportProxyFunc chooses a request's proxy, as [http.Transport.Proxy]
+// does.
+type HTTPTransportProxyFunc func(*http.Request) (*url.URL, error)
+
+// WithProxy replaces [http.ProxyFromEnvironment]. HTTP only.
+func WithProxy(proxy HTTPTransportProxyFunc) Option {
+	return httpOnly("WithProxy", func(s *config.Settings) { s.Proxy = proxy })
+}
+
+// WithHTTPClient sends with c, which overrides the TLS and proxy settings, and
+// also [WithTimeout] if it has a timeout. The client may be instrumented. Its
+// idle connections are closed after a failure. HTTP only.
+func WithHTTPClient(c *http.Client) Option {
+	return httpOnly("WithHTTPClient", func(s *config.Settings) { s.HTTPClient = c })
+}
+
+// WithTemporalitySelector sets a [MetricExporter]'s temporality. The default
+// is cumulative.
+func WithTemporalitySelector(selector sdkmetric.TemporalitySelector) Option {
+	return func(s *config.Settings) { s.Temporality = selector }
+}
+
+// WithAggregationSelector sets a [MetricExporter]'s aggregations. The default
+// is the SDK's.
+func WithAggregationSelector(selector sdkmetric.AggregationSelector) Option {
+	return func(s *config.Settings) { s.Aggregation = selector }
+}
+
+func httpOnly(name string, set Option) Option {
+	return func(s *config.Settings) {
+		s.OnlyFor(false, name)
+		set(s)
+	}
+}

@@ -1,0 +1,172 @@
+package otlp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+)
+
+// WithPolicy sets the backoff curve, and the attempts that a batch gets. The
+// default is Forever().Base(100ms).Cap(5s).
+func WithPolicy(policy resilience.Retry) Option {
+	return func(s *config.Settings) { s.Policy = policy }
+}
+
+// RetryConfig is the official exporters' way to set the policy and the age
+// limit. A zero interval or time keeps the default.
+type RetryConfig struct {
+	// Enabled false gives each batch one attempt.
+	Enabled bool
+	// InitialInterval is the policy's base.
+	InitialInterval time.Duration
+	// MaxInterval is the policy's cap.
+	MaxInterval time.Duration
+	// MaxElapsedTime is the age at which a batch is dropped.
+	MaxElapsedTime time.Duration
+}
+
+// WithRetry is [WithPolicy] and [WithMaxAge] in the official exporters' terms.
+func WithRetry(rc RetryConfig) Option {
+	return func(s *config.Settings) {
+		if !rc.Enabled {
+			s.Policy = resilience.Tries(1).Cap(config.DefaultCap)
+			return
+		}
+		ceiling := cmp.Or(max(rc.MaxInterval, 0), max(config.DefaultCap, rc.InitialInterval))
+		s.Policy = resilience.Forever().Base(rc.InitialInterval).Cap(ceiling)
+		s.MaxAge = cmp.Or(max(rc.MaxElapsedTime, 0), s.MaxAge)
+	}
+}
+
+// WithoutJitter makes waits exactly what the policy, the breaker or the server
+// says. By default each is up to 20% longer, so that a fleet does not retry in
+// step.
+func WithoutJitter() Option {
+	return func(s *config.Settings) { s.Jitter = false }
+}
+
+// WithBreaker opens the exporter's breaker after that many failures in a row,
+// and sends a batch as a probe each time it has been open for openFor. The
+// default is 5 failures, and 5 s or the policy's cap if that is less.
+func WithBreaker(failures int, openFor time.Duration) Option {
+	return func(s *config.Settings) {
+		s.BreakerFailures, s.BreakerOpenFor = positive(s, "WithBreaker", failures), positive(s, "WithBreaker", openFor)
+	}
+}
+
+// WithHintCeiling bounds the pause that a server can ask for. The default is
+// 10 minutes.
+func WithHintCeiling(d time.Duration) Option {
+	return func(s *config.Settings) { s.HintCeiling = positive(s, "WithHintCeiling", d) }
+}
+
+// WithLimiter paces a backlog: until the exporter has caught up after a
+// failure or a restart, each batch takes a token. The rate must exceed that of
+// new batches. Several exporters may share a limiter.
+func WithLimiter(l *resilience.Limiter) Option {
+	return func(s *config.Settings) { s.Limiter = l }
+}
+
+// WithConcurrency bounds the requests in flight. The default is 4. Metrics
+// always go one at a time.
+func WithConcurrency(n int) Option {
+	return func(s *config.Settings) { s.Concurrency = positive(s, "WithConcurrency", n) }
+}
+
+// WithAnswerWait bounds how long an export call waits for a healthy
+// collector's answer before it leaves the batch queued. The default is 1 s.
+func WithAnswerWait(d time.Duration) Option {
+	return func(s *config.Settings) { s.AnswerWait = positive(s, "WithAnswerWait", d) }
+}
+
+// WithFlushPatience sets how long ForceFlush and Shutdown go on without
+// progress. The default is 5 s.
+func WithFlushPatience(d time.Duration) Option {
+	return func(s *config.Settings) { s.FlushPatience = positive(s, "WithFlushPatience", d) }
+}
+
+// WithQueueBytes bounds the queue in memory, in bytes of uncompressed
+// protobuf. The oldest batches are dropped first. The default is 32 MiB, or
+// 8 MiB for metrics.
+func WithQueueBytes(n int) Option {
+	return func(s *config.Settings) { s.QueueBytes = int64(positive(s, "WithQueueBytes", n)) }
+}
+
+// WithoutQueue keeps a batch only while its export call lasts, as the official
+// exporters do. The call retries until its context ends or [WithTimeout] has
+// passed, and then drops the batch and says so.
+func WithoutQueue() Option {
+	return func(s *config.Settings) { s.NoQueue = true }
+}
+
+// WithMaxAge drops a batch that has waited for d. The default is 1 hour, or 24
+// with a spool.
+func WithMaxAge(d time.Duration) Option {
+	return func(s *config.Settings) { s.MaxAge = positive(s, "WithMaxAge", d) }
+}
+
+// WithSpool keeps the queue on disk, so that it survives a crash or a restart.
+// Once an export call has returned nil, its batch is delivered or on disk.
+// Each signal uses its own directory inside dir, which is created if need be.
+// A second exporter of the signal there fails with [ErrSpoolLocked].
+func WithSpool(dir string) Option {
+	return func(s *config.Settings) {
+		if s.SpoolDir = strings.TrimSpace(dir); s.SpoolDir == "" {
+			s.Fail("WithSpool", errors.New("the directory's name is empty"))
+		}
+	}
+}
+
+// WithSpoolBytes bounds each signal's spool. The oldest batches are dropped
+// first. The default is 1 GiB.
+func WithSpoolBytes(n int64) Option {
+	return func(s *config.Settings) { s.SpoolBytes = positive(s, "WithSpoolBytes", n) }
+}
+
+// WithoutSplitting sends each batch as exactly one request. By default, and
+// beyond what OTLP specifies, a batch that is too large is halved until its
+// parts fit, and small batches in a backlog share a request.
+func WithoutSplitting() Option {
+	return func(s *config.Settings) { s.Split = false }
+}
+
+// WithName names the exporter in its spans, metrics, status and errors. The
+// default is "otlp.export.traces", or the like for the other signals.
+func WithName(name string) Option {
+	return func(s *config.Settings) { s.Source.Name = strings.TrimSpace(name) }
+}
+
+// WithTracerProvider records the exporter's own spans with tp, which may be
+// the provider that it exports for. The default is the global provider,
+// whenever that is set.
+func WithTracerProvider(tp trace.TracerProvider) Option {
+	return func(s *config.Settings) { s.Source.Tracer = record.NewTracer(tp) }
+}
+
+// WithMeterProvider records the exporter's own metrics with mp. The default is
+// the global provider, whenever that is set.
+func WithMeterProvider(mp metric.MeterProvider) Option {
+	return func(s *config.Settings) { s.Source.Meter = record.NewMeter(mp) }
+}
+
+// WithoutSuccessSpans leaves out the spans of batches that are delivered whole
+// at the first attempt.
+func WithoutSuccessSpans() Option {
+	return func(s *config.Settings) { s.Source.Quiet = true }
+}
+
+func positive[T int | int64 | time.Duration](s *config.Settings, option string, v T) T {
+	if v <= 0 {
+		s.Fail(option, fmt.Errorf("want more than zero, got %v", v))
+	}
+	return v
+}

@@ -1,0 +1,122 @@
+package otlpgrpc
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+
+	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+)
+
+// Option is [otlp.Option], so that the two packages' options mix.
+type Option = otlp.Option
+
+// RetryConfig is [otlp.RetryConfig].
+type RetryConfig = otlp.RetryConfig
+
+// WithEndpoint sets the collector's host and port, or any gRPC target, such as
+// dns:///collector:4317 or unix:///run/otel.sock. The default is
+// localhost:4317.
+func WithEndpoint(endpoint string) Option { return otlp.WithEndpoint(endpoint) }
+
+// WithEndpointURL sets the collector's host and port, with TLS if the scheme
+// is https.
+func WithEndpointURL(u string) Option { return otlp.WithEndpointURL(u) }
+
+// WithInsecure connects without TLS, unless there are TLS settings.
+func WithInsecure() Option { return otlp.WithInsecure() }
+
+// WithHeaders sends headers as the metadata of every request.
+func WithHeaders(headers map[string]string) Option { return otlp.WithHeaders(headers) }
+
+// WithTimeout is [otlp.WithTimeout].
+func WithTimeout(d time.Duration) Option { return otlp.WithTimeout(d) }
+
+// WithMaxRequestSize is [otlp.WithMaxRequestSize].
+func WithMaxRequestSize(size int) Option { return otlp.WithMaxRequestSize(size) }
+
+// WithRetry is [otlp.WithRetry].
+func WithRetry(rc RetryConfig) Option { return otlp.WithRetry(rc) }
+
+// WithTemporalitySelector is [otlp.WithTemporalitySelector].
+func WithTemporalitySelector(selector sdkmetric.TemporalitySelector) Option {
+	return otlp.WithTemporalitySelector(selector)
+}
+
+// WithAggregationSelector is [otlp.WithAggregationSelector].
+func WithAggregationSelector(selector sdkmetric.AggregationSelector) Option {
+	return otlp.WithAggregationSelector(selector)
+}
+
+// WithCompressor compresses requests with "gzip" or "zstd", or not at all with
+// "none" or "". As in the official exporters, any other name is reported to
+// the error handler and means none.
+func WithCompressor(name string) Option {
+	return func(s *config.Settings) {
+		switch s.Compression = strings.ToLower(strings.TrimSpace(name)); s.Compression {
+		case "gzip", "zstd", "":
+		default:
+			if s.Compression != "none" {
+				s.Warn("WithCompressor is ignored", errors.New("want one of none, gzip, zstd"))
+			}
+			s.Compression = ""
+		}
+	}
+}
+
+// WithTLSCredentials secures the connection with creds, and overrides the
+// other TLS settings.
+func WithTLSCredentials(creds credentials.TransportCredentials) Option {
+	return grpcOnly("WithTLSCredentials", func(o *options) { o.credentials = creds })
+}
+
+// WithReconnectionPeriod sets the least time that gRPC gives an attempt to
+// connect. When to reconnect is up to the exporter's policy.
+func WithReconnectionPeriod(d time.Duration) Option {
+	return grpcOnly("WithReconnectionPeriod", func(o *options) { o.reconnectionPeriod = d })
+}
+
+// WithServiceConfig sets the default gRPC service config.
+func WithServiceConfig(serviceConfig string) Option {
+	return grpcOnly("WithServiceConfig", func(o *options) { o.serviceConfig = serviceConfig })
+}
+
+// WithDialOption sets dial options, which override those that follow from the
+// other settings.
+func WithDialOption(opts ...grpc.DialOption) Option {
+	return grpcOnly("WithDialOption", func(o *options) { o.dialOptions = opts })
+}
+
+// WithGRPCConn sends over conn, which overrides the endpoint, TLS and dial
+// settings. The exporter does not close it.
+func WithGRPCConn(conn *grpc.ClientConn) Option {
+	return grpcOnly("WithGRPCConn", func(o *options) { o.conn = conn })
+}
+
+// options are the settings whose types would link gRPC into package config.
+type options struct {
+	credentials        credentials.TransportCredentials
+	reconnectionPeriod time.Duration
+	serviceConfig      string
+	dialOptions        []grpc.DialOption
+	conn               *grpc.ClientConn
+}
+
+func optionsOf(s *config.Settings) *options {
+	if s.GRPCOptions == nil {
+		s.GRPCOptions = new(options)
+	}
+	return s.GRPCOptions.(*options)
+}
+
+func grpcOnly(name string, set func(*options)) Option {
+	return func(s *config.Settings) {
+		s.OnlyFor(true, name)
+		set(optionsOf(s))
+	}
+}

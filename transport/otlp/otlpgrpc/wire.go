@@ -1,0 +1,98 @@
+package otlpgrpc
+
+import (
+	"context"
+	"math"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/holdfast/holdfast/internal/grpcstatus"
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
+	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	_ "github.com/holdfast/holdfast/transport/otlp/internal/grpccompress" // for WithCompressor
+)
+
+type wire struct {
+	*connection
+	settings *config.Settings
+}
+
+func newWire(s *config.Settings) (delivery.Wire, error) {
+	c, err := newConnection(s)
+	if err != nil {
+		return nil, err
+	}
+	return &wire{c, s}, nil
+}
+
+// Send implements delivery.Wire.
+func (w *wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
+	if result, oversized := w.settings.Oversized(len(r.Data)); oversized {
+		return result
+	}
+	headers, err := w.settings.AttemptHeaders(ctx)
+	if err == nil && r.Redial {
+		err = w.redial(ctx)
+	}
+	if err != nil {
+		return delivery.Result{Verdict: delivery.Retry, Err: err, Unsent: true}
+	}
+	if len(headers) > 0 {
+		ctx = metadata.NewOutgoingContext(ctx, metadata.New(headers))
+	}
+	var began metadata.MD
+	opts := []grpc.CallOption{grpc.Header(&began), grpc.MaxCallRecvMsgSize(int(min(w.settings.MaxResponseSize, math.MaxInt32)))}
+	if name := w.settings.Compression; name != "" {
+		opts = append(opts, grpc.UseCompressor(name))
+	}
+
+	// An Empty carries any bytes as its unknown fields, and is a message that
+	// the default codec and users' interceptors understand.
+	var request, answer emptypb.Empty
+	request.ProtoReflect().SetUnknown(r.Data)
+	s := status.Convert(w.current().Invoke(ctx, w.settings.Signal.Method, &request, &answer, opts...))
+
+	result := delivery.Result{Attributes: []attribute.KeyValue{grpcstatus.Attribute(s)}}
+	if s.Code() == codes.OK {
+		var message string
+		result.Rejected, message = encode.PartialSuccess(answer.ProtoReflect().GetUnknown())
+		result.Err = headers.Remark(result.Rejected, message)
+		return result
+	}
+	var hasHint bool
+	result.Hint, hasHint = grpcstatus.RetryDelay(s)
+	result.Verdict = verdictOn(s, hasHint, len(began) > 0)
+	result.Err = record.Typed(grpcstatus.Name(s), headers.Redact(s.Err()))
+	return result
+}
+
+// verdictOn follows the table in the OTLP specification. gRPC gives no code of
+// their own to two cases that matter, so those are told by its messages.
+func verdictOn(s *status.Status, hasRetryInfo, answerBegan bool) delivery.Verdict {
+	if strings.Contains(s.Message(), "per-RPC creds") {
+		return delivery.Retry // the token source failed, and nothing was sent
+	}
+	switch s.Code() {
+	case codes.Canceled, codes.DeadlineExceeded, codes.Aborted, codes.OutOfRange, codes.Unavailable, codes.DataLoss:
+		return delivery.Retry
+	case codes.Unauthenticated, codes.PermissionDenied, codes.NotFound, codes.Unimplemented:
+		return delivery.Denied
+	case codes.ResourceExhausted:
+		if hasRetryInfo {
+			return delivery.Retry
+		}
+		// Once the answer has begun, it is the answer that is too large.
+		if !answerBegan && strings.Contains(s.Message(), "larger than max") {
+			return delivery.TooLarge
+		}
+	}
+	return delivery.Refused
+}

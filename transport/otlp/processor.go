@@ -1,0 +1,128 @@
+package otlp
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync/atomic"
+	"time"
+
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/transport/otlp/internal/own"
+)
+
+const (
+	// defaultSpanQueue rides out a pause of the batching goroutine under a
+	// load that the SDK's 2,048 does not.
+	defaultSpanQueue = 16384
+	// ownSpanQueue is room apart, so that exporters' spans take none of it.
+	ownSpanQueue = 2048
+)
+
+var errSpanQueueFull = record.Typed("queue_full", errors.New("the span processor's queue is full (see sdktrace.WithMaxQueueSize)"))
+
+// NewSpanProcessor returns the SDK's batch span processor, improved for exp:
+//
+//   - It does not wait for each answer, so a slow collector cannot fill its queue.
+//   - Its ForceFlush waits for the exporter's backlog too.
+//   - Spans that it holds or drops are in the exporter's [Stats].
+//
+// It takes the SDK's options and OTEL_BSP_* variables. Its queue holds 16,384
+// spans unless they say otherwise.
+func NewSpanProcessor(exp *TraceExporter, opts ...sdktrace.BatchSpanProcessorOption) sdktrace.SpanProcessor {
+	p := &spanProcessor{exp: exp}
+	p.life, p.stop = context.WithCancel(context.Background())
+	p.batcher = sdktrace.NewBatchSpanProcessor(handOver{p}, func(o *sdktrace.BatchSpanProcessorOptions) {
+		if os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
+			o.MaxQueueSize = defaultSpanQueue
+		}
+		for _, opt := range opts {
+			opt(o)
+		}
+		// The batcher drops without telling, so it is made never to: OnEnd
+		// does the dropping, before the batcher's queue can fill.
+		p.blocking, o.BlockOnQueueFull = o.BlockOnQueueFull, true
+		p.user.limit, p.own.limit = int64(o.MaxQueueSize+o.MaxExportBatchSize), ownSpanQueue
+		if !p.blocking {
+			o.MaxQueueSize = int(p.user.limit + p.own.limit)
+		}
+	})
+	return p
+}
+
+type spanProcessor struct {
+	exp       *TraceExporter
+	batcher   sdktrace.SpanProcessor
+	blocking  bool
+	user, own allowance
+	// life ends the export calls that wait, as they do WithoutQueue.
+	life    context.Context
+	stop    context.CancelFunc
+	stopped atomic.Bool
+}
+
+// allowance counts the spans that the batcher holds.
+type allowance struct {
+	held  atomic.Int64
+	limit int64
+}
+
+func (p *spanProcessor) allowanceOf(s sdktrace.ReadOnlySpan) *allowance {
+	if scope := s.InstrumentationScope(); own.Span(s, s.SpanContext().TraceID(), &scope) {
+		return &p.own
+	}
+	return &p.user
+}
+
+func (p *spanProcessor) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
+
+func (p *spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
+	if !s.SpanContext().IsSampled() || p.stopped.Load() {
+		return
+	}
+	if a := p.allowanceOf(s); a.held.Add(1) > a.limit && !p.blocking {
+		a.held.Add(-1)
+		p.exp.pipeline.Drop(1, errSpanQueueFull)
+		return
+	}
+	p.exp.pipeline.Expect()
+	p.batcher.OnEnd(s)
+}
+
+func (p *spanProcessor) ForceFlush(ctx context.Context) error {
+	var err error
+	flushErr := p.exp.pipeline.Flush(ctx, func() { err = p.batcher.ForceFlush(ctx) })
+	return errors.Join(flushErr, err)
+}
+
+func (p *spanProcessor) Shutdown(ctx context.Context) error {
+	p.stopped.Store(true)
+	defer p.stop()
+	defer context.AfterFunc(ctx, p.stop)()
+	defer time.AfterFunc(p.exp.pipeline.Config().FlushPatience, p.stop).Stop()
+	var err error
+	// Handing over takes no longer than encoding and spooling do, so it is
+	// finished even if ctx has ended: that way no span goes uncounted.
+	shutdownErr := p.exp.pipeline.Shutdown(ctx, func() { err = p.batcher.Shutdown(context.WithoutCancel(ctx)) })
+	return errors.Join(shutdownErr, err)
+}
+
+// handOver is the exporter that the batcher sees.
+type handOver struct{ *spanProcessor }
+
+func (h handOver) ExportSpans(_ context.Context, spans []sdktrace.ReadOnlySpan) error {
+	payload := h.exp.encode(spans)
+	if payload.Skipped > 0 {
+		for _, s := range spans {
+			h.allowanceOf(s).held.Add(-1)
+		}
+	} else {
+		h.own.held.Add(-int64(payload.OwnItems))
+		h.user.held.Add(-int64(payload.Items - payload.OwnItems))
+	}
+	return h.exp.pipeline.HandOver(h.life, payload)
+}
+
+func (handOver) Shutdown(context.Context) error { return nil }

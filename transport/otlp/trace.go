@@ -1,0 +1,35 @@
+package otlp
+
+import (
+	"context"
+
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+)
+
+// TraceExporter is a [sdktrace.SpanExporter]. It is safe for concurrent use.
+// Give it to [NewSpanProcessor].
+type TraceExporter struct {
+	exporter
+	encode func([]sdktrace.ReadOnlySpan) encode.Payload
+}
+
+var _ sdktrace.SpanExporter = (*TraceExporter)(nil)
+
+// NewTraceExporter returns an exporter of spans. It does not connect or wait,
+// and so makes no use of ctx. It fails only on an option or on TLS settings
+// that cannot be used.
+func NewTraceExporter(_ context.Context, opts ...Option) (*TraceExporter, error) {
+	e, s, err := newExporter(encode.Traces, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &TraceExporter{e, s.EncodeSpans}, nil
+}
+
+// ExportSpans sends spans, or queues them. Nil means that they are delivered
+// or queued.
+func (e *TraceExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
+	return e.pipeline.Export(ctx, e.encode(spans))
+}
