@@ -1,0 +1,149 @@
+// Package transport_test holds what concerns all of the transports at once.
+package transport_test
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"slices"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+	"go.uber.org/goleak"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/spantest"
+	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/otlptest"
+	"github.com/holdfast/holdfast/transport/rpc"
+	"github.com/holdfast/holdfast/transport/tcp"
+	"github.com/holdfast/holdfast/transport/web"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// failures is how often each transport's peer fails before it succeeds.
+const failures = 4
+
+func TestOnePolicyGivesEveryTransportTheSameSchedule(t *testing.T) {
+	const ms = time.Millisecond
+	policy := resilience.Tries(failures + 1).Base(100 * ms).Cap(500 * ms)
+	schedule := []time.Duration{100 * ms, 200 * ms, 400 * ms, 500 * ms}
+
+	for component, run := range map[telemetry.Component]func(*testing.T, resilience.Retry, trace.TracerProvider){
+		telemetry.ComponentExporter: export,
+		telemetry.ComponentListener: accept,
+		telemetry.ComponentHTTP:     get,
+		telemetry.ComponentGRPC:     invoke,
+	} {
+		t.Run(string(component), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				rec := spantest.New()
+				run(t, policy, rec.TracerProvider)
+				synctest.Wait()
+
+				attempts := rec.Attempts()
+				var gaps []time.Duration
+				for i := 1; i < len(attempts); i++ {
+					gaps = append(gaps, attempts[i].StartTime().Sub(attempts[i-1].EndTime()))
+				}
+				check.Equal(t, "the curve's delays", attempts.Durations(telemetry.DelayKey), schedule)
+				check.Equal(t, "the waits chosen", attempts.Durations(telemetry.WaitKey), schedule)
+				check.Equal(t, "the gaps between the spans", gaps, schedule)
+				check.Equal(t, "numbers", attempts.Strings(telemetry.AttemptKey), []string{"1", "2", "3", "4", "5"})
+				check.Equal(t, "outcome", rec.Calls().Strings(telemetry.OutcomeKey), []string{"recovered"})
+				check.Equal(t, "component", rec.Calls().Strings(telemetry.ComponentKey), []string{string(component)})
+			})
+		})
+	}
+}
+
+func export(t *testing.T, policy resilience.Retry, tp trace.TracerProvider) {
+	collector, err := otlptest.Start(otlptest.InMemory())
+	check.NoError(t, err)
+	defer collector.Stop()
+	collector.Script(slices.Repeat([]otlptest.Reply{otlptest.Fail(http.StatusServiceUnavailable, "busy")}, failures)...)
+
+	client := &http.Client{Transport: &http.Transport{DialContext: collector.Dial}}
+	defer client.CloseIdleConnections()
+	exporter, err := otlp.NewTraceExporter(t.Context(), otlp.WithEndpointURL(collector.URL()+"/v1/traces"), otlp.WithHTTPClient(client),
+		otlp.WithPolicy(policy), otlp.WithoutJitter(), otlp.WithTracerProvider(tp))
+	check.NoError(t, err)
+	check.NoError(t, exporter.ExportSpans(t.Context(), tracetest.SpanStubs{{Name: "work"}}.Snapshots()))
+	time.Sleep(time.Minute) // a flush would cut the waits short
+	check.NoError(t, exporter.Shutdown(t.Context()))
+}
+
+// shortListener runs out of descriptors at first.
+type shortListener struct {
+	net.Listener
+	calls int
+}
+
+func (l *shortListener) Accept() (net.Conn, error) {
+	if l.calls++; l.calls <= failures {
+		return nil, syscall.EMFILE
+	}
+	conn, _ := net.Pipe()
+	return conn, nil
+}
+
+func accept(t *testing.T, policy resilience.Retry, tp trace.TracerProvider) {
+	ln := tcp.NewListener(&shortListener{Listener: bufconn.Listen(1)}, tcp.WithPolicy(policy), tcp.WithTracerProvider(tp))
+	defer ln.Close()
+	conn, err := ln.Accept()
+	check.NoError(t, err)
+	conn.Close()
+}
+
+func get(t *testing.T, policy resilience.Retry, tp trace.TracerProvider) {
+	ln, calls := bufconn.Listen(1<<16), 0
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if calls++; calls <= failures {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})}
+	go func() { _ = server.Serve(ln) }()
+	defer server.Close()
+
+	base := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return ln.DialContext(ctx) }}
+	client := &http.Client{Transport: web.NewTransport(base, policy, web.WithTracerProvider(tp))}
+	defer client.CloseIdleConnections()
+	resp, err := client.Get("http://api.test/")
+	check.NoError(t, err)
+	resp.Body.Close()
+}
+
+func invoke(t *testing.T, policy resilience.Retry, tp trace.TracerProvider) {
+	ln, calls := bufconn.Listen(1<<16), 0
+	server := grpc.NewServer(grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+		if calls++; calls <= failures {
+			return nil, status.Error(codes.Unavailable, "busy")
+		}
+		return handle(ctx, req)
+	}))
+	healthpb.RegisterHealthServer(server, health.NewServer())
+	go func() { _ = server.Serve(ln) }()
+	defer server.Stop()
+
+	cc, err := grpc.NewClient("passthrough:///api.test", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return ln.DialContext(ctx) }),
+		grpc.WithUnaryInterceptor(rpc.UnaryRetry(policy, rpc.WithTracerProvider(tp))))
+	check.NoError(t, err)
+	defer cc.Close()
+	_, err = healthpb.NewHealthClient(cc).Check(t.Context(), new(healthpb.HealthCheckRequest))
+	check.NoError(t, err)
+}
