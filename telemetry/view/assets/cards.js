@@ -12,14 +12,15 @@ function cards(data) {
 function card(status, data) {
   const tone = stateTone(status.state);
   const breaker = status.component === "exporter" && data.groups.find((g) => sameLabel(g, status))?.periods.at(-1);
+  const tripped = status.state === "failing" && breaker && breaker.state !== "closed";
   return h("article", { class: `card ${tone}` },
     h("header", null,
       h("h2", { title: status.name }, status.name),
       h("span", { class: "kind" }, status.component),
       badge(tone, spaced(status.state))),
-    h("p", { class: "since" }, since(status, data.now_ms), breaker && breaker.state !== "closed" && ` · breaker ${spaced(breaker.state)}`),
+    h("p", { class: "since" }, since(status, data.now_ms), tripped && ` · breaker ${spaced(breaker.state)}`),
     h("p", { class: "next" }, nextStep(status, data.now_ms)),
-    h("p", { class: "error", title: status.last_error }, status.last_error),
+    h("p", null, errorLine(status.last_error)),
     status.items ? books(status.items) : streak(status));
 }
 
@@ -27,7 +28,7 @@ function since(status, now) {
   if (!status.since_ms) return status.failures ? "Failing" : "No failure so far";
   const when = `${clock(status.since_ms)}, ${duration(now - status.since_ms)} ago`;
   if (status.failures || stateTone(status.state) === "bad") return `Failing since ${when}`;
-  return status.state === "stopped" ? "Stopped" : `Recovered at ${when}`;
+  return status.state === "stopped" ? "Stopped" : `No failure since ${when}`;
 }
 
 function nextStep(status, now) {

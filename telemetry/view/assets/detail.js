@@ -20,7 +20,7 @@ function callDetail(call, width, now) {
   return [
     h("p", { class: "verdict" }, badge(callTone(call), outcomeWords(call.outcome)), call.summary),
     call.error && h("p", { key: "error", class: "message" }, call.error),
-    h("div", { class: "alone" }, track(callMarks(scale, call))),
+    call.attempts.length > 0 && h("div", { class: "alone" }, track(callMarks(scale, call))),
     h("p", { key: "timing", class: "timing" },
       `${clock(call.start_ms, true)}, for ${lengthOf(call, now)}`,
       h("button", { "data-action": "zoomToCall" }, "Zoom to this call")),

@@ -14,6 +14,7 @@ async function fetchData(previous) {
   const known = new Map(previous?.groups.map((g) => [g.key, g]));
   for (const group of data.groups) {
     group.key = `${group.component}/${group.name}`;
+    for (const call of group.calls) for (const attempt of call.attempts) attempt.call = call.id;
     const unchanged = new Set(group.unchanged);
     for (const list of ["calls", "transitions"]) {
       const kept = known.get(group.key)?.[list].filter((item) => unchanged.has(item.id)) ?? [];

@@ -54,7 +54,7 @@ function groupSection(group, scale, view) {
         !inRange.length && outside > 0 && h("button", { key: "all", "data-action": "showAll" }, `${plural(outside, "call")} outside this range`),
         extra > 0 && h("button", { key: "fewer", "data-action": "fewer" }, "Show fewer"),
         hidden > 0 && h("button", { key: "more", "data-action": "more" }, `Show more (${number(hidden)})`))),
-    (hidden > 0 || rows.length > 1) && sharedRow(group, inRange, scale),
+    hidden > 0 && sharedRow(group, inRange, scale),
     group.periods.length > 0 && bandRow(group, scale, view),
     rows.map((call) => callRow(call, scale, view)));
 }
@@ -72,12 +72,13 @@ const outcomeWords = (outcome) => (outcome === "running" ? "in progress" : outco
 
 function sharedRow(group, calls, scale) {
   const attempts = calls.flatMap((call) => call.attempts).sort((a, b) => a.start_ms - b.start_ms);
+  const unsent = calls.filter((call) => call.failed && !call.attempts_made).sort((a, b) => a.end_ms - b.end_ms);
   // Only an exporter or a listener waits as a whole.
   const waitsAsOne = group.component === "exporter" || group.component === "listener";
   const failed = attempts.filter((a) => a.failed).length;
   return h("div", { key: "shared", class: "row shared" },
     h("span", { class: "label" }, h("span", { class: "what" }, "All attempts", h("small", null, `${number(failed)} of ${number(attempts.length)} failed`))),
-    track(waitsAsOne && waitMarks(scale, attempts), attemptMarks(scale, attempts)));
+    track(waitsAsOne && waitMarks(scale, attempts), attemptMarks(scale, attempts, true), unsentMarks(scale, unsent)));
 }
 
 function bandRow(group, scale, view) {
@@ -99,7 +100,7 @@ function callRow(call, scale, view) {
   h("span", { class: "label" },
     sign(tone),
     h("span", { class: "what", title: call.summary }, h("b", { class: tone }, outcomeWords(call.outcome)), h("small", null, call.summary)),
-    h("span", { class: "error", title: error }, streak && meter(call.max_attempts - streak.remaining, call.max_attempts), error)),
+    h("span", { class: "why" }, streak && meter(call.max_attempts - streak.remaining, call.max_attempts), errorLine(error))),
   h("span", { class: "unseen" }, `Started ${clock(call.start_ms)}.`, call.wait_summary && ` Waits ${call.wait_summary}.`),
   track(callMarks(scale, call), ending(scale, call)));
 }

@@ -40,7 +40,7 @@ function renderTop() {
   byId("headline").className = tone;
   patch(byId("headline"), sign(tone), h("span", { title: data.headline }, data.headline));
   byId("clock").className = paused || offline ? "still" : "live";
-  patch(byId("clock"), `${paused ? "Paused" : offline ? "Offline" : "Live"} · ${clock(data.now_ms)}`);
+  patch(byId("clock"), paused ? "Paused" : offline ? "Offline" : "Live", h("time", null, ` · ${clock(data.now_ms)}`));
   // Unlike the headline, this changes rarely enough to be read aloud.
   const news = data.failing.length ? `${data.failing.length} failing` : "nothing failing";
   patch(byId("announcement"), news);

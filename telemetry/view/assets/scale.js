@@ -2,7 +2,7 @@
 "use strict";
 
 const RANGES = new Map([["10s", 10 * SECOND], ["30s", 30 * SECOND], ["1m", MINUTE], ["5m", 5 * MINUTE], ["1h", HOUR]]);
-const AUTOMATIC_SPANS = [10 * SECOND, 30 * SECOND, MINUTE, 2 * MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR];
+const AUTOMATIC_SPANS = [...[10, 20, 30, 45, 60, 90].map((n) => n * SECOND), ...[2, 3, 5, 10, 15, 30, 60].map((n) => n * MINUTE)];
 const TICK_STEPS = [
   ...[1, 2, 5, 10, 20, 50, 100, 200, 500],
   ...[SECOND, MINUTE].flatMap((unit) => [1, 2, 5, 10, 15, 30].map((n) => n * unit)),

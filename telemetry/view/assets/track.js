@@ -3,7 +3,7 @@
 "use strict";
 
 const LEAST_ATTEMPT = 5; // pixels, so that the shortest attempt still shows
-const CHARACTER = 6.4; // pixels, a little over the labels' average
+const CHARACTER = 5.8; // pixels, a little over the labels' average
 
 // extent returns the pixels between two instants, clipped to the scale.
 function extent(scale, start, end = scale.now, least = 0) {
@@ -22,11 +22,11 @@ function mark(classes, box, labels = [], props = {}) {
 
 const attemptKind = (a) => (a.failed ? "failed" : a.end_ms ? "ok" : "flying");
 const lengthOf = (a, now) => duration((a.end_ms ?? now) - a.start_ms);
-const waitLabels = (a) => [`${duration(a.wait_ms)} · ${a.wait_source}`, duration(a.wait_ms)];
+const waitLabels = (a) => [`${duration(a.wait_ms)} ${a.wait_source}`, duration(a.wait_ms)];
 
 // attemptMarks draws attempts, given in order of time. Those of one kind that
-// touch become one mark.
-function attemptMarks(scale, attempts) {
+// touch become one mark. If selects is set, a click on a mark selects its call.
+function attemptMarks(scale, attempts, selects) {
   const runs = { ok: [], flying: [], failed: [] };
   for (const a of attempts) {
     if (!scale.shows(a.start_ms, a.end_ms)) continue;
@@ -40,8 +40,22 @@ function attemptMarks(scale, attempts) {
     const labels = run.count > 1
       ? [plural(run.count, "attempt")]
       : [`${run.first.error_type || (kind === "flying" ? "in flight" : kind)} · ${length}`, length];
-    return mark(`attempt ${kind}${run.count === 1 && fits(run, length) ? " wide" : ""}`, run, kind === "ok" && run.count > 1 ? [] : labels);
+    const classes = `attempt ${kind}${run.count === 1 && fits(run, length) ? " wide" : ""}`;
+    return mark(classes, run, kind === "ok" && run.count > 1 ? [] : labels, selects && selecting(run.first.call));
   }));
+}
+
+const selecting = (call) => ({ "data-action": "select", "data-call": call });
+
+// unsentMarks draws calls that ended without an attempt, given in order of time.
+function unsentMarks(scale, calls) {
+  let drawn = -Infinity;
+  return calls.map((call) => {
+    const x = scale.x(call.end_ms);
+    if (x < drawn + 8) return null;
+    drawn = x;
+    return h("i", { class: "unsent", css: { left: px(x) }, title: call.summary, ...selecting(call.id) }, "×");
+  });
 }
 
 // waitMarks draws the waits after attempts. Of those that overlap, the one that
@@ -72,10 +86,14 @@ function callMarks(scale, call) {
 function ending(scale, call) {
   const { left, right } = extent(scale, call.start_ms, call.end_ms ?? Math.max(scale.now, call.attempts.at(-1)?.wait_end_ms ?? 0));
   const allLabelled = call.attempts.every((a) => !a.wait_source || fits(extent(scale, a.end_ms, a.wait_end_ms), waitLabels(a)[0]));
-  const text = [lengthOf(call, scale.now), call.items && plural(call.items, "item"), !allLabelled && `waits ${call.wait_summary}`]
-    .filter(Boolean).join(" · ");
-  const after = { left: right + 28, right: scale.x(Math.min(scale.now, scale.to)) }, before = { left: 0, right: left - 6 };
-  const goesAfter = fits(after, text) || after.right - after.left > before.right;
+  const requeued = !call.end_ms && call.items && call.attempts.at(-1)?.wait_end_ms < scale.now;
+  const text = [
+    call.end_ms ? `took ${lengthOf(call)}` : `${lengthOf(call, scale.now)} so far`,
+    !allLabelled && `waits ${call.wait_summary}`,
+    call.items && `${plural(call.items, "item")}${requeued ? ", back in the queue" : ""}`,
+  ].filter(Boolean).join(" · ");
+  const after = { left: right + 28, right: scale.x(Math.min(scale.now, scale.to)) }, before = { left: 6, right: left - 6 };
+  const goesAfter = fits(after, text) || after.right - after.left > before.right - before.left;
   const box = goesAfter ? after : before;
   return [
     call.end_ms <= scale.to && h("i", { class: "end", css: { left: px(right + 8) } }, sign(callTone(call))),
@@ -90,7 +108,7 @@ function ending(scale, call) {
 function bandMarks(scale, periods) {
   const drawn = new Map(); // where each state's last mark ends
   return periods.filter((p) => scale.shows(p.start_ms, p.end_ms)).map((p) => {
-    const box = extent(scale, p.start_ms, p.end_ms, p.state === "closed" ? 0 : 4);
+    const box = extent(scale, p.start_ms, p.end_ms, p.state === "closed" ? 0 : 7);
     if (box.right < drawn.get(p.state) + 2) return null;
     drawn.set(p.state, box.right);
     const state = spaced(p.state);

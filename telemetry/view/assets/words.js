@@ -47,4 +47,13 @@ function callTone(call) {
 
 const sign = (tone) => h("span", { class: `sign ${tone}`, "aria-hidden": "true" }, SIGNS[tone]);
 const badge = (tone, text) => h("span", { class: `badge ${tone}` }, sign(tone), text);
+
+// errorLine fits an error on one line. It is the middle that gives way, because
+// the cause comes last.
+function errorLine(error = "") {
+  const cut = error.lastIndexOf(": ");
+  const cause = cut > 0 && error.length - cut <= 40 ? error.slice(cut) : "";
+  return h("span", { class: "error", title: error }, h("span", null, error.slice(0, error.length - cause.length)), h("span", null, cause));
+}
+
 const sameLabel = (a, b) => a.name === b.name && a.component === b.component;
