@@ -69,8 +69,13 @@ type allowance struct {
 	limit int64
 }
 
+// allowanceOf returns nil for a span that is not to be exported.
 func (p *spanProcessor) allowanceOf(s sdktrace.ReadOnlySpan) *allowance {
-	if scope := s.InstrumentationScope(); own.Span(s, s.SpanContext().TraceID(), &scope) {
+	id, scope := s.SpanContext(), s.InstrumentationScope()
+	switch kind := own.KindOf(s, id.TraceID(), &scope); {
+	case !id.IsSampled() || kind == own.Echo:
+		return nil
+	case kind == own.Own:
 		return &p.own
 	}
 	return &p.user
@@ -79,10 +84,11 @@ func (p *spanProcessor) allowanceOf(s sdktrace.ReadOnlySpan) *allowance {
 func (p *spanProcessor) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
 
 func (p *spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
-	if !s.SpanContext().IsSampled() || p.stopped.Load() {
+	a := p.allowanceOf(s)
+	if a == nil || p.stopped.Load() {
 		return
 	}
-	if a := p.allowanceOf(s); a.held.Add(1) > a.limit && !p.blocking {
+	if a.held.Add(1) > a.limit && !p.blocking {
 		a.held.Add(-1)
 		p.exp.pipeline.Drop(1, errSpanQueueFull)
 		return

@@ -94,10 +94,11 @@ func (h host) encode(spans []sdktrace.ReadOnlySpan) encode.Payload {
 		if s == nil {
 			continue
 		}
-		if scope := s.InstrumentationScope(); own.Span(s, s.SpanContext().TraceID(), &scope) {
-			owns = append(owns, s)
-		} else {
+		switch scope := s.InstrumentationScope(); own.KindOf(s, s.SpanContext().TraceID(), &scope) {
+		case own.User:
 			users = append(users, s)
+		case own.Own:
+			owns = append(owns, s)
 		}
 	}
 	_, userData, userErr := h.intercept(users)

@@ -3,6 +3,7 @@ package otlpgrpc
 import (
 	"context"
 	"math"
+	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -23,6 +24,9 @@ import (
 type wire struct {
 	*connection
 	settings *config.Settings
+	// answerLimit is odd. gRPC uses the same words for a request and for an
+	// answer that is too large, and only the limit that it quotes tells which.
+	answerLimit int
 }
 
 func newWire(s *config.Settings) (delivery.Wire, error) {
@@ -30,7 +34,7 @@ func newWire(s *config.Settings) (delivery.Wire, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &wire{c, s}, nil
+	return &wire{c, s, int(min(s.MaxResponseSize, math.MaxInt32)) | 1}, nil
 }
 
 // Send implements delivery.Wire.
@@ -48,8 +52,7 @@ func (w *wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	if len(headers) > 0 {
 		ctx = metadata.NewOutgoingContext(ctx, metadata.New(headers))
 	}
-	var began metadata.MD
-	opts := []grpc.CallOption{grpc.Header(&began), grpc.MaxCallRecvMsgSize(int(min(w.settings.MaxResponseSize, math.MaxInt32)))}
+	opts := []grpc.CallOption{grpc.MaxCallRecvMsgSize(w.answerLimit)}
 	if name := w.settings.Compression; name != "" {
 		opts = append(opts, grpc.UseCompressor(name))
 	}
@@ -69,14 +72,14 @@ func (w *wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	}
 	var hasHint bool
 	result.Hint, hasHint = grpcstatus.RetryDelay(s)
-	result.Verdict = verdictOn(s, hasHint, len(began) > 0)
+	result.Verdict = w.verdictOn(s, hasHint)
 	result.Err = record.Typed(grpcstatus.Name(s), headers.Redact(s.Err()))
 	return result
 }
 
 // verdictOn follows the table in the OTLP specification. gRPC gives no code of
 // their own to two cases that matter, so those are told by its messages.
-func verdictOn(s *status.Status, hasRetryInfo, answerBegan bool) delivery.Verdict {
+func (w *wire) verdictOn(s *status.Status, hasRetryInfo bool) delivery.Verdict {
 	if strings.Contains(s.Message(), "per-RPC creds") {
 		return delivery.Retry // the token source failed, and nothing was sent
 	}
@@ -89,8 +92,7 @@ func verdictOn(s *status.Status, hasRetryInfo, answerBegan bool) delivery.Verdic
 		if hasRetryInfo {
 			return delivery.Retry
 		}
-		// Once the answer has begun, it is the answer that is too large.
-		if !answerBegan && strings.Contains(s.Message(), "larger than max") {
+		if strings.Contains(s.Message(), "larger than max") && !strings.Contains(s.Message(), strconv.Itoa(w.answerLimit)) {
 			return delivery.TooLarge
 		}
 	}

@@ -19,6 +19,11 @@ type flight struct {
 	start    time.Time
 	recorded bool
 	size     int
+	ownOnly  bool
+	cancel   context.CancelFunc
+	// forFlush says that a flush was waiting when the flight began, and
+	// recalled that one has canceled it.
+	forFlush, recalled bool
 	// unreadable is the batch whose file kept the request from being built.
 	unreadable *batch
 }
@@ -35,7 +40,7 @@ type part struct {
 // dispatch starts every request that may start, and returns when to look
 // again. It returns zero if only a landing or a new batch can change matters.
 func (p *Pipeline) dispatch(now time.Time) time.Time {
-	for p.flying < p.gate.window && p.queue.batches.Len() > 0 {
+	for len(p.flights) < p.gate.window && p.queue.batches.Len() > 0 {
 		if now.Before(p.gate.opensAt) {
 			return p.gate.opensAt
 		}
@@ -57,18 +62,22 @@ func (p *Pipeline) launch(first *batch, now time.Time) {
 		room = 0
 	}
 	f := &flight{pass: p.gate.admit(now), resends: first.attempts, start: now}
+	f.ownOnly, f.forFlush = true, len(p.flushes) > 0
 	for _, b := range p.queue.merge(first, room) {
 		b.flying = true
 		b.attempts++
+		f.ownOnly = f.ownOnly && b.ownOnly()
 		f.parts = append(f.parts, part{b, b.data, b.file(), b.settled, b.partEnd()})
 	}
-	p.flying++
-	go p.fly(f)
+	ctx, cancel := context.WithTimeout(p.life, p.cfg.AttemptTimeout)
+	f.cancel, p.flights = cancel, append(p.flights, f)
+	go p.fly(ctx, f)
 	p.recordLaunch(f)
 }
 
-func (p *Pipeline) fly(f *flight) {
-	result := p.send(f)
+func (p *Pipeline) fly(ctx context.Context, f *flight) {
+	result := p.send(own.Request(ctx, f.ownOnly), f)
+	f.cancel()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
@@ -76,7 +85,7 @@ func (p *Pipeline) fly(f *flight) {
 	p.pump(now)
 }
 
-func (p *Pipeline) send(f *flight) Result {
+func (p *Pipeline) send(ctx context.Context, f *flight) Result {
 	pieces := make([][]byte, len(f.parts))
 	for i, part := range f.parts {
 		data, err := p.load(part)
@@ -94,8 +103,6 @@ func (p *Pipeline) send(f *flight) Result {
 		request = slices.Concat(pieces...)
 	}
 	f.size = len(request)
-	ctx, cancel := context.WithTimeout(own.Request(p.life), p.cfg.AttemptTimeout)
-	defer cancel()
 	return p.wire.Send(ctx, Request{Data: request, Resends: f.resends, Redial: f.pass.redial})
 }
 

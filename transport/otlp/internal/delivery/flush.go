@@ -12,6 +12,10 @@ import (
 // processor, an error handler, or an HTTP client whose request was canceled.
 const grace = time.Second
 
+// triesPerFlush is the least number of tries that fit in a flush's patience,
+// in case the collector is restarting along with us.
+const triesPerFlush = 5
+
 // A flush waits for the batches that were queued when it began.
 type flush struct {
 	upTo               uint64
@@ -65,10 +69,10 @@ func (p *Pipeline) endFlush(f *flush, more error) error {
 	return p.named(errors.Join(f.losses.err(p.cfg.Signal.Noun), more))
 }
 
-func (p *Pipeline) tellFlushes(b *batch, v Verdict) {
+func (p *Pipeline) tellFlushes(landed *flight, b *batch, v Verdict) {
 	for _, f := range p.flushes {
 		if v == Retry || v == Denied {
-			f.failed = true
+			f.failed = f.failed || landed.forFlush // an earlier try is not the flush's one
 		} else if b.id <= f.upTo {
 			f.progressed = true
 		}
@@ -88,6 +92,9 @@ func (p *Pipeline) drain(ctx context.Context, f *flush, final bool) error {
 	now := time.Now()
 	giveUp, nextTry := now.Add(patience), now
 	oneTry := safe || p.gate.failing() && now.Sub(p.gate.since) >= patience
+	if !safe || !final {
+		p.recallHung(now, final)
+	}
 
 	for ; p.queue.holdsUpTo(f.upTo); now = time.Now() {
 		if f.progressed {
@@ -99,7 +106,7 @@ func (p *Pipeline) drain(ctx context.Context, f *flush, final bool) error {
 			switch inTime := !hasDeadline || hintEnds.Before(deadline); {
 			case final && !safe && hasDeadline && inTime:
 				f.failed, giveUp = false, hintEnds.Add(patience)
-			case p.flying == 0 && (!inTime || !hintEnds.Before(giveUp) || safe && final):
+			case len(p.flights) == 0 && (!inTime || !hintEnds.Before(giveUp) || safe && final):
 				return p.because(fmt.Errorf("the collector asked for a pause of %v more", hintEnds.Sub(now).Round(time.Millisecond)))
 			}
 		}
@@ -113,15 +120,30 @@ func (p *Pipeline) drain(ctx context.Context, f *flush, final bool) error {
 		case !now.Before(giveUp):
 			return p.because(fmt.Errorf("no progress in %v", patience))
 		case !now.Before(nextTry):
-			// Several tries fit in the patience, in case the collector is
-			// restarting along with us.
-			nextTry = now.Add(patience / 5)
+			nextTry = now.Add(max(patience/triesPerFlush, time.Millisecond))
 			p.hurry(now)
 			continue
 		}
 		p.await(ctx, earliest(giveUp, nextTry))
 	}
 	return nil
+}
+
+// recallHung cancels the requests in flight if one seems to hang, since they
+// would keep a flush from trying a collector that has come back. Only Shutdown
+// recalls what an earlier flush sent, or frequent flushes could keep a slow
+// collector from ever answering.
+func (p *Pipeline) recallHung(now time.Time, final bool) {
+	limit := p.cfg.FlushPatience
+	if p.gate.failing() {
+		limit /= triesPerFlush
+	}
+	if slices.ContainsFunc(p.flights, func(f *flight) bool { return now.Sub(f.start) >= limit && (final || !f.forFlush) }) {
+		for _, f := range p.flights {
+			f.recalled = true
+			f.cancel()
+		}
+	}
 }
 
 // hurry cuts every wait short but the server's.

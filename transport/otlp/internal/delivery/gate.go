@@ -78,6 +78,13 @@ func (g *gate) report(p pass, r *Result, now time.Time) {
 	}
 }
 
+// withdraw takes back a request that was canceled. Its connection is suspect.
+func (g *gate) withdraw(p pass, now time.Time) {
+	g.breaker.Report(p.ticket, circuit.Unknown, now)
+	g.round++
+	g.window, g.redial = 1, true
+}
+
 func (g *gate) fail(p pass, r *Result, now time.Time) {
 	g.round++
 	g.window, g.redial, g.cause = 1, true, r.Err

@@ -91,7 +91,7 @@ type Pipeline struct {
 	books   books
 	notices notices
 	timer   *time.Timer
-	flying  int // requests
+	flights []*flight
 	callers int // export calls
 	flushes []*flush
 	// mergeBytes is cfg.MergeBytes, or less if the collector found that too much.

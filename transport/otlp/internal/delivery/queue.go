@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"container/list"
 	"iter"
 	"slices"
@@ -20,8 +21,8 @@ type queue struct {
 	lastID  uint64
 	ordered bool
 	epoch   int
-	// turn is the batch to probe with next; nil means the oldest.
-	turn *list.Element
+	// lastFailed is where the turn to probe has got to, if anywhere.
+	lastFailed *list.Element
 
 	// Own spans have an allowance apart, so that they never evict other data.
 	memory, disk, own budget
@@ -55,8 +56,8 @@ func (q *queue) charge(b *batch) {
 }
 
 func (q *queue) remove(b *batch) {
-	if q.turn == b.place {
-		q.turn = b.place.Next()
+	if q.lastFailed == b.place {
+		q.lastFailed = b.place.Prev()
 	}
 	q.batches.Remove(b.place)
 	q.own.used -= int64(b.ownBytes)
@@ -88,29 +89,29 @@ func (q *queue) holdsUpTo(id uint64) bool {
 
 // next returns the batch to send now or, failing that, when one will be ready.
 //
-// While the destination is failing, batches take turns, and own spans go last
-// because their attempts would leave no trace of the outage.
+// While the destination is failing, the batches that have not failed go first,
+// and the others take turns. Own spans go last, because their attempts would
+// leave no trace of the outage.
 func (q *queue) next(now time.Time, failing bool) (chosen *batch, readyAt time.Time) {
 	e := q.batches.Front()
-	if failing && !q.ordered && q.turn != nil {
-		e = q.turn
+	if failing && !q.ordered && q.lastFailed != nil {
+		e = q.lastFailed.Next()
 	}
 	for range q.batches.Len() {
+		e = cmp.Or(e, q.batches.Front())
 		switch b := e.Value.(*batch); {
 		case b.flying:
 		case b.epoch == q.epoch && now.Before(b.notBefore):
 			readyAt = earliest(readyAt, b.notBefore)
-		case !failing || !b.ownOnly():
+		case !failing || b.failures == 0 && !b.ownOnly():
 			return b, time.Time{}
-		case chosen == nil:
+		case chosen == nil || chosen.ownOnly() && !b.ownOnly():
 			chosen = b
 		}
 		if q.ordered {
 			break
 		}
-		if e = e.Next(); e == nil {
-			e = q.batches.Front()
-		}
+		e = e.Next()
 	}
 	return chosen, readyAt
 }

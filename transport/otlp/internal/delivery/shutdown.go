@@ -44,7 +44,7 @@ func (p *Pipeline) halt() {
 	p.stopped = true
 	p.stop()
 	until := time.Now().Add(grace)
-	for (p.flying > 0 || p.callers > 0 || p.pacing) && time.Now().Before(until) {
+	for (len(p.flights) > 0 || p.callers > 0 || p.pacing) && time.Now().Before(until) {
 		p.await(context.Background(), until)
 	}
 }

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/record"
@@ -11,10 +12,12 @@ import (
 
 // land applies a request's result to the gate and to its batches.
 func (p *Pipeline) land(f *flight, r *Result, now time.Time) {
-	p.flying--
-	// A request that Shutdown canceled says nothing about the collector.
-	interrupted := p.stopped && r.Verdict == Retry
-	if !interrupted {
+	p.flights = slices.DeleteFunc(p.flights, func(other *flight) bool { return other == f })
+	// A request that we canceled says nothing about the collector.
+	interrupted := (p.stopped || f.recalled) && r.Verdict == Retry
+	if interrupted {
+		p.gate.withdraw(f.pass, now)
+	} else {
 		p.gate.report(f.pass, r, now)
 	}
 	if r.Verdict == Retry {
@@ -50,7 +53,9 @@ func (p *Pipeline) land(f *flight, r *Result, now time.Time) {
 		} else if b.settled == b.items {
 			p.finish(b, now)
 		}
-		p.tellFlushes(b, r.Verdict)
+		if !interrupted {
+			p.tellFlushes(f, b, r.Verdict)
+		}
 	}
 
 	if p.behind && !p.gate.failing() {
@@ -72,7 +77,7 @@ func (p *Pipeline) accept(part part, rejected int, remark error) {
 // backOff returns the wait before the part's next attempt, if it has one.
 func (p *Pipeline) backOff(part part, cause error, now time.Time) record.Wait {
 	b := part.batch
-	p.queue.turn = b.place.Next()
+	p.queue.lastFailed = b.place
 	if b.failures++; p.cfg.Policy.Exhausted(b.failures) {
 		p.giveUp(b, b.items, telemetry.OutcomeExhausted, ErrDropped,
 			fmt.Errorf("%w at attempt %d: %w", resilience.ErrExhausted, b.failures, cause))

@@ -19,8 +19,10 @@ func Spans(spans []sdktrace.ReadOnlySpan) Payload {
 			continue
 		}
 		id, scope := span.SpanContext(), span.InstrumentationScope()
-		into := g.next(span.Resource(), &scope, own.Span(span, id.TraceID(), &scope))
-		into.body = appendSpan(into.body, span, &id)
+		if kind := own.KindOf(span, id.TraceID(), &scope); kind != own.Echo {
+			into := g.next(span.Resource(), &scope, kind == own.Own)
+			into.body = appendSpan(into.body, span, &id)
+		}
 	}
 	return g.finish()
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/binary"
 	"math/rand/v2"
+	"slices"
 
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -14,34 +15,47 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// tracePrefix begins the id of every trace that this process's export requests
-// run in.
-var tracePrefix = rand.Uint64() | 1
+// Kind says what caused a span.
+type Kind uint8
+
+const (
+	// User is anything but exporting.
+	User Kind = iota
+	// Own is exporting the user's data.
+	Own
+	// Echo is exporting nothing but Own spans. Only an instrumented client
+	// makes such a span, and it is never exported.
+	Echo
+)
+
+// These begin the ids of the traces that this process's requests run in.
+var ownPrefix, echoPrefix = rand.Uint64() | 1, rand.Uint64() | 1
 
 // Request returns the context for an export request. Most samplers drop the
 // spans that an instrumented client starts in it, since the parent is not
-// sampled. Those that are kept inherit a trace id that Span knows.
-func Request(ctx context.Context) context.Context {
+// sampled. Those that are kept inherit a trace id that KindOf knows.
+func Request(ctx context.Context, ownOnly bool) context.Context {
+	prefix := ownPrefix
+	if ownOnly {
+		prefix = echoPrefix
+	}
 	var config trace.SpanContextConfig
-	binary.BigEndian.PutUint64(config.TraceID[:8], tracePrefix)
+	binary.BigEndian.PutUint64(config.TraceID[:8], prefix)
 	binary.BigEndian.PutUint64(config.TraceID[8:], rand.Uint64())
 	binary.BigEndian.PutUint64(config.SpanID[:], rand.Uint64()|1)
 	return trace.ContextWithSpanContext(ctx, trace.NewSpanContext(config))
 }
 
-// Span reports whether an exporter caused s. The caller passes the span's
+// KindOf tells what caused s. The caller passes the span's
 // trace id and scope because it has them at hand, and they are slow to copy.
-func Span(s sdktrace.ReadOnlySpan, id trace.TraceID, scope *instrumentation.Scope) bool {
-	if binary.BigEndian.Uint64(id[:8]) == tracePrefix {
-		return true
+func KindOf(s sdktrace.ReadOnlySpan, id trace.TraceID, scope *instrumentation.Scope) Kind {
+	switch prefix := binary.BigEndian.Uint64(id[:8]); {
+	case prefix == echoPrefix:
+		return Echo
+	case prefix == ownPrefix, scope.Name == telemetry.ScopeName && slices.Contains(s.Attributes(), byExporter):
+		return Own
 	}
-	if scope.Name != telemetry.ScopeName {
-		return false
-	}
-	for _, attr := range s.Attributes() {
-		if attr.Key == telemetry.ComponentKey {
-			return attr.Value.AsString() == string(telemetry.ComponentExporter)
-		}
-	}
-	return false
+	return User
 }
+
+var byExporter = telemetry.ComponentKey.String(string(telemetry.ComponentExporter))

@@ -1,0 +1,457 @@
+package otlp_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/otlptest"
+)
+
+type contract []struct {
+	name string
+	test func(*rig)
+}
+
+// TestContract holds every signal on every wire to the same behavior.
+func TestContract(t *testing.T) {
+	for _, c := range slices.Concat(exportCalls, backoff, verdicts, limits, flushing, spooling) {
+		t.Run(c.name, func(t *testing.T) { everywhere(t, c.test) })
+	}
+}
+
+var exportCalls = contract{
+	{"a call waits for a healthy collector", func(r *rig) {
+		r.start()
+		r.collector.Always(otlptest.Accept().After(300 * time.Millisecond))
+		r.queue(2, 5)
+		r.wantElapsed(600 * time.Millisecond)
+		check.Equal(r, "stats", r.Stats(), otlp.Stats{Delivered: 10})
+		r.wantAllArrived()
+		r.wantReports("", 0)
+	}},
+	{"an empty batch sends nothing", func(r *rig) {
+		r.start()
+		r.queue(1, 0)
+		r.wantRequestsAt()
+	}},
+	{"a slow answer holds up one call, for a second", func(r *rig) {
+		r.start()
+		r.collector.Always(otlptest.Accept().After(3 * time.Second))
+		r.queue(3, 5)
+		r.wantElapsed(time.Second)
+		r.wantStats(otlp.Stats{Queued: 15})
+		r.sleep(time.Minute)
+		r.wantAllArrived()
+	}},
+	{"a call whose context ends leaves its batch queued", func(r *rig) {
+		r.start(otlp.WithAnswerWait(time.Minute))
+		r.collector.Always(otlptest.Accept().After(3 * time.Second))
+		check.NoError(r, r.send(r.deadlineIn(2*time.Second), []int{0}, ""))
+		check.NoError(r, r.send(r.deadlineIn(0), []int{1}, ""))
+		r.wantElapsed(2 * time.Second)
+		r.sleep(time.Minute)
+		r.wantStats(otlp.Stats{Delivered: 2})
+	}},
+	{"calls return at once in an outage, and wait again after it", func(r *rig) {
+		r.start()
+		r.collector.Always(unavailable)
+		r.queue(20, 5)
+		r.wantElapsed(0)
+		r.sleep(time.Minute)
+		r.wantStats(otlp.Stats{Queued: 100})
+		r.collector.Always(otlptest.Accept())
+		r.sleep(5 * time.Second)
+		r.wantAllArrived()
+		r.collector.Script(otlptest.Fail(http.StatusBadRequest, "no"))
+		check.ErrorIs(r, r.export(1), otlp.ErrRejected)
+	}},
+	{"without a queue a call retries, then drops", func(r *rig) {
+		r.start(otlp.WithoutQueue())
+		r.collector.Script(unavailable, unavailable)
+		r.queue(1, 2)
+		r.wantElapsed(300 * time.Millisecond)
+
+		r.collector.Always(unavailable)
+		err := r.send(r.deadlineIn(time.Second), []int{7}, "")
+		check.ErrorIs(r, err, otlp.ErrDropped, context.DeadlineExceeded)
+		check.ErrorHas(r, err, "overloaded")
+		r.collector.Always(otlptest.Hang())
+		check.ErrorIs(r, r.export(3), otlp.ErrDropped)
+		r.wantElapsed(11300 * time.Millisecond)
+		r.sleep(time.Minute)
+		r.wantStats(otlp.Stats{Delivered: 2, Dropped: 4})
+		check.Equal(r, "outcomes", r.recording.Calls().Strings(telemetry.OutcomeKey), []string{"recovered", "dropped", "dropped"})
+	}},
+	{"headers are computed for each attempt", func(r *rig) {
+		var calls atomic.Int32
+		r.start(otlp.WithHeaders(map[string]string{"Tenant": "blue", "X-Token": "stale"}),
+			otlp.WithHeaderFunc(func(context.Context) (map[string]string, error) {
+				if n := calls.Add(1); n != 2 {
+					return map[string]string{"x-token": fmt.Sprint("token-", n)}, nil
+				}
+				return nil, errors.New("the token source is down")
+			}))
+		r.collector.Script(unavailable)
+		r.queue(1, 2)
+		r.sleep(time.Second)
+		r.wantAllArrived()
+		var sent []string
+		for _, req := range r.collector.Requests() {
+			sent = append(sent, req.Header.Get("Tenant")+" "+req.Header.Get("X-Token"))
+		}
+		check.Equal(r, "headers", sent, []string{"blue token-1", "blue token-3"})
+	}},
+	{"a token that the server quotes stays secret", func(r *rig) {
+		r.start(otlp.WithHeaders(map[string]string{"Authorization": "Bearer hunter22"}))
+		r.collector.Script(otlptest.Fail(http.StatusUnauthorized, "bad token hunter22\x1b[2J"),
+			otlptest.Partial(1, "hunter22 is over quota"), otlptest.Fail(http.StatusServiceUnavailable, "see http://u:hunter33@h/?k=hunter44"))
+		shown := fmt.Sprint(r.export(1), r.export(2), r.export(1), r.Status())
+		r.sleep(time.Second)
+		for _, span := range r.recording.Ended() {
+			shown += fmt.Sprint(span.Status(), span.Attributes())
+		}
+		shown += fmt.Sprint(r.reports.with(""))
+		if strings.Contains(shown, "hunter") || strings.Contains(shown, "\x1b") || !strings.Contains(shown, "is over quota") {
+			r.Errorf("want the messages without secrets or escapes, got %q", shown)
+		}
+	}},
+	{"every compression arrives", func(r *rig) {
+		for compression, name := range map[otlp.Compression]string{otlp.GzipCompression: "gzip", otlp.ZstdCompression: "zstd"} {
+			r.start(otlp.WithCompression(compression))
+			r.queue(2, 50)
+			header := r.collector.Requests()[r.nextID/50-1].Header
+			check.Equal(r, "encoding", header.Get("Content-Encoding")+header.Get("Grpc-Encoding"), name)
+		}
+		r.wantAllArrived()
+	}},
+}
+
+var backoff = contract{
+	{"the curve, then the breaker's probes", func(r *rig) {
+		r.start()
+		r.collector.Script(slices.Repeat([]otlptest.Reply{unavailable}, 6)...)
+		r.queue(1, 3)
+		r.sleep(2 * time.Second)
+		status := r.Status()
+		check.Equal(r, "status", []any{status.State, status.Since, status.NextTry.Sub(r.began), status.WaitSource, status.Failures},
+			[]any{telemetry.StateFailing, r.began, 6500 * time.Millisecond, telemetry.WaitBreaker, 5})
+		r.sleep(time.Minute)
+		r.wantRequestsAt(0, 100, 300, 700, 1500, 6500, 11500)
+
+		attempts, call := r.recording.Attempts(), r.recording.Calls()[0]
+		const ms = time.Millisecond
+		check.Equal(r, "delays", attempts.Durations(telemetry.DelayKey), []time.Duration{100 * ms, 200 * ms, 400 * ms, 800 * ms, 1600 * ms, 3200 * ms})
+		check.Equal(r, "waits", attempts.Durations(telemetry.WaitKey), []time.Duration{100 * ms, 200 * ms, 400 * ms, 800 * ms, 5000 * ms, 5000 * ms})
+		check.Equal(r, "sources", attempts.Strings(telemetry.WaitSourceKey), []string{"curve", "curve", "curve", "curve", "breaker", "breaker", ""})
+		check.Equal(r, "outcome", r.recording.Calls().Strings(telemetry.OutcomeKey), []string{"recovered"})
+		check.Equal(r, "call's length", call.EndTime().Sub(call.StartTime()), 11500*ms)
+		check.Equal(r, "transitions", r.recording.Transitions().Strings(telemetry.ToKey), []string{"open", "half_open", "open", "half_open", "closed"})
+		for _, transition := range r.recording.Transitions() {
+			check.Equal(r, "link", transition.Links()[0].SpanContext, call.SpanContext())
+		}
+		r.wantReports("delivery is failing", 1)
+		r.wantReports("delivery resumed after 11.5s", 1)
+		r.wantReports("", 2)
+	}},
+	{"every retryable failure is retried", func(r *rig) {
+		r.start(otlp.WithBreaker(100, time.Second))
+		r.collector.Script(otlptest.Fail(429, ""), otlptest.Fail(502, ""), otlptest.Fail(503, ""), otlptest.Fail(504, ""), otlptest.Reset(), otlptest.Hang())
+		r.queue(1, 3)
+		r.sleep(time.Minute)
+		r.wantRequestsAt(0, 100, 300, 700, 1500, 3100, 16300)
+		r.wantAllArrived()
+	}},
+	{"a collector that went away gets everything within 6 s of its return", func(r *rig) {
+		r.sender = open(r.T, r.signal, r.wire.options(r.T, r.collector)...) // with jitter
+		r.queue(1, 1)
+		r.collector.Stop()
+		r.queue(10, 3)
+		r.sleep(10 * time.Minute)
+		check.NoError(r, r.collector.Restart())
+		r.sleep(6 * time.Second)
+		r.wantAllArrived()
+	}},
+	{"a hint pauses every batch", func(r *rig) {
+		r.start()
+		r.collector.Script(otlptest.Throttle(30 * time.Second))
+		for range 29 {
+			r.queue(1, 2)
+			r.sleep(time.Second)
+		}
+		r.wantRequestsAt(0)
+		r.sleep(time.Second)
+		r.wantAllArrived()
+		check.Equal(r, "source", r.recording.Attempts().Strings(telemetry.WaitSourceKey)[0], "server")
+	}},
+	{"a hint is cut to the ceiling", func(r *rig) {
+		r.start()
+		r.collector.Script(otlptest.Throttle(100 * time.Hour))
+		r.queue(1, 2)
+		r.sleep(time.Hour)
+		r.wantRequestsAt(0, 600_000)
+	}},
+	{"jitter only lengthens, by up to a fifth", func(r *rig) {
+		r.sender = open(r.T, r.signal, append(r.wire.options(r.T, r.collector), otlp.WithTracerProvider(r.recording.TracerProvider))...)
+		r.collector.Script(append([]otlptest.Reply{unavailable, unavailable}, slices.Repeat([]otlptest.Reply{otlptest.Throttle(10 * time.Second)}, 8)...)...)
+		r.queue(1, 1)
+		r.sleep(time.Hour)
+		times, waits := r.requestTimes(), r.recording.Attempts().Durations(telemetry.WaitKey)
+		for i, base := range append([]time.Duration{100 * time.Millisecond, 200 * time.Millisecond}, slices.Repeat([]time.Duration{10 * time.Second}, 8)...) {
+			if gap := times[i+1] - times[i]; gap < base || gap > base+base/5 || gap != waits[i] {
+				r.Errorf("wait %d was %v and recorded as %v, for a base of %v", i, gap, waits[i], base)
+			}
+		}
+		if distinct := slices.Compact(waits[2:]); len(distinct) < 2 {
+			r.Errorf("no jitter in %v", waits)
+		}
+	}},
+	{"requests in flight start again from one", func(r *rig) {
+		r.start(otlp.WithoutSplitting())
+		r.collector.Script(unavailable)
+		r.collector.Always(otlptest.Accept().After(time.Second))
+		r.queue(15, 1)
+		r.sleep(time.Minute)
+		perSecond := map[time.Duration]int{}
+		for _, at := range r.requestTimes()[1:] {
+			perSecond[at/time.Second]++
+		}
+		if r.signal.name == "metrics" {
+			check.Equal(r, "order", accepted(r.collector), upTo(0, 15))
+			check.Equal(r, "seconds taken", len(perSecond), 15)
+		} else {
+			check.Equal(r, "requests in each second", perSecond, map[time.Duration]int{0: 1, 1: 2, 2: 4, 3: 4, 4: 4})
+		}
+	}},
+	{"batches that always fail hold up only metrics", func(r *rig) {
+		r.start()
+		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+			if idsIn(req)[0] < 8 {
+				return unavailable
+			}
+			return otlptest.Accept()
+		})
+		r.queue(8, 1)
+		r.sleep(time.Minute)
+		r.queue(10, 1)
+		r.sleep(6 * time.Second)
+		if r.signal.name == "metrics" {
+			r.wantStats(otlp.Stats{Queued: 18})
+		} else {
+			r.wantStats(otlp.Stats{Delivered: 10, Queued: 8})
+		}
+	}},
+	{"a limiter paces the drain and nothing else", func(r *rig) {
+		r.start(otlp.WithLimiter(resilience.NewLimiter(1, 1)))
+		r.collector.Script(unavailable)
+		r.queue(4, 1)
+		r.sleep(10 * time.Second)
+		r.queue(3, 1)
+		r.wantRequestsAt(0, 100, 1100, 2100, 3100, 10000, 10000, 10000)
+	}},
+	{"a flapping collector does not flood the error handler", func(r *rig) {
+		r.start()
+		for range 50 {
+			r.collector.Script(unavailable)
+			r.queue(1, 1)
+			r.sleep(time.Second)
+		}
+		r.wantReports("delivery is failing", 2)
+		r.wantReports("delivery resumed", 2)
+	}},
+	{"success spans can be left out", func(r *rig) {
+		r.start(otlp.WithoutSuccessSpans(), otlp.WithName("quiet"))
+		r.collector.Script(otlptest.Accept(), unavailable, otlptest.Accept(), otlptest.Partial(1, ""))
+		r.queue(2, 2)
+		r.sleep(time.Second)
+		check.ErrorIs(r, r.export(2), otlp.ErrRejected)
+		r.sleep(time.Second)
+		check.Equal(r, "outcomes", r.recording.Calls().Strings(telemetry.OutcomeKey), []string{"recovered", "ok"})
+		check.Equal(r, "lost", r.recording.Calls().Strings(telemetry.LostKey), []string{"", "1"})
+		check.Equal(r, "attempts", r.recording.Attempts().Strings(telemetry.AttemptKey), []string{"1", "2", "1"})
+		check.Equal(r, "attempts counted", r.recording.Metric(r, "holdfast.retry.attempts"), 4)
+	}},
+}
+
+var verdicts = contract{
+	{"a final refusal is the call's error, with the server's message", func(r *rig) {
+		r.start()
+		for _, status := range []int{400, 405, 408, 409, 415, 422, 500, 501, 505, 400} {
+			r.collector.Script(otlptest.Fail(status, "that will not do"))
+			err := r.export(2)
+			check.ErrorIs(r, err, otlp.ErrRejected)
+			check.ErrorHas(r, err, "that will not do")
+		}
+		r.sleep(time.Minute)
+		r.wantStats(otlp.Stats{Rejected: 20})
+		check.Equal(r, "requests", len(r.collector.Requests()), 10)
+		check.Equal(r, "transitions", len(r.recording.Transitions()), 0)
+		check.Equal(r, "outcome", r.recording.Calls().Strings(telemetry.OutcomeKey)[0], "permanent")
+	}},
+	{"a bad token cannot empty a backlog", func(r *rig) {
+		for _, status := range []int{401, 403, 404} {
+			r.start()
+			r.collector.Always(otlptest.Fail(status, "who are you"))
+			r.collector.Script(unavailable)
+			r.queue(50, 1)
+			r.sleep(12 * time.Second)
+			r.wantStats(otlp.Stats{Rejected: 6, Queued: 44}) // 4 open the breaker, and 2 probe it
+			r.collector.Always(otlptest.Accept())
+			r.sleep(5 * time.Second)
+			r.wantStats(otlp.Stats{Rejected: 6, Delivered: 44})
+		}
+	}},
+	{"a partial success is counted and never retried", func(r *rig) {
+		r.start(otlp.WithBreaker(1, time.Minute))
+		r.collector.Script(otlptest.Partial(0, ""), otlptest.Partial(0, "use a newer SDK"), otlptest.Partial(-4, ""),
+			otlptest.Partial(3, "too old"), otlptest.Partial(1<<62, ""))
+		r.queue(3, 10)
+		check.ErrorHas(r, r.export(10), "3 ", "rejected", "too old")
+		check.ErrorHas(r, r.export(10), "10 ", "rejected")
+		r.sleep(time.Minute)
+		r.wantStats(otlp.Stats{Delivered: 37, Rejected: 13})
+		r.wantRequestsAt(0, 0, 0, 0, 0)
+		r.wantReports("use a newer SDK", 1)
+		check.Equal(r, "transitions", len(r.recording.Transitions()), 0)
+	}},
+	{"a batch that the collector finds too large is halved", func(r *rig) {
+		r.start()
+		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+			if req.Items > 30 || slices.Contains(idsIn(req), 41) {
+				return otlptest.Fail(http.StatusRequestEntityTooLarge, "")
+			}
+			return otlptest.Accept()
+		})
+		check.ErrorIs(r, r.export(100), otlp.ErrRejected)
+		r.wantStats(otlp.Stats{Delivered: 99, Rejected: 1})
+		check.Equal(r, "items", accepted(r.collector), append(upTo(0, 41), upTo(42, 100)...))
+	}},
+	{"a batch over the request size is halved before it is sent", func(r *rig) {
+		r.start(otlp.WithMaxRequestSize(4000))
+		r.padding = strings.Repeat("x", 500)
+		r.queue(1, 40)
+		r.wantAllArrived()
+		r.padding = strings.Repeat("x", 5000)
+		err := r.export(1)
+		check.ErrorIs(r, err, otlp.ErrDropped)
+		check.ErrorHas(r, err, "WithMaxRequestSize")
+		r.wantStats(otlp.Stats{Delivered: 40, Dropped: 1})
+		for _, req := range r.collector.Requests() {
+			if req.Bytes > 4000 {
+				r.Errorf("sent %d bytes", req.Bytes)
+			}
+		}
+	}},
+	{"splitting can be turned off", func(r *rig) {
+		r.start(otlp.WithoutSplitting())
+		r.collector.Always(otlptest.Fail(http.StatusRequestEntityTooLarge, ""))
+		check.ErrorIs(r, r.export(8), otlp.ErrRejected)
+		r.wantRequestsAt(0)
+	}},
+	{"a bad batch in a backlog loses nothing else", func(r *rig) {
+		r.start()
+		r.collector.Script(unavailable)
+		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+			switch {
+			case req.Items > 12:
+				return otlptest.Fail(http.StatusRequestEntityTooLarge, "")
+			case slices.Contains(idsIn(req), 20):
+				return otlptest.Fail(http.StatusBadRequest, "bad item")
+			}
+			return otlptest.Accept()
+		})
+		r.queue(30, 2)
+		r.sleep(time.Minute)
+		check.Equal(r, "items", sorted(accepted(r.collector)), append(upTo(0, 20), upTo(22, 60)...))
+		r.wantStats(otlp.Stats{Delivered: 58, Rejected: 2})
+		r.wantReports("bad item", 1)
+	}},
+}
+
+var limits = contract{
+	{"a full queue drops the oldest, and says so without flooding", func(r *rig) {
+		r.start(otlp.WithQueueBytes(10_900))
+		r.collector.Always(unavailable)
+		r.padding = strings.Repeat("x", 1000)
+		for range 100 {
+			r.queue(1, 1)
+			r.sleep(500 * time.Millisecond)
+		}
+		r.wantStats(otlp.Stats{Dropped: 90, Queued: 10})
+		check.Equal(r, "queue_full metric", r.sdkMetric("exported", semconv.ErrorTypeKey.String("queue_full")), 90)
+		check.Equal(r, "inflight metric", r.sdkMetric("inflight"), 10)
+		if size := r.recording.Metric(r, "holdfast.queue.size"); size < 10_000 || size > 10_900 {
+			r.Errorf("the queue's size is given as %d", size)
+		}
+		r.collector.Always(otlptest.Accept())
+		r.sleep(time.Minute)
+		check.Equal(r, "items", sorted(accepted(r.collector)), upTo(90, 100))
+		check.Equal(r, "exported metric", r.sdkMetric("exported"), 100)
+
+		reported := 0
+		for _, report := range r.reports.with("the queue is full") {
+			var n int
+			_, err := fmt.Sscan(strings.Split(report, ": ")[2], &n)
+			check.NoError(r, err)
+			reported += n
+		}
+		check.Equal(r, "items reported", reported, 90)
+		r.wantReports("the queue is full", 3)
+	}},
+	{"a batch larger than the queue is sent, but evicts nothing", func(r *rig) {
+		r.start(otlp.WithQueueBytes(2000))
+		r.queue(1, 200)
+		r.collector.Always(unavailable)
+		r.queue(1, 1)
+		check.ErrorIs(r, r.export(200), otlp.ErrDropped)
+		r.wantStats(otlp.Stats{Delivered: 200, Dropped: 200, Queued: 1})
+	}},
+	{"a batch is dropped at an hour", func(r *rig) {
+		r.start(otlp.WithHintCeiling(2 * time.Hour))
+		r.collector.Always(otlptest.Throttle(2 * time.Hour))
+		r.queue(2, 2)
+		r.sleep(time.Hour - 1)
+		r.wantStats(otlp.Stats{Queued: 4})
+		r.sleep(1)
+		r.wantStats(otlp.Stats{Dropped: 4})
+		r.wantReports("too old", 1)
+		check.Equal(r, "attempts", r.recording.Calls().Strings(telemetry.AttemptsKey), []string{"1", "0"})
+		check.Equal(r, "outcomes", r.recording.Calls().Strings(telemetry.OutcomeKey), []string{"dropped", "dropped"})
+	}},
+	{"a policy's tries run out", func(r *rig) {
+		r.start(otlp.WithPolicy(resilience.Tries(3).Base(time.Second)))
+		r.collector.Always(unavailable)
+		r.queue(1, 2)
+		r.sleep(time.Minute)
+		r.wantRequestsAt(0, 1000, 3000)
+		r.wantStats(otlp.Stats{Dropped: 2})
+		check.Equal(r, "outcome", r.recording.Calls().Strings(telemetry.OutcomeKey), []string{"exhausted"})
+	}},
+	{"WithRetry maps onto the policy and the age", func(r *rig) {
+		r.start(otlp.WithRetry(otlp.RetryConfig{Enabled: true, InitialInterval: time.Second, MaxInterval: 3 * time.Second, MaxElapsedTime: 10 * time.Second}))
+		r.collector.Always(unavailable)
+		r.queue(1, 2)
+		r.sleep(time.Minute)
+		r.wantRequestsAt(0, 1000, 3000, 6000, 9000)
+		r.wantStats(otlp.Stats{Dropped: 2})
+	}},
+	{"retry disabled is one attempt", func(r *rig) {
+		r.start(otlp.WithRetry(otlp.RetryConfig{}))
+		r.collector.Always(unavailable)
+		check.ErrorIs(r, r.export(2), otlp.ErrDropped, resilience.ErrExhausted)
+		r.sleep(time.Minute)
+		r.wantRequestsAt(0)
+	}},
+}

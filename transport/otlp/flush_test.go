@@ -1,0 +1,193 @@
+package otlp_test
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	sdklog "go.opentelemetry.io/otel/sdk/log"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/otlptest"
+)
+
+var flushing = contract{
+	{"a flush cuts a backoff and an open breaker short", func(r *rig) {
+		r.start(otlp.WithPolicy(resilience.Forever().Base(time.Minute)), otlp.WithBreaker(1, time.Hour))
+		r.collector.Script(unavailable)
+		r.queue(3, 2)
+		check.NoError(r, r.ForceFlush(r.Context()))
+		r.wantElapsed(0)
+		r.wantAllArrived()
+		check.Equal(r, "reasons", r.recording.Transitions().Strings(telemetry.ReasonKey), []string{"failures", "flush", "probe_succeeded"})
+	}},
+	{"a flush gives up after 5 s without progress, and keeps the rest", func(r *rig) {
+		for _, reply := range []otlptest.Reply{unavailable, otlptest.Hang()} {
+			r.start()
+			r.collector.Always(reply)
+			r.queue(3, 2)
+			r.began = time.Now()
+			err := r.ForceFlush(context.Background())
+			check.ErrorIs(r, err, otlp.ErrQueued)
+			check.ErrorHas(r, err, ": 6 ")
+			r.wantElapsed(5 * time.Second)
+			r.collector.Always(otlptest.Accept())
+			r.sleep(time.Minute)
+			r.wantAllArrived()
+		}
+	}},
+	{"a flush goes on while it makes progress", func(r *rig) {
+		r.start(otlp.WithConcurrency(1), otlp.WithoutSplitting())
+		r.collector.Always(otlptest.Accept().After(4 * time.Second))
+		r.queue(5, 1)
+		check.NoError(r, r.ForceFlush(r.Context()))
+		r.wantElapsed(20 * time.Second)
+	}},
+	{"newer batches are no progress for a flush", func(r *rig) {
+		r.start()
+		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+			if slices.Contains(idsIn(req), 0) {
+				return unavailable
+			}
+			return otlptest.Accept()
+		})
+		r.queue(1, 1)
+		var wg sync.WaitGroup
+		wg.Go(func() {
+			check.ErrorIs(r, r.ForceFlush(r.Context()), otlp.ErrQueued)
+			r.wantElapsed(5 * time.Second)
+		})
+		for range 20 {
+			time.Sleep(time.Second)
+			r.queue(1, 1)
+		}
+		wg.Wait()
+	}},
+	{"a flush stops at its deadline", func(r *rig) {
+		r.start()
+		r.collector.Always(unavailable)
+		r.queue(1, 1)
+		check.ErrorIs(r, r.ForceFlush(r.deadlineIn(2*time.Second)), otlp.ErrQueued, context.DeadlineExceeded)
+		r.wantElapsed(2 * time.Second)
+	}},
+	{"a flush tries once in a long outage", func(r *rig) {
+		r.start()
+		r.collector.Always(unavailable)
+		r.queue(1, 1)
+		r.sleep(6 * time.Second)
+		check.ErrorHas(r, r.ForceFlush(r.Context()), "overloaded")
+		r.wantElapsed(6 * time.Second)
+		r.wantRequestsAt(0, 100, 300, 700, 1500, 6000)
+	}},
+	{"a probe that hangs does not keep a flush from a collector that is back", func(r *rig) {
+		for _, flush := range []func(exporter, context.Context) error{exporter.ForceFlush, exporter.Shutdown} {
+			r.start()
+			r.collector.Always(otlptest.Hang())
+			r.queue(6, 1)
+			r.sleep(12 * time.Second)
+			r.collector.Always(otlptest.Accept())
+			r.began = time.Now()
+			check.NoError(r, flush(r.exporter, r.Context()))
+			r.wantElapsed(0)
+			r.wantAllArrived()
+		}
+	}},
+	{"frequent flushes let a slow collector answer", func(r *rig) {
+		r.start()
+		r.collector.Script(unavailable)
+		r.collector.Always(otlptest.Accept().After(7 * time.Second))
+		r.queue(1, 1)
+		for range 10 {
+			r.sleep(1500 * time.Millisecond)
+			_ = r.ForceFlush(r.deadlineIn(time.Millisecond))
+		}
+		r.wantAllArrived()
+	}},
+	{"a flush obeys a hint", func(r *rig) {
+		r.start()
+		r.collector.Script(otlptest.Throttle(30 * time.Second))
+		r.queue(1, 1)
+		check.ErrorIs(r, r.ForceFlush(r.deadlineIn(time.Minute)), otlp.ErrQueued)
+		r.wantElapsed(0)
+		r.sleep(27 * time.Second)
+		check.NoError(r, r.ForceFlush(r.Context()))
+		r.wantRequestsAt(0, 30_000)
+	}},
+	{"a flush tells of what was refused meanwhile", func(r *rig) {
+		r.start()
+		r.collector.Script(unavailable, otlptest.Fail(http.StatusBadRequest, "no"))
+		r.queue(1, 1)
+		check.ErrorIs(r, r.ForceFlush(r.Context()), otlp.ErrRejected)
+	}},
+	{"shutdown waits out hints that end before its deadline", func(r *rig) {
+		r.start()
+		r.collector.Script(otlptest.Throttle(20*time.Second), otlptest.Throttle(20*time.Second))
+		r.queue(2, 1)
+		r.sleep(10 * time.Second)
+		check.NoError(r, r.Shutdown(r.deadlineIn(time.Minute)))
+		r.wantElapsed(40 * time.Second)
+		r.wantAllArrived()
+	}},
+	{"shutdown neither waits for nor defies a longer hint", func(r *rig) {
+		for _, ctx := range []context.Context{context.Background(), r.deadlineIn(10 * time.Second)} {
+			r.start()
+			r.collector.Script(otlptest.Throttle(20 * time.Second))
+			r.queue(1, 1)
+			check.ErrorIs(r, r.Shutdown(ctx), otlp.ErrDropped)
+		}
+		r.wantRequestsAt(0, 0)
+		r.wantElapsed(0)
+	}},
+	{"shutdown catches a collector that is restarting", func(r *rig) {
+		r.start()
+		r.collector.Stop()
+		r.queue(2, 1)
+		time.AfterFunc(3500*time.Millisecond, func() { _ = r.collector.Restart() })
+		check.NoError(r, r.Shutdown(context.Background()))
+		r.wantAllArrived()
+	}},
+	{"shutdown counts its loss twice over, whatever the context", func(r *rig) {
+		for i, ctx := range []context.Context{context.Background(), r.deadlineIn(0)} {
+			r.start()
+			r.collector.Always(otlptest.Hang())
+			r.queue(3, 7)
+			err := r.Shutdown(ctx)
+			check.ErrorIs(r, err, otlp.ErrDropped)
+			check.ErrorHas(r, err, ": 21 ")
+			check.Equal(r, "reports", len(r.reports.with(": 21 ")), i+1)
+			r.wantStats(otlp.Stats{Dropped: 21})
+			check.Equal(r, "spans left open", len(r.recording.Started()), len(r.recording.Ended()))
+		}
+		r.wantElapsed(7 * time.Second) // 1 s in each first call, and 5 s of patience
+	}},
+	{"shutdown releases a call that waits", func(r *rig) {
+		r.start(otlp.WithAnswerWait(time.Hour))
+		r.collector.Always(otlptest.Hang())
+		var wg sync.WaitGroup
+		wg.Go(func() { _ = r.export(3) })
+		r.sleep(time.Second)
+		check.ErrorIs(r, r.Shutdown(r.deadlineIn(time.Second)), otlp.ErrDropped)
+		wg.Wait()
+		r.wantElapsed(2 * time.Second)
+		r.wantStats(otlp.Stats{Dropped: 3})
+	}},
+	{"after shutdown", func(r *rig) {
+		r.start()
+		check.NoError(r, r.Shutdown(r.Context()))
+		check.NoError(r, r.Shutdown(r.Context()))
+		check.NoError(r, r.ForceFlush(r.Context()))
+		err := r.export(1)
+		check.ErrorIs(r, err, otlp.ErrShutdown)
+		if sdkErr, ok := map[string]error{"metrics": sdkmetric.ErrExporterShutdown, "logs": sdklog.ErrExporterShutdown}[r.signal.name]; ok {
+			check.ErrorIs(r, err, sdkErr)
+		}
+		check.Equal(r, "state", r.Status().State, telemetry.StateStopped)
+		r.wantRequestsAt()
+	}},
+}

@@ -1,0 +1,369 @@
+package otlp_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/otlptest"
+)
+
+// Over real sockets, these keep a slow machine from changing the outcome.
+var (
+	patient = []otlp.Option{otlp.WithAnswerWait(time.Minute), otlp.WithFlushPatience(time.Minute), otlp.WithTimeout(time.Minute), quickly}
+	quickly = otlp.WithPolicy(resilience.Forever().Base(time.Millisecond).Cap(10 * time.Millisecond))
+)
+
+func openAt(t *testing.T, endpoint string, opts ...otlp.Option) sender {
+	t.Helper()
+	return open(t, traces, append(append([]otlp.Option{otlp.WithEndpoint(endpoint)}, patient...), opts...)...)
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) string {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+// deliver sends three items, and waits for them to be delivered.
+func deliver(t *testing.T, exp sender) {
+	t.Helper()
+	check.NoError(t, exp.send(t.Context(), upTo(0, 3), "padding"))
+	check.NoError(t, exp.ForceFlush(t.Context()))
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func through(f roundTripper) otlp.Option { return otlp.WithHTTPClient(&http.Client{Transport: f}) }
+
+func answer(status int, header http.Header, body []byte) *http.Response {
+	return &http.Response{StatusCode: status, Header: header, Body: io.NopCloser(bytes.NewReader(body))}
+}
+
+func TestRetryAfterForms(t *testing.T) {
+	const curve = 100 * time.Millisecond
+	date := func(d time.Duration) string {
+		return time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC).Add(d).Format(http.TimeFormat)
+	}
+	for _, tc := range []struct {
+		retryAfter, date string
+		want             time.Duration
+	}{
+		{"7", "", 7 * time.Second},
+		{date(9 * time.Second), "", 9 * time.Second},
+		{date(-time.Hour + 4*time.Second), date(-time.Hour), 4 * time.Second},
+		{date(-time.Hour), "", curve},
+		{"0", "", curve},
+		{"-3", "", curve},
+		{"later", "", curve},
+		{strings.Repeat("9", 30), "", 10 * time.Minute},
+	} {
+		inBubble(t, traces, protobufWire, func(r *rig) {
+			var requests atomic.Int32
+			r.start(through(func(*http.Request) (*http.Response, error) {
+				if requests.Add(1) == 1 {
+					return answer(503, http.Header{"Retry-After": {tc.retryAfter}, "Date": {tc.date}}, nil), nil
+				}
+				check.Equal(r, "the wait for "+tc.retryAfter, time.Since(r.began), tc.want)
+				return answer(200, nil, nil), nil
+			}))
+			r.queue(1, 1)
+			r.sleep(time.Hour)
+			r.wantStats(otlp.Stats{Delivered: 1})
+			attempts := r.recording.Attempts()
+			check.Equal(r, "statuses", attempts.Strings(semconv.HTTPResponseStatusCodeKey), []string{"503", "200"})
+			check.Equal(r, "error types", attempts.Strings(semconv.ErrorTypeKey), []string{"503", ""})
+			check.Equal(r, "resends", attempts.Strings(semconv.HTTPRequestResendCountKey), []string{"", "1"})
+			check.Equal(r, "server", attempts.Strings(semconv.ServerAddressKey), []string{"localhost", "localhost"})
+		})
+	}
+}
+
+func TestNetworkFailuresAreRetried(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		failures := []error{&net.DNSError{Err: "no such host", IsNotFound: true}, io.EOF, io.ErrUnexpectedEOF, context.DeadlineExceeded}
+		r.start(through(func(*http.Request) (_ *http.Response, err error) {
+			if len(failures) == 0 {
+				return answer(200, nil, nil), nil
+			}
+			err, failures = failures[0], failures[1:]
+			return nil, err
+		}))
+		r.queue(1, 1)
+		r.sleep(time.Minute)
+		check.Equal(r, "error types", r.recording.Attempts().Strings(semconv.ErrorTypeKey), []string{"dns", "eof", "eof", "timeout", ""})
+	})
+}
+
+func TestRefusedAndResetConnectionsAreRetried(t *testing.T) {
+	collector := startCollector(t)
+	collector.Stop()
+	exp := openAt(t, collector.URL())
+	check.NoError(t, exp.send(t.Context(), upTo(3, 5), ""))
+	collector.Script(otlptest.Reset(), otlptest.Reset())
+	check.NoError(t, collector.Restart())
+	deliver(t, exp)
+	check.Equal(t, "items", sorted(accepted(collector)), upTo(0, 5))
+}
+
+func TestAnySuccessBodyIsOneDelivery(t *testing.T) {
+	labelled := func(contentType, body string) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", contentType)
+			_, _ = io.WriteString(w, body)
+		}
+	}
+	for name, handler := range map[string]http.HandlerFunc{
+		"empty":             func(http.ResponseWriter, *http.Request) {},
+		"no content":        func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) },
+		"text as protobuf":  labelled("application/x-protobuf", "OK, thanks"),
+		"JSON as protobuf":  labelled("application/x-protobuf", `{"partialSuccess":{}}`),
+		"text as JSON":      labelled("application/json", "OK"),
+		"a page":            labelled("text/html", "<p>\n\x02\b\x03"),
+		"a malformed label": labelled(";;", "x"),
+		"truncated": func(w http.ResponseWriter, req *http.Request) {
+			w.Header().Set("Content-Length", "100")
+			labelled("application/x-protobuf", "\n\x20\b")(w, req)
+		},
+		"endless": func(w http.ResponseWriter, _ *http.Request) {
+			for err := error(nil); err == nil; {
+				_, err = w.Write(make([]byte, 64<<10))
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var requests atomic.Int32
+			exp := openAt(t, serve(t, func(w http.ResponseWriter, req *http.Request) {
+				requests.Add(1)
+				handler(w, req)
+			}))
+			deliver(t, exp)
+			check.Equal(t, "stats", exp.Stats(), otlp.Stats{Delivered: 3})
+			check.Equal(t, "requests", requests.Load(), 1)
+		})
+	}
+}
+
+type endless struct{ read atomic.Int64 }
+
+func (e *endless) Read(p []byte) (int, error) {
+	e.read.Add(int64(len(p)))
+	return len(p), nil
+}
+
+func TestAtMost4MiBOfAnAnswerIsRead(t *testing.T) {
+	body := new(endless)
+	exp := openAt(t, "", through(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusBadRequest, Body: io.NopCloser(body)}, nil
+	}))
+	err := exp.send(t.Context(), []int{1}, "")
+	check.ErrorIs(t, err, otlp.ErrRejected)
+	check.Equal(t, "bytes read", body.read.Load(), 4<<20)
+	if len(err.Error()) > 4096 {
+		t.Errorf("the error has %d bytes", len(err.Error()))
+	}
+}
+
+func TestContentLengthIsAlwaysSent(t *testing.T) {
+	endpoint := serve(t, func(w http.ResponseWriter, req *http.Request) {
+		if req.ContentLength <= 0 || len(req.TransferEncoding) > 0 {
+			w.WriteHeader(http.StatusLengthRequired)
+		}
+	})
+	for _, compression := range []otlp.Compression{otlp.NoCompression, otlp.GzipCompression, otlp.ZstdCompression} {
+		deliver(t, openAt(t, endpoint, otlp.WithCompression(compression)))
+	}
+}
+
+func TestRedirects(t *testing.T) {
+	secret := otlp.WithHeaders(map[string]string{"X-Api-Key": "hunter22"})
+	for _, status := range []int{307, 308} {
+		t.Run(fmt.Sprint(status, " is replayed, and headers stay with their origin"), func(t *testing.T) {
+			collector := startCollector(t)
+			origin := serve(t, func(w http.ResponseWriter, req *http.Request) {
+				check.Equal(t, "the key at its origin", req.Header.Get("X-Api-Key"), "hunter22")
+				next := "/moved"
+				if req.URL.Path == next {
+					next = collector.URL() + "/v1/traces"
+				}
+				http.Redirect(w, req, next, status)
+			})
+			deliver(t, openAt(t, origin, secret, otlp.WithCompression(otlp.GzipCompression)))
+			check.Equal(t, "items", accepted(collector), upTo(0, 3))
+			check.Equal(t, "the key elsewhere", collector.Requests()[0].Header.Get("X-Api-Key"), "")
+		})
+	}
+	for _, status := range []int{301, 302, 303, 307} {
+		t.Run(fmt.Sprint(status, " to a login page or in a loop is no delivery"), func(t *testing.T) {
+			exp := openAt(t, serve(t, func(w http.ResponseWriter, req *http.Request) {
+				if req.Method == http.MethodPost {
+					http.Redirect(w, req, "/login?token=hunter22", status)
+				}
+			}))
+			check.ErrorHas(t, exp.send(t.Context(), []int{1}, ""), fmt.Sprint("HTTP ", status))
+			check.Equal(t, "stats", exp.Stats(), otlp.Stats{Rejected: 1})
+		})
+	}
+	t.Run("TLS is not given up", func(t *testing.T) {
+		collector := startCollector(t)
+		secure := httptest.NewTLSServer(http.RedirectHandler(collector.URL(), http.StatusTemporaryRedirect))
+		defer secure.Close()
+		exp := openAt(t, secure.URL, otlp.WithHTTPClient(secure.Client()))
+		check.ErrorIs(t, exp.send(t.Context(), []int{1}, ""), otlp.ErrRejected)
+		check.Equal(t, "requests in the clear", len(collector.Requests()), 0)
+	})
+}
+
+// proxy passes connections on to a target, or misbehaves as told.
+type proxy struct {
+	net.Listener
+	mu       sync.Mutex
+	target   string
+	silenced chan struct{} // closed to stall the connections made so far
+	closers  []io.Closer
+}
+
+// startProxy runs greet, if it is not nil, on each connection first. It passes
+// the connection on if greet returns true.
+func startProxy(t *testing.T, target string, greet func(net.Conn) bool) *proxy {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	check.NoError(t, err)
+	p := &proxy{Listener: ln, target: target, silenced: make(chan struct{})}
+	var accepting, copying sync.WaitGroup
+	accepting.Go(func() {
+		for client, err := ln.Accept(); err == nil; client, err = ln.Accept() {
+			p.mu.Lock()
+			target, silenced := p.target, p.silenced
+			p.mu.Unlock()
+			p.closers = append(p.closers, client)
+			if greet != nil && !greet(client) {
+				continue
+			}
+			if server, err := net.Dial("tcp", target); err == nil {
+				p.closers = append(p.closers, server)
+				copying.Go(func() { _, _ = io.Copy(unless{silenced, server}, client) })
+				copying.Go(func() { _, _ = io.Copy(unless{silenced, client}, server) })
+			}
+		}
+	})
+	t.Cleanup(func() {
+		_ = ln.Close()
+		accepting.Wait()
+		for _, c := range p.closers {
+			_ = c.Close()
+		}
+		copying.Wait()
+	})
+	return p
+}
+
+// moveTo leaves the present connections open but dead.
+func (p *proxy) moveTo(target string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	close(p.silenced)
+	p.target, p.silenced = target, make(chan struct{})
+}
+
+type unless struct {
+	silenced chan struct{}
+	w        io.Writer
+}
+
+func (u unless) Write(p []byte) (int, error) {
+	select {
+	case <-u.silenced:
+		return 0, errors.New("silenced")
+	default:
+		return u.w.Write(p)
+	}
+}
+
+func TestGoAwayInMidRequestIsReplayed(t *testing.T) {
+	id := check.NewIdentity(t)
+	serverTLS := &tls.Config{Certificates: []tls.Certificate{id.Certificate}, NextProtos: []string{"h2"}}
+	collector := startCollector(t, otlptest.WithTLS(serverTLS))
+	var interrupted atomic.Bool
+	p := startProxy(t, collector.Addr(), func(raw net.Conn) bool {
+		if interrupted.Swap(true) {
+			return true
+		}
+		conn := tls.Server(raw, serverTLS)
+		_, _ = conn.Write([]byte{0, 0, 0, 4, 0, 0, 0, 0, 0}) // SETTINGS
+		var seen []byte
+		for buf := make([]byte, 4096); !bytes.Contains(seen, []byte("padding")); {
+			n, err := conn.Read(buf)
+			if seen = append(seen, buf[:n]...); err != nil {
+				t.Errorf("before the request's body: %v", err)
+				return false
+			}
+		}
+		_, _ = conn.Write([]byte{0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}) // GOAWAY, having taken no stream
+		return false
+	})
+	deliver(t, openAt(t, "https://"+p.Addr().String(), otlp.WithTLSClientConfig(&tls.Config{RootCAs: id.Pool})))
+	check.Equal(t, "items", accepted(collector), upTo(0, 3))
+}
+
+func init() { childRoles["proxied"] = exportThroughProxy }
+
+// net/http reads the proxy variables once, so this needs a process of its own.
+func exportThroughProxy([]string) error {
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		return nil, errors.New("the name is the proxy's to resolve")
+	}}
+	exp, err := traces.open(append(patient, otlp.WithoutQueue())...)
+	if err != nil {
+		return err
+	}
+	return exp.send(context.Background(), []int{1}, "")
+}
+
+func TestProxiesApplyBesideCustomTLS(t *testing.T) {
+	id := check.NewIdentity(t)
+	collector := startCollector(t, otlptest.WithTLS(&tls.Config{Certificates: []tls.Certificate{id.Certificate}}))
+	p := startProxy(t, collector.Addr(), func(conn net.Conn) bool {
+		request := make([]byte, 4096)
+		n, _ := conn.Read(request)
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
+		return bytes.HasPrefix(request[:n], []byte("CONNECT collector.test:4318 "))
+	})
+	proxyURL := &url.URL{Scheme: "http", Host: p.Addr().String()}
+
+	cmd := child(t, "proxied")
+	cmd.Env = append(cmd.Env, "HTTPS_PROXY="+proxyURL.String(), "NO_PROXY=", "no_proxy=",
+		"OTEL_EXPORTER_OTLP_ENDPOINT=https://collector.test:4318", "OTEL_EXPORTER_OTLP_CERTIFICATE="+id.CertFile)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	deliver(t, openAt(t, "https://collector.test:4318", otlp.WithProxy(http.ProxyURL(proxyURL)), otlp.WithTLSClientConfig(&tls.Config{RootCAs: id.Pool})))
+	check.Equal(t, "items", accepted(collector), []int{1, 0, 1, 2})
+}
+
+func TestLinksNoGRPC(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
+	check.NoError(t, err)
+	if deps := string(out); strings.Contains(deps, "grpc") || !strings.Contains(deps, "net/http") {
+		t.Errorf("package otlp depends on:\n%s", deps)
+	}
+}

@@ -1,0 +1,266 @@
+package otlpgrpc_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.uber.org/goleak"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
+	"github.com/holdfast/holdfast/transport/otlp/otlptest"
+)
+
+// The behavior that all wires share is tested in package otlp.
+
+func TestMain(m *testing.M) {
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {}))
+	goleak.VerifyTestMain(m)
+}
+
+// server is a real gRPC trace service.
+type server struct {
+	ptraceotlp.UnimplementedGRPCServer
+	firstErr        error
+	warning         string
+	requests, spans atomic.Int64
+}
+
+func (s *server) Export(_ context.Context, req ptraceotlp.ExportRequest) (ptraceotlp.ExportResponse, error) {
+	resp := ptraceotlp.NewExportResponse()
+	if s.requests.Add(1) == 1 && s.firstErr != nil {
+		return resp, s.firstErr
+	}
+	s.spans.Add(int64(req.Traces().SpanCount()))
+	resp.PartialSuccess().SetErrorMessage(s.warning)
+	return resp, nil
+}
+
+func (s *server) serve(t *testing.T, ln net.Listener, opts ...grpc.ServerOption) {
+	srv := grpc.NewServer(opts...)
+	ptraceotlp.RegisterGRPCServer(srv, s)
+	go func() { _ = srv.Serve(ln) }()
+	t.Cleanup(srv.Stop)
+}
+
+// inMemory serves s, and returns an exporter that reaches it.
+func (s *server) inMemory(t *testing.T, serverOpt grpc.ServerOption, opts ...otlp.Option) *otlp.TraceExporter {
+	ln := bufconn.Listen(1 << 20)
+	s.serve(t, ln, serverOpt)
+	dial := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return ln.DialContext(ctx) })
+	return open(t, append(opts, otlpgrpc.WithEndpoint("passthrough:///server"), otlpgrpc.WithInsecure(), otlpgrpc.WithDialOption(dial))...)
+}
+
+func open(t *testing.T, opts ...otlp.Option) *otlp.TraceExporter {
+	t.Helper()
+	exp, err := otlpgrpc.NewTraceExporter(t.Context(), append(opts, otlp.WithoutJitter(), otlp.WithAnswerWait(time.Minute))...)
+	check.NoError(t, err)
+	t.Cleanup(func() { _ = exp.Shutdown(t.Context()) })
+	return exp
+}
+
+func spans(n, bytesEach int) []sdktrace.ReadOnlySpan {
+	stubs := make(tracetest.SpanStubs, n)
+	for i := range stubs {
+		stubs[i].Attributes = []attribute.KeyValue{attribute.String("padding", strings.Repeat("x", bytesEach))}
+	}
+	return stubs.Snapshots()
+}
+
+func TestTheSpecificationsStatusTable(t *testing.T) {
+	retryable := map[codes.Code]bool{
+		codes.Canceled: true, codes.DeadlineExceeded: true, codes.Aborted: true,
+		codes.OutOfRange: true, codes.Unavailable: true, codes.DataLoss: true,
+	}
+	denied := map[codes.Code]bool{codes.Unauthenticated: true, codes.PermissionDenied: true, codes.NotFound: true, codes.Unimplemented: true}
+	for code := codes.Canceled; code <= codes.Unauthenticated+1; code++ {
+		for _, hint := range []time.Duration{0, 7 * time.Second} {
+			synctest.Test(t, func(t *testing.T) {
+				s := status.New(code, "the server's words")
+				if hint > 0 {
+					s, _ = s.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(hint)})
+				}
+				exp := (&server{firstErr: s.Err()}).inMemory(t, grpc.EmptyServerOption{})
+				err := exp.ExportSpans(t.Context(), spans(1, 0))
+				if retryable[code] || code == codes.ResourceExhausted && hint > 0 {
+					check.NoError(t, err)
+					check.Equal(t, code.String()+": wait", time.Until(exp.Status().NextTry), max(hint, 100*time.Millisecond))
+					time.Sleep(time.Minute)
+					check.Equal(t, code.String(), exp.Stats(), otlp.Stats{Delivered: 1})
+					return
+				}
+				check.ErrorHas(t, err, "the server's words")
+				check.Equal(t, "the error's code", status.Code(err), code)
+				check.Equal(t, code.String(), exp.Stats(), otlp.Stats{Rejected: 1})
+				check.Equal(t, code.String()+" counts toward the breaker", exp.Status().Failures == 1, denied[code])
+			})
+		}
+	}
+}
+
+func TestMessagesThatAreTooLarge(t *testing.T) {
+	for name, tc := range map[string]struct {
+		server       *server
+		limit        int
+		opt          otlp.Option
+		spans, bytes int
+		want         otlp.Stats
+		wantRequests int64
+	}{
+		"for the default of 4 MiB":          {new(server), 4 << 20, otlp.WithName(""), 6, 1 << 20, otlp.Stats{Delivered: 6}, 2},
+		"for the server":                    {new(server), 3000, otlp.WithName(""), 8, 1000, otlp.Stats{Delivered: 8}, 4},
+		"for the server, once decompressed": {new(server), 3000, otlpgrpc.WithCompressor(" ZSTD "), 8, 1000, otlp.Stats{Delivered: 8}, 4},
+		"for us, as an answer":              {&server{warning: strings.Repeat("x", 2000)}, 1 << 20, otlp.WithMaxResponseSize(1000), 8, 0, otlp.Stats{Rejected: 8}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			exp := tc.server.inMemory(t, grpc.MaxRecvMsgSize(tc.limit), tc.opt)
+			_ = exp.ExportSpans(t.Context(), spans(tc.spans, tc.bytes))
+			check.Equal(t, "stats", exp.Stats(), tc.want)
+			check.Equal(t, "requests served", tc.server.requests.Load(), tc.wantRequests)
+		})
+	}
+}
+
+func TestTargets(t *testing.T) {
+	s := new(server)
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	check.NoError(t, err)
+	s.serve(t, ln)
+	addr := ln.Addr().String()
+	targets := []string{addr, " " + addr + "/ ", "HTTP://" + addr + "/v1/traces", "grpc://" + addr, "dns:///" + addr, "passthrough:///" + addr}
+	if runtime.GOOS != "windows" {
+		dir, err := os.MkdirTemp("", "") // t.TempDir can be too long for a socket
+		check.NoError(t, err)
+		defer os.RemoveAll(dir)
+		ln, err := net.Listen("unix", filepath.Join(dir, "Otel.sock"))
+		check.NoError(t, err)
+		s.serve(t, ln)
+		targets = append(targets, "unix://"+ln.Addr().String(), "unix:"+ln.Addr().String())
+	}
+	deliver := func(t *testing.T, opts ...otlp.Option) {
+		exp := open(t, opts...)
+		check.NoError(t, exp.ExportSpans(t.Context(), spans(1, 0)))
+		check.Equal(t, "stats, with last error "+exp.Status().LastError, exp.Stats(), otlp.Stats{Delivered: 1})
+	}
+	for _, target := range targets {
+		t.Run(target, func(t *testing.T) {
+			deliver(t, otlpgrpc.WithEndpoint(target), otlpgrpc.WithInsecure(), otlpgrpc.WithReconnectionPeriod(time.Minute), otlpgrpc.WithServiceConfig("{}"))
+			t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", target)
+			if !strings.HasPrefix(target, "unix") && !strings.HasPrefix(target, "HTTP") {
+				t.Setenv("OTEL_EXPORTER_OTLP_INSECURE", "true")
+			}
+			deliver(t)
+		})
+	}
+	deliver(t, otlpgrpc.WithEndpointURL("http://"+addr))
+}
+
+type flakyToken struct{ calls atomic.Int64 }
+
+func (*flakyToken) RequireTransportSecurity() bool { return true }
+func (f *flakyToken) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	if f.calls.Add(1) == 1 {
+		return nil, errors.New("the token source is down")
+	}
+	return map[string]string{"authorization": "fresh"}, nil
+}
+
+func TestCredentials(t *testing.T) {
+	id := check.NewIdentity(t)
+	collector, err := otlptest.Start(otlptest.WithTLS(&tls.Config{Certificates: []tls.Certificate{id.Certificate}}))
+	check.NoError(t, err)
+	defer collector.Stop()
+	exp := open(t, otlpgrpc.WithEndpoint(collector.Addr()), otlpgrpc.WithInsecure(), otlp.WithFlushPatience(time.Minute),
+		otlpgrpc.WithTLSCredentials(credentials.NewClientTLSFromCert(id.Pool, "")),
+		otlpgrpc.WithHeaders(map[string]string{"Tenant": "blue", "näme": "not for gRPC"}),
+		otlpgrpc.WithDialOption(grpc.WithPerRPCCredentials(new(flakyToken))))
+	check.NoError(t, exp.ExportSpans(t.Context(), spans(1, 0)))
+	check.NoError(t, exp.ForceFlush(t.Context()))
+	header := collector.Requests()[0].Header
+	check.Equal(t, "metadata", []string{header.Get("Authorization"), header.Get("Tenant")}, []string{"fresh", "blue"})
+}
+
+func TestABorrowedConnectionIsWokenAndLeftOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		collector, err := otlptest.Start(otlptest.InMemory())
+		check.NoError(t, err)
+		defer collector.Stop()
+		conn, err := grpc.NewClient("passthrough:///collector", grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) { return collector.Dial(ctx, "", addr) }))
+		check.NoError(t, err)
+		defer conn.Close()
+
+		collector.Stop()
+		exp := open(t, otlpgrpc.WithGRPCConn(conn))
+		check.NoError(t, exp.ExportSpans(t.Context(), spans(1, 0)))
+		time.Sleep(20 * time.Minute) // gRPC's own delay would reach two minutes
+		check.NoError(t, collector.Restart())
+		time.Sleep(6 * time.Second)
+		check.Equal(t, "stats", exp.Stats(), otlp.Stats{Delivered: 1})
+		check.NoError(t, exp.Shutdown(t.Context()))
+		check.Equal(t, "the connection", conn.GetState(), connectivity.Ready)
+	})
+}
+
+func TestEveryConstructorRejectsHTTPOptions(t *testing.T) {
+	for name, opt := range map[string]otlp.Option{
+		"WithURLPath": otlp.WithURLPath("/x"), "WithEncoding": otlp.WithEncoding(otlp.EncodingJSON),
+		"WithProxy": otlp.WithProxy(http.ProxyFromEnvironment), "WithHTTPClient": otlp.WithHTTPClient(new(http.Client)),
+		"WithServiceConfig": otlpgrpc.WithServiceConfig("{"),
+	} {
+		_, traceErr := otlpgrpc.NewTraceExporter(t.Context(), opt)
+		_, metricErr := otlpgrpc.NewMetricExporter(t.Context(), opt)
+		_, logErr := otlpgrpc.NewLogExporter(t.Context(), opt)
+		_, forwarderErr := otlpgrpc.NewForwarder(t.Context(), opt)
+		for _, err := range []error{traceErr, metricErr, logErr, forwarderErr} {
+			check.ErrorHas(t, err, name)
+		}
+	}
+}
+
+func TestProtocolFromEnv(t *testing.T) {
+	for _, tc := range []struct{ general, specific, want string }{
+		{"", "", "application/x-protobuf"},
+		{" GRPC ", "", "application/grpc"},
+		{"grpc", "http/json", "application/json"},
+		{"http/protobuf", "grpc", "application/grpc"},
+	} {
+		t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", tc.general)
+		t.Setenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", tc.specific)
+		collector, err := otlptest.Start()
+		check.NoError(t, err)
+		exp, err := otlp.NewTraceExporter(t.Context(), otlp.WithEndpoint(collector.URL()), otlp.WithFlushPatience(time.Minute),
+			otlp.WithURLPath("/for/http"), otlpgrpc.WithServiceConfig("{}"), otlpgrpc.WithProtocolFromEnv())
+		check.NoError(t, err)
+		check.NoError(t, exp.ExportSpans(t.Context(), spans(1, 0)))
+		check.NoError(t, exp.Shutdown(t.Context()))
+		check.Equal(t, "content type", collector.Requests()[0].Header.Get("Content-Type"), tc.want)
+		collector.Stop()
+	}
+}

@@ -1,0 +1,349 @@
+package otlp_test
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/otlptest"
+)
+
+// An app is a program whose exporter's spans travel through that exporter.
+type app struct {
+	*rig
+	exp      *otlp.TraceExporter
+	provider *sdktrace.TracerProvider
+}
+
+type processorOf func(*otlp.TraceExporter) sdktrace.SpanProcessor
+
+func ours(opts ...sdktrace.BatchSpanProcessorOption) processorOf {
+	return func(exp *otlp.TraceExporter) sdktrace.SpanProcessor { return otlp.NewSpanProcessor(exp, opts...) }
+}
+
+func batcher(opts ...sdktrace.BatchSpanProcessorOption) processorOf {
+	return func(exp *otlp.TraceExporter) sdktrace.SpanProcessor {
+		return sdktrace.NewBatchSpanProcessor(exp, opts...)
+	}
+}
+
+func syncer(exp *otlp.TraceExporter) sdktrace.SpanProcessor {
+	return sdktrace.NewSimpleSpanProcessor(exp)
+}
+
+func newApp(r *rig, opts ...sdktrace.TracerProviderOption) *app {
+	a := &app{rig: r, provider: sdktrace.NewTracerProvider(opts...)}
+	r.Cleanup(func() { _ = a.provider.Shutdown(context.Background()) })
+	return a
+}
+
+func (a *app) install(processor processorOf, opts ...otlp.Option) *app {
+	var err error
+	a.exp, err = otlp.NewTraceExporter(a.Context(), append(append(a.wire.options(a.T, a.collector), otlp.WithTracerProvider(a.provider)), opts...)...)
+	check.NoError(a, err)
+	a.exporter = a.exp
+	a.provider.RegisterSpanProcessor(processor(a.exp))
+	return a
+}
+
+func (a *app) emit(spans int) {
+	tracer := a.provider.Tracer("app")
+	for range spans {
+		_, span := tracer.Start(context.Background(), "work", trace.WithAttributes(itemAttributes(a.nextID, a.padding)...))
+		span.End()
+		a.nextID++
+	}
+}
+
+func (a *app) load(perSecond int, d time.Duration) {
+	for range d / (10 * time.Millisecond) {
+		a.emit(perSecond / 100)
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func (a *app) lost() int { return a.nextID - len(accepted(a.collector)) }
+
+func TestNoSpanIsLostToAFault(t *testing.T) {
+	for _, tc := range []struct {
+		name      string
+		fault     otlptest.Reply
+		lasts     time.Duration
+		perSecond int
+		// The plain batcher waits for an answer, and its queue is small.
+		batcherLoses bool
+	}{
+		{"503", unavailable, 15 * time.Second, 2000, false},
+		{"429", otlptest.Throttle(30 * time.Second), 30 * time.Second, 2000, false},
+		{"no answer", otlptest.Hang(), 15 * time.Second, 2000, false},
+		{"200 ms away", otlptest.Accept().After(200 * time.Millisecond), 5 * time.Second, 10_000, true},
+	} {
+		for name, processor := range map[string]processorOf{"NewSpanProcessor": ours(), "WithBatcher": batcher()} {
+			t.Run(tc.name+"/"+name, func(t *testing.T) {
+				inBubble(t, traces, protobufWire, func(r *rig) {
+					a := newApp(r).install(processor)
+					a.padding = strings.Repeat("x", 300)
+					a.load(2000, 2*time.Second)
+					r.collector.Always(tc.fault)
+					a.load(tc.perSecond, tc.lasts)
+					r.collector.Always(otlptest.Accept())
+					a.load(2000, 5*time.Second)
+					r.wantElapsed(tc.lasts + 7*time.Second) // the application never waited
+					check.NoError(r, a.provider.Shutdown(r.deadlineIn(30*time.Second)))
+
+					if tc.batcherLoses && name == "WithBatcher" {
+						check.Equal(r, "some were lost", a.lost() > 0, true)
+						return
+					}
+					r.wantAllArrived()
+					if tc.name == "429" {
+						early := 0
+						for _, at := range r.requestTimes() {
+							if at >= 2*time.Second && at < 32*time.Second {
+								early++
+							}
+						}
+						check.Equal(r, "requests while throttled, the first included", early, 1)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestMemoryLevelsOffWhenTheCollectorIsGoneForGood(t *testing.T) {
+	const limit = 8 << 20
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.collector.Stop()
+		a := newApp(r).install(ours(), otlp.WithQueueBytes(limit), otlp.WithoutSuccessSpans())
+		var ended counter
+		a.provider.RegisterSpanProcessor(&ended)
+		a.padding = strings.Repeat("x", 2000)
+		before := liveHeap()
+		for range 3 {
+			a.load(1000, 10*time.Second) // 20 MB
+			if grown := liveHeap() - before; grown < limit*3/4 || grown > limit*3/2 {
+				r.Errorf("the heap has grown by %d bytes", grown)
+			}
+			r.sleep(0)
+			stats := a.Stats()
+			check.Equal(r, "the books", stats.Dropped+stats.Queued, ended.n.Load())
+		}
+		r.wantElapsed(30 * time.Second)
+	})
+}
+
+// counter counts the spans that end, after it has waited for hold if it is set.
+type counter struct {
+	sdktrace.SpanProcessor
+	n    atomic.Int64
+	hold chan struct{}
+}
+
+func (c *counter) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
+func (c *counter) Shutdown(context.Context) error                  { return nil }
+func (c *counter) OnEnd(sdktrace.ReadOnlySpan) {
+	if c.hold != nil {
+		<-c.hold
+	}
+	c.n.Add(1)
+}
+
+func TestOnlyOurProcessorsFlushWaitsForTheBacklog(t *testing.T) {
+	for wantLost, processor := range []processorOf{ours(), batcher()} {
+		inBubble(t, traces, protobufWire, func(r *rig) {
+			a := newApp(r).install(processor)
+			r.collector.Script(unavailable, unavailable)
+			a.emit(1)
+			check.NoError(r, a.provider.ForceFlush(r.Context()))
+			check.Equal(r, "spans not yet there", a.lost(), wantLost)
+		})
+	}
+}
+
+// slowSpan holds up whoever encodes it.
+type slowSpan struct {
+	sdktrace.ReadOnlySpan
+	release chan struct{}
+}
+
+func (s slowSpan) Name() string {
+	<-s.release
+	return "slow"
+}
+
+func (slowSpan) SpanContext() trace.SpanContext {
+	return trace.SpanContext{}.WithTraceFlags(trace.FlagsSampled)
+}
+
+func TestSpansThatTheProcessorDropsAreCounted(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		var processor sdktrace.SpanProcessor
+		a := newApp(r).install(func(exp *otlp.TraceExporter) sdktrace.SpanProcessor {
+			processor = otlp.NewSpanProcessor(exp, sdktrace.WithMaxQueueSize(9), sdktrace.WithMaxExportBatchSize(1))
+			return processor
+		}, otlp.WithTracerProvider(r.recording.TracerProvider))
+		release := make(chan struct{})
+		processor.OnEnd(slowSpan{spansOf([]int{-1}, "")[0], release})
+		r.sleep(0)
+
+		// Exporters' spans take none of the room.
+		_, own := a.provider.Tracer(telemetry.ScopeName).Start(r.Context(), "own", trace.WithAttributes(telemetry.ComponentKey.String("exporter")))
+		own.End()
+		a.emit(30)
+		r.wantStats(otlp.Stats{Queued: 11, Dropped: 21})
+		r.wantReports("the span processor's queue is full", 1)
+		close(release)
+		check.NoError(r, a.provider.Shutdown(r.Context()))
+		r.wantStats(otlp.Stats{Delivered: 11, Dropped: 21})
+		r.wantReports("20 spans dropped", 1)
+	})
+}
+
+func TestProcessorShutdownWithAnExpiredContextCountsEverySpan(t *testing.T) {
+	for _, opt := range []otlp.Option{quickly, otlp.WithoutQueue()} {
+		inBubble(t, traces, protobufWire, func(r *rig) {
+			r.collector.Always(otlptest.Hang())
+			r.start(opt)
+			processor := otlp.NewSpanProcessor(r.exporter.(*otlp.TraceExporter))
+			a := newApp(r, sdktrace.WithSpanProcessor(processor))
+			a.emit(2000)
+			check.ErrorHas(r, processor.Shutdown(expired()), "2000 spans dropped")
+			r.wantStats(otlp.Stats{Dropped: 2000})
+			r.wantElapsed(0)
+		})
+	}
+}
+
+// These run in real time: the SDK's processors wait on mutexes, which would
+// stop a bubble's clock.
+func TestOwnSpansDoNotDeadlockAProcessor(t *testing.T) {
+	for name, processor := range map[string]processorOf{
+		"WithSyncer":             syncer,
+		"WithBlocking":           batcher(sdktrace.WithBlocking(), sdktrace.WithMaxQueueSize(1), sdktrace.WithMaxExportBatchSize(1)),
+		"ours with WithBlocking": ours(sdktrace.WithBlocking(), sdktrace.WithMaxQueueSize(1), sdktrace.WithMaxExportBatchSize(1)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := &rig{T: t, wire: protobufWire, collector: startCollector(t)}
+			r.collector.Script(otlptest.Accept(), unavailable, unavailable)
+			// A deadlock that a timeout would break must still hang the test.
+			a := newApp(r).install(processor, append(patient, otlp.WithAnswerWait(time.Hour))...)
+			a.emit(50)
+			check.NoError(t, a.provider.Shutdown(t.Context()))
+			check.Equal(t, "spans", sorted(accepted(r.collector)), upTo(0, 50))
+		})
+	}
+}
+
+func TestAnIdleProgramFallsSilent(t *testing.T) {
+	for name, script := range map[string]func(*otlptest.Collector){
+		"healthy": func(*otlptest.Collector) {},
+		"after a 503": func(c *otlptest.Collector) {
+			c.Script(unavailable, unavailable, unavailable, unavailable, unavailable, unavailable)
+		},
+		"a bad token": func(c *otlptest.Collector) { c.Always(otlptest.Fail(http.StatusUnauthorized, "")) },
+	} {
+		for _, sampler := range []sdktrace.Sampler{sdktrace.AlwaysSample(), sdktrace.ParentBased(sdktrace.AlwaysSample())} {
+			t.Run(name, func(t *testing.T) {
+				inBubble(t, traces, protobufWire, func(r *rig) {
+					script(r.collector)
+					a := newApp(r, sdktrace.WithSampler(sampler))
+					plain := &http.Transport{DialContext: r.collector.Dial}
+					a.install(ours(), otlp.WithBreaker(1, time.Second), through(func(req *http.Request) (*http.Response, error) {
+						_, span := a.provider.Tracer("http").Start(req.Context(), "POST")
+						defer span.End()
+						return plain.RoundTrip(req)
+					}))
+					a.emit(1)
+					r.sleep(time.Minute)
+					before := len(r.collector.Requests())
+					r.sleep(time.Hour)
+					check.Equal(r, "requests while idle", len(r.collector.Requests())-before, 0)
+
+					var names []string
+					for _, req := range r.collector.Requests() {
+						for _, span := range spansIn(req.Traces) {
+							names = append(names, span.Name())
+						}
+					}
+					if all := strings.Join(names, " "); !strings.Contains(all, telemetry.AttemptSpan) {
+						r.Errorf("the exporter's spans did not travel: %s", all)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestOwnSpansNeverEvictOthers(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.collector.Always(otlptest.Throttle(time.Minute))
+		a := newApp(r).install(ours(sdktrace.WithMaxExportBatchSize(10)), otlp.WithQueueBytes(60_000))
+		own := a.provider.Tracer(telemetry.ScopeName)
+		for range 100 {
+			a.emit(1)
+			for range 9 {
+				_, span := own.Start(r.Context(), "own", trace.WithAttributes(
+					telemetry.ComponentKey.String("exporter"), attribute.String("padding", strings.Repeat("x", 1000))))
+				span.End()
+			}
+			r.sleep(0)
+		}
+		r.collector.Always(otlptest.Accept())
+		r.sleep(2 * time.Minute)
+		r.wantAllArrived()
+		check.Equal(r, "own spans were dropped", a.Stats().Dropped > 500, true)
+	})
+}
+
+func TestDeliveryDoesNotWaitForAStuckSpanProcessor(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		stuck := &counter{hold: make(chan struct{})}
+		defer close(stuck.hold)
+		r.start(otlp.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(stuck))))
+		r.collector.Script(unavailable)
+		r.queue(1, 1)
+		r.sleep(time.Second)
+		r.queue(1500, 1)
+		r.wantElapsed(time.Second)
+		check.NoError(r, r.Shutdown(context.Background()))
+		r.wantAllArrived()
+	})
+}
+
+func TestConcurrentUseKeepsTheBooks(t *testing.T) {
+	collector := startCollector(t)
+	var requests atomic.Int64
+	collector.Decide(func(otlptest.Request) otlptest.Reply {
+		return []otlptest.Reply{{}, {}, {}, unavailable, otlptest.Reset(), otlptest.Partial(1, "")}[requests.Add(1)%6]
+	})
+	exp := openAt(t, collector.URL(), otlp.WithSpool(t.TempDir()))
+	var wg sync.WaitGroup
+	for worker := range 8 {
+		wg.Go(func() {
+			for i := range 25 {
+				id := (worker*25 + i) * 2
+				_ = exp.send(t.Context(), upTo(id, id+2), "") // a partial success is an error
+				if _ = exp.Status(); i%10 == 0 {
+					_ = exp.ForceFlush(t.Context())
+				}
+			}
+		})
+	}
+	wg.Wait()
+	_ = exp.ForceFlush(t.Context())
+	_ = exp.Shutdown(t.Context())
+	stats := exp.Stats()
+	check.Equal(t, "the books", []int64{stats.Delivered + stats.Rejected + stats.Queued, stats.Dropped}, []int64{400, 0})
+}
