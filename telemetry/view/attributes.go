@@ -34,11 +34,15 @@ func keepAttributes(all []attribute.KeyValue) (kept attributes, size int) {
 			continue
 		}
 		kv = attribute.KeyValue{Key: attribute.Key(clean(string(kv.Key))), Value: keepValue(kv.Value)}
-		kept = append(kept, kv)
-		size += attributeSize + len(kv.Value.AsString())
-		if !own { // our keys are constants
+		text := kv.Value.AsString()
+		size += attributeSize + len(text)
+		if !own { // our keys are constants, and our values no part of a longer string
 			size += len(kv.Key)
+			if text != "" {
+				kv.Value = attribute.StringValue(strings.Clone(text))
+			}
 		}
+		kept = append(kept, kv)
 	}
 	return kept, size + (cap(kept)-len(kept))*attributeSize
 }

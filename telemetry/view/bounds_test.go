@@ -123,6 +123,9 @@ func TestMemoryLevelsOffAtTheLimit(t *testing.T) {
 			r.fail("db", errors.New(huge(i)), resilience.WithAttributes(
 				attribute.String(huge(i), "key"), attribute.String("value", huge(i)), attribute.Int64Slice("slice", make([]int64, 9000))))
 		}},
+		"short parts of huge values": {300, func(r *rig, i int) {
+			r.fail("db", errBusy, resilience.WithAttributes(attribute.String("part", huge(i)[:10])))
+		}},
 		"many attributes": {300, func(r *rig, _ int) {
 			var attrs []attribute.KeyValue
 			for j := range 120 {

@@ -8,7 +8,7 @@ import (
 )
 
 // An event is a line of the timeline's log: a transition, or failed attempts in
-// a row that met the same error and had their waits chosen alike.
+// close succession that met the same error and had their waits chosen alike.
 type event struct {
 	at         millis
 	transition *transition
@@ -44,8 +44,8 @@ func (e event) alike(other event) bool {
 	if e.transition != nil || other.transition != nil {
 		return false
 	}
-	a, b := e.attempts[0], other.attempts[0]
-	return a.Error == b.Error && a.WaitSource == b.WaitSource
+	a, b := e.attempts[len(e.attempts)-1], other.attempts[0]
+	return a.Error == b.Error && a.WaitSource == b.WaitSource && b.Start <= a.End+a.Wait+second
 }
 
 func (e event) describe() (glyph, string) {

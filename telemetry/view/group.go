@@ -2,10 +2,15 @@ package view
 
 import "github.com/holdfast/holdfast/telemetry"
 
-// quietAfter is how long a run of failures stands once its last wait is over.
-// Without it a name that is no longer called, or whose successes leave no
-// spans, would be failing for ever.
-const quietAfter = minute
+const (
+	// blip is how long a run of failures must last to be news. Without it the
+	// headline of a busy program would flicker with each retry.
+	blip = second
+	// quietAfter is how long a run stands once its last wait is over. Without
+	// it a name that is no longer called, or whose successes leave no spans,
+	// would be failing for ever.
+	quietAfter = minute
+)
 
 // A group is everything recorded under one name and component.
 type group struct {

@@ -138,6 +138,8 @@ func TestBreakerBand(t *testing.T) {
 		r := newRig(t)
 		breaker := resilience.NewBreaker(1, time.Second, r.named("db")...)
 		r.Watch(breaker)
+		contains(t, r.text(), "breaker db: closed", "No spans yet")
+		r.call("other")
 		check.Equal(t, "before any transition", r.group("db").states(), []string{"closed"})
 		for _, err := range []error{errBusy, nil} {
 			time.Sleep(time.Second)
@@ -160,8 +162,10 @@ func TestHeadline(t *testing.T) {
 		expect("Nothing is recorded yet.")
 		r.call("db")
 		r.fail("db", context.Canceled)
+		time.Sleep(time.Second)
 		expect("Nothing is failing.")
 		r.fail("db", errBusy)
+		expect("Nothing is failing.") // until it has lasted
 		time.Sleep(30 * time.Second)
 		r.fail("db", errBusy)
 		expect("Failing: db for 30 s.")
@@ -188,7 +192,8 @@ func TestHeadline(t *testing.T) {
 		time.Sleep(time.Second)
 		r.fail("b", errBusy)
 		r.fail("c", errBusy)
-		expect("Failing: otlp for 2 min 31 s, a for 1 s, b for 0 ms, and 1 more. 7 items lost.")
+		time.Sleep(time.Second)
+		expect("Failing: otlp for 2 min 32 s, a for 2 s, b for 1 s, and 1 more. 7 items lost.")
 	})
 }
 
@@ -253,11 +258,26 @@ func TestConcurrentUse(t *testing.T) {
 	check.Equal(t, "totals", r.group("db").Totals, map[string]int{"ok": 1200, "recovered": 1200})
 }
 
+func BenchmarkFullRecorderJSON(b *testing.B) {
+	r := newRig(b)
+	for range 3000 {
+		r.call("db")
+		attempt(b.Context(), resilience.Tries(3).Base(1), r.named("db"), errBusy, errBusy)
+		r.flap("db")
+	}
+	for _, c := range [][2]string{{"whole", ""}, {"unchanged", r.read().Cursor}} {
+		b.Run(c[0], func(b *testing.B) {
+			for b.Loop() {
+				b.ReportMetric(float64(get(r.Handler(), "/?format=json&after="+c[1]).Body.Len()), "body-bytes")
+			}
+		})
+	}
+}
+
 func BenchmarkSuccessfulCall(b *testing.B) {
-	full := newRig(b)
 	without := newRig(b)
 	without.tp.UnregisterSpanProcessor(without.Recorder)
-	for name, r := range map[string]*rig{"recorder": full, "no recorder": without} {
+	for name, r := range map[string]*rig{"recorder": newRig(b), "no recorder": without} {
 		opts := r.named("db")
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

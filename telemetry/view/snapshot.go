@@ -86,7 +86,7 @@ func (s *store) copy(cursor string) *snapshot {
 		v := newGroupView(g.label)
 		maps.Copy(v.Totals, g.totals)
 		v.Lost, v.Evicted = g.lost, g.evicted
-		if snap.Now <= g.run.expires {
+		if g.run.since+blip <= snap.Now && snap.Now <= g.run.expires {
 			v.failingSince = g.run.since
 		}
 		if !g.evictedTransitions && s.forgotten == 0 {
@@ -139,14 +139,19 @@ func (v *groupView) complete(after uint64) {
 
 // addSteadyBreakers gives a band to each watched breaker with no transition.
 func (s *snapshot) addSteadyBreakers() {
+	if len(s.Groups) == 0 {
+		return // the recorder may not be wired up, and the views must say so
+	}
 	for _, st := range s.Statuses {
 		if st.Component != telemetry.ComponentBreaker || st.State != telemetry.StateClosed ||
 			slices.ContainsFunc(s.Groups, func(g groupView) bool { return g.label == st.label }) {
 			continue
 		}
-		g := newGroupView(st.label)
-		// It may have been open, unrecorded, until its failures last ceased.
-		g.Periods = []period{{State: st.State, Start: max(s.Started, st.Since)}}
+		g, start := newGroupView(st.label), s.Started
+		if s.Forgotten > 0 { // perhaps with this breaker's transitions
+			start = max(start, st.Since)
+		}
+		g.Periods = []period{{State: st.State, Start: start}}
 		s.Groups = append(s.Groups, g)
 	}
 }

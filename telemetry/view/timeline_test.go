@@ -104,6 +104,14 @@ func TestTimelineOfAnOutageFitsAScreen(t *testing.T) {
 	})
 }
 
+func TestLongOutageReadsAsOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.outage(200, 200)
+		contains(t, r.text(), "  breaker     /###/###/###/")
+	})
+}
+
 func TestOthersTextStaysText(t *testing.T) {
 	const hostile = "a\x1b[2J\x1b]0;title\a\r\nb\u009b31m\u202e\xff<script>"
 	r := newRig(t)

@@ -137,8 +137,19 @@ func (t *track) drawCall(c *call) {
 	}
 }
 
+// drawBand thins out probes, or those of a long outage would cover the open
+// periods.
 func (t *track) drawBand(band []period) {
+	const probeSpacing = 4 // cells
+	nextProbe := 0
 	for _, p := range band {
+		if p.State == telemetry.StateHalfOpen {
+			end := t.cell(cmp.Or(p.End, t.to))
+			if end < nextProbe {
+				continue
+			}
+			nextProbe = end + probeSpacing
+		}
 		t.fill(p.Start, p.End, stateGlyphs[p.State], " "+stateWords(p.State)+" ")
 	}
 }

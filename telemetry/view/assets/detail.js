@@ -16,7 +16,6 @@ function detail(selected, width, now) {
 
 function callDetail(call, width, now) {
   const scale = makeScale(callWindow(call, now), width, now);
-  const gap = (a, i) => a.number - (call.attempts[i - 1]?.number ?? 0) - 1;
   return [
     h("p", { class: "verdict" }, badge(callTone(call), outcomeWords(call.outcome)), call.summary),
     call.error && h("p", { key: "error", class: "message" }, call.error),
@@ -27,7 +26,7 @@ function callDetail(call, width, now) {
     table("ids", identity(call)),
     call.attempts.length > 0 && h("h3", null, "Attempts"),
     call.attempts.map((a, i) => [
-      gap(a, i) > 0 && h("p", { key: `gap ${a.span_id}`, class: "hint" }, `${plural(gap(a, i), "attempt")} not kept`),
+      notKeptBefore(call, i) > 0 && h("p", { key: `gap ${a.span_id}`, class: "hint" }, `${plural(notKeptBefore(call, i), "attempt")} not kept`),
       attemptDetail(a, call, now),
     ]),
     h("h3", { key: "attributes" }, "Attributes"),
@@ -41,7 +40,7 @@ function attemptDetail(a, call, now) {
   return h("details", { key: a.span_id },
     h("summary", null,
       sign(tone), h("b", null, `Attempt ${a.number}`), ` took ${lengthOf(a, now)}`,
-      h("time", null, `+${duration(a.start_ms - call.start_ms)}`),
+      h("time", null, `+${duration(Math.round(10 * (a.start_ms - call.start_ms)) / 10)}`),
       a.error && h("span", { key: "error", class: "message" }, a.error),
       a.wait_source && h("span", { key: "wait", class: "then" },
         h("i", { class: `wait ${a.wait_source}` }), `wait ${duration(a.wait_ms)}, chosen by the ${a.wait_source}`, curve)),

@@ -75,9 +75,12 @@ function sharedRow(group, calls, scale) {
   const unsent = calls.filter((call) => call.failed && !call.attempts_made).sort((a, b) => a.end_ms - b.end_ms);
   // Only an exporter or a listener waits as a whole.
   const waitsAsOne = group.component === "exporter" || group.component === "listener";
-  const failed = attempts.filter((a) => a.failed).length;
+  const failed = number(attempts.filter((a) => a.failed).length);
+  // Successes are evicted first, and without them a ratio would mislead.
+  const thinned = group.totals.ok > group.kept.filter((call) => call.outcome === "ok").length;
+  const note = thinned ? `${failed} failed; older ok not kept` : `${failed} of ${number(attempts.length)} failed`;
   return h("div", { key: "shared", class: "row shared" },
-    h("span", { class: "label" }, h("span", { class: "what" }, "All attempts", h("small", null, `${number(failed)} of ${number(attempts.length)} failed`))),
+    h("span", { class: "label" }, h("span", { class: "what" }, "All attempts", h("small", null, note))),
     track(waitsAsOne && waitMarks(scale, attempts), attemptMarks(scale, attempts, true), unsentMarks(scale, unsent)));
 }
 

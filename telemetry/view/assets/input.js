@@ -91,11 +91,12 @@ document.addEventListener("keydown", (event) => {
   render();
 });
 
-let dragEnded = -Infinity; // the click that ends a drag is not a click
+let dragged = false; // the click that ends a drag is not meant as one
+document.addEventListener("mousedown", () => (dragged = false));
 
 document.addEventListener("click", (event) => {
   const element = event.target.closest("[data-action]");
-  if (!element || event.timeStamp - dragEnded < 50) return;
+  if (!element || (dragged && event.detail > 0)) return;
   actions[element.dataset.action](element, event.target);
   render();
 });
@@ -114,7 +115,7 @@ byId("timeline").addEventListener("mousedown", (down) => {
     dragging.abort();
     if (brush.hidden) return;
     brush.hidden = true;
-    dragEnded = event.timeStamp;
+    dragged = true;
     const [from, to] = ends(event).map((x) => view.scale.at(x - left));
     zoomTo(around((from + to) / 2, to - from));
     render();

@@ -3,6 +3,7 @@
 "use strict";
 
 const LEAST_ATTEMPT = 5; // pixels, so that the shortest attempt still shows
+const PROBE_SPACING = 28; // pixels
 const CHARACTER = 5.8; // pixels, a little over the labels' average
 
 // extent returns the pixels between two instants, clipped to the scale.
@@ -40,6 +41,7 @@ function attemptMarks(scale, attempts, selects) {
     const labels = run.count > 1
       ? [plural(run.count, "attempt")]
       : [`${run.first.error_type || (kind === "flying" ? "in flight" : kind)} · ${length}`, length];
+    if (kind === "failed") labels.push("✕");
     const classes = `attempt ${kind}${run.count === 1 && fits(run, length) ? " wide" : ""}`;
     return mark(classes, run, kind === "ok" && run.count > 1 ? [] : labels, selects && selecting(run.first.call));
   }));
@@ -72,11 +74,23 @@ function waitMarks(scale, attempts) {
   return boxes.filter((box) => box.right - box.left > 2).map((box) => mark(`wait ${box.attempt.wait_source}`, box, waitLabels(box.attempt)));
 }
 
+// notKeptBefore counts the attempts missing before the ith that the call has.
+const notKeptBefore = ({ attempts }, i) => attempts[i].number - (attempts[i - 1]?.number ?? 0) - 1;
+
+function gapMarks(scale, call) {
+  return call.attempts.map((a, i) => {
+    const missing = notKeptBefore(call, i), start = call.attempts[i - 1]?.wait_end_ms ?? call.start_ms;
+    return missing > 0 && scale.shows(start, a.start_ms) &&
+      mark("period unknown", extent(scale, start, a.start_ms), [`${plural(missing, "attempt")} not kept`, "…"]);
+  });
+}
+
 // callMarks draws one call. The line beneath is time spent neither in an
-// attempt nor in a wait: in an exporter's queue, or in attempts no longer kept.
+// attempt nor in a wait, as in an exporter's queue.
 function callMarks(scale, call) {
   return [
     mark("queued", extent(scale, call.start_ms, call.end_ms)),
+    gapMarks(scale, call),
     waitMarks(scale, call.attempts),
     attemptMarks(scale, call.attempts),
   ];
@@ -104,12 +118,13 @@ function ending(scale, call) {
   ];
 }
 
-// bandMarks draws a breaker's periods. Short ones are widened, and lie on top.
+// bandMarks draws a breaker's periods. Short ones are widened, and probes are
+// thinned out, or those of a long outage would cover the open periods.
 function bandMarks(scale, periods) {
   const drawn = new Map(); // where each state's last mark ends
   return periods.filter((p) => scale.shows(p.start_ms, p.end_ms)).map((p) => {
     const box = extent(scale, p.start_ms, p.end_ms, p.state === "closed" ? 0 : 7);
-    if (box.right < drawn.get(p.state) + 2) return null;
+    if (box.right < drawn.get(p.state) + (p.state === "half_open" ? PROBE_SPACING : 2)) return null;
     drawn.set(p.state, box.right);
     const state = spaced(p.state);
     const labels = p.state === "closed" ? [state] : [`${state} · ${lengthOf(p, scale.now)}`, state];
