@@ -153,7 +153,7 @@ func TestAProbeThatNeverReturns(t *testing.T) {
 			lost := allow(t.Context(), t, b)
 			time.Sleep(timeout - 1)
 			check.Equal(t, "state", b.State(), resilience.HalfOpen)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			check.Equal(t, "state", b.State(), resilience.Open)
 			time.Sleep(time.Second)
 			check.NoError(t, b.Do(t.Context(), succeed))

@@ -180,6 +180,7 @@ var backoff = contract{
 		r.collector.Stop()
 		r.queue(10, 3)
 		r.sleep(10 * time.Minute)
+		check.Equal(r, "who chose a wait that the curve has caught up with", r.Status().WaitSource, telemetry.WaitBreaker)
 		check.NoError(r, r.collector.Restart())
 		r.sleep(6 * time.Second)
 		r.wantAllArrived()

@@ -72,14 +72,26 @@ func (l *losses) add(items int64, kind, cause error) {
 func (l *losses) any() bool { return l.rejected+l.dropped > 0 }
 
 func (l *losses) err(noun string) error {
+	if !l.any() {
+		return nil
+	}
 	describe := func(items int64, kind, cause error) error {
 		if items == 0 {
 			return nil
 		}
 		return fmt.Errorf("%d %s %w: %w", items, noun, kind, cause)
 	}
-	return errors.Join(describe(l.rejected, ErrRejected, l.whyRejected), describe(l.dropped, ErrDropped, l.whyDropped))
+	both := errors.Join(describe(l.rejected, ErrRejected, l.whyRejected), describe(l.dropped, ErrDropped, l.whyDropped))
+	return &LossError{both, l.rejected + l.dropped}
 }
+
+// LossError is an error that stands for a number of lost items.
+type LossError struct {
+	error
+	Items int64
+}
+
+func (e *LossError) Unwrap() error { return e.error }
 
 // lose books items as lost, where kind is ErrRejected or ErrDropped, and sees
 // to it that someone hears: their export call c if there is one that can return

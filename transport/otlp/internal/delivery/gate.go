@@ -95,7 +95,7 @@ func (g *gate) fail(p pass, r *Result, now time.Time) {
 		g.streak++
 		wait = g.cfg.Policy.Delay(g.streak)
 	}
-	if _, open := g.breaker.Peek(now); open > wait {
+	if _, open := g.breaker.Peek(now); open >= wait {
 		wait, source = open, telemetry.WaitBreaker
 	}
 	g.opensAt, g.closedBy = now.Add(g.jitter(wait, math.MaxInt64)), source

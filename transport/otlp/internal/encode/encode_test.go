@@ -2,11 +2,9 @@ package encode_test
 
 import (
 	"bytes"
-	"encoding/json"
 	"io"
 	"net/http"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -79,8 +77,7 @@ func eachSignal(t *testing.T, prop func(t *rapid.T, s subject, ours encode.Paylo
 	}
 }
 
-// itemsIn decodes a request, and returns each item with all that surrounds it,
-// as JSON.
+// itemsIn decodes a request, and returns its items.
 func itemsIn(t *rapid.T, s subject, request []byte) []string {
 	if err := proto.Unmarshal(request, s.strict); err != nil {
 		t.Fatal(err)
@@ -89,41 +86,9 @@ func itemsIn(t *rapid.T, s subject, request []byte) []string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	var tree map[string]any
-	if err := decoder.Decode(&tree); err != nil {
+	items, err := check.Items(text)
+	if err != nil {
 		t.Fatal(err)
-	}
-	return flatten("", tree)
-}
-
-func flatten(around string, node map[string]any) (items []string) {
-	var children []any
-	var leaves string
-	for key, value := range node {
-		switch key {
-		case "resourceSpans", "scopeSpans", "spans", "resourceLogs", "scopeLogs", "logRecords", "resourceMetrics", "scopeMetrics", "metrics", "dataPoints":
-			children = value.([]any)
-		case "gauge", "sum", "histogram", "exponentialHistogram", "summary":
-			if _, isData := value.(map[string]any); !isData {
-				continue // the sum of a histogram's point
-			}
-			children, around = []any{value}, around+key
-		default:
-			continue
-		}
-		delete(node, key)
-		if key == "spans" || key == "logRecords" || key == "dataPoints" {
-			leaves = "item:"
-		}
-	}
-	self, _ := json.Marshal(node)
-	if children == nil && strings.HasSuffix(around, "item:") {
-		return []string{around + string(self)}
-	}
-	for _, child := range children {
-		items = append(items, flatten(around+string(self)+leaves, child.(map[string]any))...)
 	}
 	return items
 }

@@ -67,6 +67,10 @@ func judge(resp *http.Response, body []byte, sent config.Headers) delivery.Resul
 	if message = cmp.Or(message, string(body)); message != "" {
 		text += ": " + message
 	}
+	// The Collector's receiver says this with a 400 instead of a 413.
+	if resp.StatusCode == http.StatusBadRequest && strings.Contains(message, "request body too large") {
+		result.Verdict = delivery.TooLarge
+	}
 	result.Err = record.Typed(strconv.Itoa(resp.StatusCode), sent.Quote(text))
 	result.Hint = retryafter.Parse(resp.Header, time.Now())
 	return result
