@@ -1,0 +1,141 @@
+// Command outage puts each exporter through four faults in real time, and
+// prints the spans that it lost and the most memory that it used. Every
+// exporter runs in a process of its own, against a loopback collector of its own.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+
+	"github.com/holdfast/holdfast/benchmarks/internal/load"
+	"github.com/holdfast/holdfast/transport/otlp/otlptest"
+)
+
+// The load runs this long before and after each fault.
+var before, after = 2 * time.Second, 5 * time.Second
+
+type fault struct {
+	name      string
+	reply     otlptest.Reply
+	lasts     time.Duration
+	perSecond int
+	hint      time.Duration
+	// constant says that the reply holds throughout, not only for lasts.
+	constant bool
+}
+
+var faults = []fault{
+	{name: "503 for 15 s", reply: otlptest.Fail(http.StatusServiceUnavailable, ""), lasts: 15 * time.Second, perSecond: 2000},
+	{name: "429 with Retry-After: 30, for 30 s", reply: otlptest.Throttle(30 * time.Second), lasts: 30 * time.Second, perSecond: 2000, hint: 30 * time.Second},
+	{name: "accepts and never answers, for 15 s", reply: otlptest.Hang(), lasts: 15 * time.Second, perSecond: 2000},
+	{name: "healthy, 200 ms away", reply: otlptest.Accept().After(200 * time.Millisecond), lasts: 8 * time.Second, perSecond: 10_000, constant: true},
+}
+
+func main() {
+	flag.Parse()
+	var err error
+	if *as != "" {
+		err = sendLoad(os.Stdout)
+	} else {
+		err = compare(os.Stdout)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func compare(out io.Writer) error {
+	for _, f := range faults {
+		fmt.Fprintf(out, "%s, at %d spans/s\n", f.name, f.perSecond)
+		lines, errs := make([]string, len(setups)), make([]error, len(setups))
+		var wg sync.WaitGroup
+		for i, s := range setups {
+			wg.Go(func() { lines[i], errs[i] = f.try(s.name) })
+		}
+		wg.Wait()
+		if err := errors.Join(errs...); err != nil {
+			return err
+		}
+		fmt.Fprintln(out, strings.Join(lines, ""))
+	}
+	return nil
+}
+
+func (f fault) try(setup string) (string, error) {
+	collector, err := otlptest.Start(otlptest.CountOnly())
+	if err != nil {
+		return "", err
+	}
+	defer collector.Stop()
+	w := &witness{fault: f, began: time.Now(), arrived: map[pcommon.SpanID]bool{}}
+	collector.Decide(w.decide)
+
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.Command(self, "-as", setup, "-to", collector.Addr(), "-rate", fmt.Sprint(f.perSecond), "-for", (before + f.lasts + after).String())
+	cmd.Stderr = os.Stderr
+	report, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", setup, err)
+	}
+	var sent, peakBytes int
+	if _, err := fmt.Sscan(string(report), &sent, &peakBytes); err != nil {
+		return "", err
+	}
+	collector.Stop()
+	lost := sent - len(w.arrived)
+	line := fmt.Sprintf("  %-22s lost %6d of %6d (%4.1f%%)  peak %3d MiB", setup, lost, sent, 100*float64(lost)/float64(sent), peakBytes>>20)
+	if f.hint > 0 {
+		line += fmt.Sprintf("  %d requests before the time was up", w.early)
+	}
+	return line + "\n", nil
+}
+
+// witness plays the fault, and notes the distinct spans that it accepts.
+type witness struct {
+	fault
+	began time.Time
+
+	mu       sync.Mutex
+	arrived  map[pcommon.SpanID]bool
+	hintEnds time.Time
+	early    int
+}
+
+func (w *witness) decide(req otlptest.Request) otlptest.Reply {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if req.Time.Before(w.hintEnds) {
+		w.early++
+	}
+	if at := req.Time.Sub(w.began); !w.constant && at >= before && at < before+w.lasts {
+		w.hintEnds = req.Time.Add(w.hint)
+		return w.reply
+	}
+	for _, rs := range req.Traces.ResourceSpans().All() {
+		for _, ss := range rs.ScopeSpans().All() {
+			for _, span := range ss.Spans().All() {
+				if span.Name() == load.SpanName {
+					w.arrived[span.SpanID()] = true
+				}
+			}
+		}
+	}
+	if w.constant {
+		return w.reply
+	}
+	return otlptest.Accept()
+}
