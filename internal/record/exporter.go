@@ -91,7 +91,11 @@ func (e *Exporter) Request(took time.Duration, err error) {
 }
 
 // Close stops observing the backlog.
-func (e *Exporter) Close() error { return e.registration.Unregister() }
+func (e *Exporter) Close() {
+	if err := e.registration.Unregister(); err != nil {
+		otel.Handle(err)
+	}
+}
 
 func (e *Exporter) labels(more ...attribute.KeyValue) metric.MeasurementOption {
 	return e.source.labels(slices.Concat(e.source.Attributes, more)...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -23,6 +24,13 @@ func Refused(ctx context.Context, by telemetry.Component) {
 // Server returns server.address and, if hostPort has a port, server.port.
 func Server(hostPort string) []attribute.KeyValue {
 	return address(semconv.ServerAddressKey, semconv.ServerPortKey, hostPort)
+}
+
+// GRPCServer is Server for a gRPC target. The address is the target's last
+// part; a query or an authority may be secret.
+func GRPCServer(target string) []attribute.KeyValue {
+	target, _, _ = strings.Cut(target, "?")
+	return Server(target[strings.LastIndexAny(target, "/@")+1:])
 }
 
 func address(hostKey, portKey attribute.Key, hostPort string) []attribute.KeyValue {

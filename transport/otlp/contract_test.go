@@ -115,9 +115,9 @@ var exportCalls = contract{
 		check.Equal(r, "headers", sent, []string{"blue token-1", "blue token-3"})
 	}},
 	{"a token that the server quotes stays secret", func(r *rig) {
-		r.start(otlp.WithHeaders(map[string]string{"Authorization": "Bearer hunter22"}))
-		r.collector.Script(otlptest.Fail(http.StatusUnauthorized, "bad token hunter22\x1b[2J"),
-			otlptest.Partial(1, "hunter22 is over quota"), otlptest.Fail(http.StatusServiceUnavailable, "see http://u:hunter33@h/?k=hunter44"))
+		r.start(otlp.WithHeaders(map[string]string{"Authorization": "Bearer acme_hunter22", "Tenant": "acme"}))
+		r.collector.Script(otlptest.Fail(http.StatusUnauthorized, "bad token acme_hunter22\x1b[2J"),
+			otlptest.Partial(1, "acme_hunter22 is over quota"), otlptest.Fail(http.StatusServiceUnavailable, "see http://u:hunter33@h/?k=hunter44"))
 		shown := fmt.Sprint(r.export(1), r.export(2), r.export(1), r.Status())
 		r.sleep(time.Second)
 		for _, span := range r.recording.Ended() {
@@ -253,6 +253,34 @@ var backoff = contract{
 		} else {
 			r.wantStats(otlp.Stats{Delivered: 10, Queued: 8})
 		}
+	}},
+	{"batches that always hang leave the others a slot", func(r *rig) {
+		if r.signal.name == "metrics" {
+			r.Skip("metrics leave in order")
+		}
+		r.start()
+		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+			if idsIn(req)[0] < 6 {
+				return otlptest.Hang()
+			}
+			return otlptest.Accept().After(20 * time.Millisecond)
+		})
+		r.queue(6, 1)
+		for range 120 {
+			r.queue(1, 1)
+			r.sleep(time.Second)
+		}
+		if stats := r.Stats(); stats.Delivered < 100 {
+			r.Errorf("of 120 good batches: %+v", stats)
+		}
+	}},
+	{"a backlog of small batches shares requests, also after more failures", func(r *rig) {
+		r.start()
+		r.collector.Script(unavailable, otlptest.Accept(), unavailable, otlptest.Accept(), unavailable)
+		r.queue(200, 1)
+		r.sleep(time.Minute)
+		r.wantAllArrived()
+		check.Equal(r, "under 10 requests", len(r.collector.Requests()) < 10, r.signal.name != "metrics")
 	}},
 	{"a limiter paces the drain and nothing else", func(r *rig) {
 		r.start(otlp.WithLimiter(resilience.NewLimiter(1, 1)))

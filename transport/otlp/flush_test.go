@@ -109,6 +109,21 @@ var flushing = contract{
 		}
 		r.wantAllArrived()
 	}},
+	{"shutdown lets a slow request have its answer", func(r *rig) {
+		r.start()
+		r.collector.Always(otlptest.Accept().After(6 * time.Second))
+		r.queue(1, 1)
+		r.sleep(4500 * time.Millisecond)
+		check.NoError(r, r.Shutdown(r.Context()))
+		r.wantRequestsAt(0)
+	}},
+	{"shutdown does not wait for a limiter", func(r *rig) {
+		r.start(otlp.WithLimiter(resilience.NewLimiter(0.01, 1)))
+		r.collector.Script(unavailable)
+		r.queue(10, 1)
+		check.NoError(r, r.Shutdown(r.Context()))
+		r.wantAllArrived()
+	}},
 	{"a flush obeys a hint", func(r *rig) {
 		r.start()
 		r.collector.Script(otlptest.Throttle(30 * time.Second))

@@ -66,7 +66,7 @@ func forward[T any](ctx context.Context, e exporter, data T, items int, marshal 
 	if err != nil {
 		return e.pipeline.Export(ctx, encode.Payload{Skipped: items, WhySkipped: err})
 	}
-	return e.pipeline.Export(ctx, encode.Payload{Data: e.pipeline.Config().Signal.MendUTF8(request), Items: items})
+	return e.pipeline.Export(ctx, encode.Payload{Data: e.pipeline.Signal().MendUTF8(request), Items: items})
 }
 
 // ForceFlush is the exporters' ForceFlush, for all signals at once.

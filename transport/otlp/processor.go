@@ -3,9 +3,9 @@ package otlp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"sync/atomic"
-	"time"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
@@ -99,19 +99,23 @@ func (p *spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 
 func (p *spanProcessor) ForceFlush(ctx context.Context) error {
 	var err error
-	flushErr := p.exp.pipeline.Flush(ctx, func() { err = p.batcher.ForceFlush(ctx) })
+	flushErr := p.exp.pipeline.Flush(ctx, func(ctx context.Context) { err = p.batcher.ForceFlush(ctx) })
+	if err != nil {
+		err = fmt.Errorf("holdfast: %d spans %w in the span processor: %w", p.user.held.Load()+p.own.held.Load(), ErrQueued, err)
+	}
 	return errors.Join(flushErr, err)
 }
 
 func (p *spanProcessor) Shutdown(ctx context.Context) error {
 	p.stopped.Store(true)
 	defer p.stop()
-	defer context.AfterFunc(ctx, p.stop)()
-	defer time.AfterFunc(p.exp.pipeline.Config().FlushPatience, p.stop).Stop()
 	var err error
-	// Handing over takes no longer than encoding and spooling do, so it is
-	// finished even if ctx has ended: that way no span goes uncounted.
-	shutdownErr := p.exp.pipeline.Shutdown(ctx, func() { err = p.batcher.Shutdown(context.WithoutCancel(ctx)) })
+	shutdownErr := p.exp.pipeline.Shutdown(ctx, func(ctx context.Context) {
+		// Once it stops waiting for answers, handing over is quick. So it is
+		// finished even if ctx has ended, and no span goes uncounted.
+		defer context.AfterFunc(ctx, p.stop)()
+		err = p.batcher.Shutdown(context.WithoutCancel(ctx))
+	})
 	return errors.Join(shutdownErr, err)
 }
 

@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/spantest"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
@@ -226,6 +228,25 @@ func TestProcessorShutdownWithAnExpiredContextCountsEverySpan(t *testing.T) {
 	}
 }
 
+func TestWithoutAQueueTheProcessorFlushesWhileItMakesProgress(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.collector.Always(otlptest.Accept().After(time.Second))
+		a := newApp(r).install(ours(), otlp.WithoutQueue())
+		a.emit(5000)
+		check.NoError(r, a.provider.Shutdown(context.Background()))
+		r.wantAllArrived()
+	})
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.collector.Always(otlptest.Hang())
+		a := newApp(r).install(ours(), otlp.WithoutQueue())
+		a.emit(5000)
+		check.ErrorIs(r, a.provider.ForceFlush(context.Background()), otlp.ErrQueued)
+		if took := time.Since(r.began); took > 10*time.Second {
+			r.Errorf("the flush took %v", took)
+		}
+	})
+}
+
 // These run in real time: the SDK's processors wait on mutexes, which would
 // stop a bubble's clock.
 func TestOwnSpansDoNotDeadlockAProcessor(t *testing.T) {
@@ -320,6 +341,23 @@ func TestDeliveryDoesNotWaitForAStuckSpanProcessor(t *testing.T) {
 		check.NoError(r, r.Shutdown(context.Background()))
 		r.wantAllArrived()
 	})
+}
+
+func TestShutdownDoesNotWaitForTheApplicationsMetrics(t *testing.T) {
+	recording, collecting, release := spantest.New(), make(chan struct{}), make(chan struct{})
+	exp := openAt(t, startCollector(t).URL(), otlp.WithMeterProvider(recording.MeterProvider))
+	_, err := recording.MeterProvider.Meter("app").Int64ObservableGauge("slow", metric.WithInt64Callback(func(context.Context, metric.Int64Observer) error {
+		close(collecting)
+		<-release
+		return nil
+	}))
+	check.NoError(t, err)
+	var wg sync.WaitGroup
+	wg.Go(func() { recording.Metric(t, "slow") })
+	<-collecting
+	check.NoError(t, exp.Shutdown(t.Context()))
+	close(release)
+	wg.Wait()
 }
 
 func TestConcurrentUseKeepsTheBooks(t *testing.T) {

@@ -124,6 +124,16 @@ var spooling = contract{
 	}},
 }
 
+func TestShutdownRemovesAllThatWasDelivered(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		dir := r.fillSpool(5000)
+		r.start(otlp.WithSpool(dir))
+		check.NoError(r, r.Shutdown(r.Context()))
+		check.Equal(r, "files", len(batchFiles(r, dir)), 0)
+		r.wantStats(otlp.Stats{Delivered: 10_000})
+	})
+}
+
 func TestSpoolWithBadFiles(t *testing.T) {
 	for name, ruin := range map[string]func([]byte) []byte{
 		"emptied":       func([]byte) []byte { return nil },

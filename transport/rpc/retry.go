@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,11 +63,7 @@ func describe(method string, cc *grpc.ClientConn) []resilience.Option {
 		semconv.RPCMethodKey.String(method),
 	}
 	if cc != nil {
-		// The endpoint is the target's path; a query or authority may be secret.
-		if target, err := url.Parse(cc.CanonicalTarget()); err == nil {
-			endpoint := target.Path[strings.LastIndexByte(target.Path, '@')+1:]
-			attrs = append(attrs, record.Server(strings.TrimPrefix(endpoint, "/"))...)
-		}
+		attrs = append(attrs, record.GRPCServer(cc.CanonicalTarget())...)
 	}
 	return []resilience.Option{resilience.WithName(method), resilience.WithAttributes(attrs...)}
 }

@@ -49,7 +49,8 @@ func NewTransport(base http.RoundTripper, policy resilience.Retry, opts ...Optio
 
 // RoundTrip implements http.RoundTripper. If the last attempt got a response,
 // that is returned unread, whatever its status. Otherwise the error is as
-// [resilience.AttemptIf] describes.
+// [resilience.AttemptIf] describes. A response is discarded before the wait
+// that follows it, so a breaker that opens during that wait gives an error.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := &exchange{transport: t, req: req}
 	opts := append(describe(req), resilience.WithFailureIf(serversFault), resilience.WithOnRetry(x.discard))

@@ -32,6 +32,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/spantest"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
@@ -74,7 +75,7 @@ func (s *server) inMemory(t *testing.T, serverOpt grpc.ServerOption, opts ...otl
 	ln := bufconn.Listen(1 << 20)
 	s.serve(t, ln, serverOpt)
 	dial := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return ln.DialContext(ctx) })
-	return open(t, append(opts, otlpgrpc.WithEndpoint("passthrough:///server"), otlpgrpc.WithInsecure(), otlpgrpc.WithDialOption(dial))...)
+	return open(t, append(opts, otlpgrpc.WithEndpoint("passthrough://me:hunter22@proxy/server:4317?token=a/hunter22"), otlpgrpc.WithInsecure(), otlpgrpc.WithDialOption(dial))...)
 }
 
 func open(t *testing.T, opts ...otlp.Option) *otlp.TraceExporter {
@@ -185,8 +186,11 @@ type flakyToken struct{ calls atomic.Int64 }
 
 func (*flakyToken) RequireTransportSecurity() bool { return true }
 func (f *flakyToken) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	if f.calls.Add(1) == 1 {
+	switch f.calls.Add(1) {
+	case 1:
 		return nil, errors.New("the token source is down")
+	case 2:
+		return nil, status.Error(codes.Internal, "the token service failed")
 	}
 	return map[string]string{"authorization": "fresh"}, nil
 }
@@ -204,6 +208,14 @@ func TestCredentials(t *testing.T) {
 	check.NoError(t, exp.ForceFlush(t.Context()))
 	header := collector.Requests()[0].Header
 	check.Equal(t, "metadata", []string{header.Get("Authorization"), header.Get("Tenant")}, []string{"fresh", "blue"})
+}
+
+func TestATargetsSecretsAreNotItsAddress(t *testing.T) {
+	recording := spantest.New()
+	exp := new(server).inMemory(t, grpc.EmptyServerOption{}, otlp.WithTracerProvider(recording.TracerProvider))
+	check.NoError(t, exp.ExportSpans(t.Context(), spans(1, 0)))
+	check.NoError(t, exp.Shutdown(t.Context()))
+	check.Equal(t, "address", append(recording.Calls().Strings("server.address"), recording.Calls().Strings("server.port")...), []string{"server", "4317"})
 }
 
 func TestABorrowedConnectionIsWokenAndLeftOpen(t *testing.T) {

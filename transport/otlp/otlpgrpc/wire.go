@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -52,7 +53,8 @@ func (w *wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	if len(headers) > 0 {
 		ctx = metadata.NewOutgoingContext(ctx, metadata.New(headers))
 	}
-	opts := []grpc.CallOption{grpc.MaxCallRecvMsgSize(w.answerLimit)}
+	var reached peer.Peer
+	opts := []grpc.CallOption{grpc.Peer(&reached), grpc.MaxCallRecvMsgSize(w.answerLimit)}
 	if name := w.settings.Compression; name != "" {
 		opts = append(opts, grpc.UseCompressor(name))
 	}
@@ -72,17 +74,18 @@ func (w *wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	}
 	var hasHint bool
 	result.Hint, hasHint = grpcstatus.RetryDelay(s)
-	result.Verdict = w.verdictOn(s, hasHint)
+	if result.Verdict = w.verdictOn(s, hasHint); reached.Addr == nil {
+		// Whatever its code, an error from this side, such as that of a token
+		// source, is no verdict on the data.
+		result.Verdict = delivery.Retry
+	}
 	result.Err = record.Typed(grpcstatus.Name(s), headers.Redact(s.Err()))
 	return result
 }
 
-// verdictOn follows the table in the OTLP specification. gRPC gives no code of
-// their own to two cases that matter, so those are told by its messages.
+// verdictOn follows the table in the OTLP specification. gRPC has no code for
+// a request that is too large, so that is told by its message.
 func (w *wire) verdictOn(s *status.Status, hasRetryInfo bool) delivery.Verdict {
-	if strings.Contains(s.Message(), "per-RPC creds") {
-		return delivery.Retry // the token source failed, and nothing was sent
-	}
 	switch s.Code() {
 	case codes.Canceled, codes.DeadlineExceeded, codes.Aborted, codes.OutOfRange, codes.Unavailable, codes.DataLoss:
 		return delivery.Retry

@@ -3,12 +3,14 @@ package config
 import (
 	"cmp"
 	"errors"
+	"net"
 	"net/url"
 	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/holdfast/holdfast/internal/record"
 )
 
 type endpoint struct {
@@ -124,17 +126,12 @@ func (s *Settings) URL() *url.URL {
 
 // server returns the collector's address as attributes.
 func (s *Settings) server() []attribute.KeyValue {
-	// In a gRPC target the address comes last, after a slash.
-	u := url.URL{Host: s.Host[strings.LastIndexByte(s.Host, '/')+1:]}
-	port, err := strconv.Atoi(u.Port())
-	switch {
-	case err == nil:
-	case s.GRPC:
-		return []attribute.KeyValue{semconv.ServerAddress(u.Host)}
-	case s.Insecure:
-		port = 80
-	default:
-		port = 443
+	if s.GRPC {
+		return record.GRPCServer(s.Host)
 	}
-	return []attribute.KeyValue{semconv.ServerAddress(u.Hostname()), semconv.ServerPort(port)}
+	u, port := s.URL(), "443"
+	if s.Insecure {
+		port = "80"
+	}
+	return record.Server(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/record"
@@ -99,12 +100,16 @@ func (h Headers) Quote(text string) error { return errors.New(h.redact(text)) }
 func (h Headers) redact(text string) string {
 	// Anything shorter is no secret, and would be found inside other words.
 	const shortestSecret = 4
+	var secrets []string
 	for _, value := range h {
 		// The last word is the credential, where a scheme comes first.
-		for _, secret := range []string{value, value[strings.LastIndexByte(value, ' ')+1:]} {
-			if len(secret) >= shortestSecret {
-				text = strings.ReplaceAll(text, secret, "[redacted]")
-			}
+		secrets = append(secrets, value, value[strings.LastIndexByte(value, ' ')+1:])
+	}
+	// Longest first, since one may be part of another.
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	for _, secret := range secrets {
+		if len(secret) >= shortestSecret {
+			text = strings.ReplaceAll(text, secret, "[redacted]")
 		}
 	}
 	return strings.Clone(record.Clean(text)) // or it would pin the whole answer

@@ -33,6 +33,7 @@ type batch struct {
 
 	flying   bool
 	onDisk   bool
+	alone    bool // it was in a shared request that was refused
 	attempts int
 	failures int
 	// The batch backs off on its own as well, so that one that always fails
@@ -79,7 +80,7 @@ func (b *batch) advance() {
 // mergeable reports whether the batch may share a request. One whose caller
 // waits may not, because a shared answer does not say whose items it is about.
 func (b *batch) mergeable() bool {
-	return b.attempts == 0 && (b.caller == nil || b.caller.finished == nil)
+	return !b.flying && !b.alone && b.settled == 0 && len(b.cuts) == 0 && (b.caller == nil || b.caller.finished == nil)
 }
 
 func (b *batch) file() spool.File {

@@ -44,7 +44,7 @@ func (p *Pipeline) dispatch(now time.Time) time.Time {
 		if now.Before(p.gate.opensAt) {
 			return p.gate.opensAt
 		}
-		b, readyAt := p.queue.next(now, p.gate.failing())
+		b, readyAt := p.queue.next(now, p.gate.failing(), len(p.flights) == max(p.gate.window-1, 1))
 		if b == nil {
 			return readyAt
 		}
@@ -58,7 +58,9 @@ func (p *Pipeline) dispatch(now time.Time) time.Time {
 
 func (p *Pipeline) launch(first *batch, now time.Time) {
 	room := p.mergeBytes
-	if p.gate.cause != nil { // a probe is one batch
+	// A probe is one batch. And where tries are few, no batch may spend them on
+	// another's fault.
+	if _, limited := p.cfg.Policy.MaxAttempts(); p.gate.cause != nil || limited && first.failures > 0 {
 		room = 0
 	}
 	f := &flight{pass: p.gate.admit(now), resends: first.attempts, start: now}
@@ -78,6 +80,9 @@ func (p *Pipeline) launch(first *batch, now time.Time) {
 func (p *Pipeline) fly(ctx context.Context, f *flight) {
 	result := p.send(own.Request(ctx, f.ownOnly), f)
 	f.cancel()
+	if result.Err != nil { // now, since the chain may hold the user's errors
+		result.Err = record.Typed(record.ErrorType(result.Err), result.Err)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
@@ -119,10 +124,10 @@ func (p *Pipeline) load(part part) (data []byte, err error) {
 }
 
 // paid reports whether the limiter lets a request start. It only paces a
-// backlog. Asking it records metrics, so the asking is done off the lock, by
+// backlog, and not one that Shutdown would otherwise drop. Asking it records metrics, so the asking is done off the lock, by
 // a goroutine that leaves a token behind.
 func (p *Pipeline) paid() bool {
-	if p.cfg.Limiter == nil || !p.behind || p.token {
+	if p.cfg.Limiter == nil || !p.behind || p.token || p.closed && p.spool == nil {
 		p.token = false
 		return true
 	}

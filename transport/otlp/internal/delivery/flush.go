@@ -21,18 +21,23 @@ type flush struct {
 	upTo               uint64
 	progressed, failed bool
 	losses             losses
+	// watchdog runs while a span processor is handing over.
+	watchdog *time.Timer
 }
 
-// Flush calls feed, if it is not nil, to have a span processor hand over what
-// it holds. Then it sends the backlog without the usual waits. The error counts
+// A Feed has a span processor hand over what it holds. Without a queue that
+// takes as long as delivery does, so ctx ends when the flush should.
+type Feed func(ctx context.Context)
+
+// Flush calls feed, if it is not nil. Then it sends the backlog without the usual waits. The error counts
 // what was lost meanwhile and what remains.
-func (p *Pipeline) Flush(ctx context.Context, feed func()) error {
+func (p *Pipeline) Flush(ctx context.Context, feed Feed) error {
 	p.mu.Lock()
 	if p.closed {
 		p.mu.Unlock()
 		return nil
 	}
-	f := p.beginFlush(feed)
+	f := p.beginFlush(ctx, feed)
 	var remains error
 	if reason := p.drain(ctx, f, false); reason != nil {
 		remains = fmt.Errorf("%d %s %w: %w", p.items().Queued, p.cfg.Signal.Noun, ErrQueued, reason)
@@ -42,23 +47,27 @@ func (p *Pipeline) Flush(ctx context.Context, feed func()) error {
 
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
-	for _, w := range p.workers() {
-		w.catchUp(ctx)
+	for _, w := range []*worker{&p.removals, &p.spans, &p.reports} {
+		if !w.overloaded() {
+			w.catchUp(ctx)
+		}
 	}
 	return err
 }
 
-// workers lists the workers, each before those that it may post to.
-func (p *Pipeline) workers() []*worker { return []*worker{&p.removals, &p.spans, &p.reports} }
-
 // beginFlush unlocks while feed runs.
-func (p *Pipeline) beginFlush(feed func()) *flush {
+func (p *Pipeline) beginFlush(ctx context.Context, feed Feed) *flush {
 	f := new(flush)
 	p.flushes = append(p.flushes, f)
 	if feed != nil {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		f.watchdog = time.AfterFunc(p.cfg.FlushPatience, cancel)
 		p.mu.Unlock()
-		feed()
+		feed(ctx)
 		p.mu.Lock()
+		f.watchdog.Stop()
+		f.watchdog = nil
 	}
 	f.upTo = p.queue.lastID
 	return f
@@ -73,6 +82,8 @@ func (p *Pipeline) tellFlushes(landed *flight, b *batch, v Verdict) {
 	for _, f := range p.flushes {
 		if v == Retry || v == Denied {
 			f.failed = f.failed || landed.forFlush // an earlier try is not the flush's one
+		} else if f.watchdog != nil {
+			f.watchdog.Reset(p.cfg.FlushPatience)
 		} else if b.id <= f.upTo {
 			f.progressed = true
 		}
@@ -114,7 +125,7 @@ func (p *Pipeline) drain(ctx context.Context, f *flush, final bool) error {
 		case p.stopped:
 			return ErrShutdown
 		case ctx.Err() != nil:
-			return p.because(context.Cause(ctx))
+			return p.because(ctx.Err())
 		case oneTry && f.failed:
 			return p.because(errors.New("the last try failed"))
 		case !now.Before(giveUp):
@@ -134,11 +145,18 @@ func (p *Pipeline) drain(ctx context.Context, f *flush, final bool) error {
 // recalls what an earlier flush sent, or frequent flushes could keep a slow
 // collector from ever answering.
 func (p *Pipeline) recallHung(now time.Time, final bool) {
-	limit := p.cfg.FlushPatience
-	if p.gate.failing() {
-		limit /= triesPerFlush
+	patience := p.cfg.FlushPatience
+	hangs := func(f *flight) bool {
+		switch age := now.Sub(f.start); {
+		case f.forFlush && !final:
+			return false
+		case p.gate.failing():
+			return age >= patience/triesPerFlush
+		default: // one that will time out soon enough may yet be answered
+			return age >= patience && p.cfg.AttemptTimeout-age >= patience
+		}
 	}
-	if slices.ContainsFunc(p.flights, func(f *flight) bool { return now.Sub(f.start) >= limit && (final || !f.forFlush) }) {
+	if slices.ContainsFunc(p.flights, hangs) {
 		for _, f := range p.flights {
 			f.recalled = true
 			f.cancel()

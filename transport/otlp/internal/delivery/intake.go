@@ -118,7 +118,7 @@ func (p *Pipeline) waitForAnswer(ctx context.Context, b *batch) {
 	case <-p.life.Done():
 		reason = ErrShutdown
 	case <-ctx.Done():
-		reason = context.Cause(ctx)
+		reason = ctx.Err()
 	case <-timer.C:
 		reason = errNoAnswer
 	}
@@ -128,7 +128,7 @@ func (p *Pipeline) waitForAnswer(ctx context.Context, b *batch) {
 	switch {
 	case b.finished():
 	case p.cfg.NoQueue:
-		p.abandon(b, errors.Join(reason, p.gate.cause), time.Now())
+		p.abandon(b, p.because(reason), time.Now())
 	case errors.Is(reason, errNoAnswer):
 		p.behind = true
 	}

@@ -134,8 +134,8 @@ func New(cfg Config, wire Wire) (*Pipeline, error) {
 	return p, nil
 }
 
-// Config returns the pipeline's settings.
-func (p *Pipeline) Config() Config { return p.cfg }
+// Signal returns the signal that the pipeline carries.
+func (p *Pipeline) Signal() *encode.Signal { return p.cfg.Signal }
 
 // pump acts on the state as it is now. Every change of state ends with it.
 func (p *Pipeline) pump(now time.Time) {

@@ -91,8 +91,9 @@ func (q *queue) holdsUpTo(id uint64) bool {
 //
 // While the destination is failing, the batches that have not failed go first,
 // and the others take turns. Own spans go last, because their attempts would
-// leave no trace of the outage.
-func (q *queue) next(now time.Time, failing bool) (chosen *batch, readyAt time.Time) {
+// leave no trace of the outage. Batches that keep failing may not take the last
+// slot, or a few that hang would hold them all.
+func (q *queue) next(now time.Time, failing, lastSlot bool) (chosen *batch, readyAt time.Time) {
 	e := q.batches.Front()
 	if failing && !q.ordered && q.lastFailed != nil {
 		e = q.lastFailed.Next()
@@ -100,7 +101,7 @@ func (q *queue) next(now time.Time, failing bool) (chosen *batch, readyAt time.T
 	for range q.batches.Len() {
 		e = cmp.Or(e, q.batches.Front())
 		switch b := e.Value.(*batch); {
-		case b.flying:
+		case b.flying, lastSlot && b.failures > 1:
 		case b.epoch == q.epoch && now.Before(b.notBefore):
 			readyAt = earliest(readyAt, b.notBefore)
 		case !failing || b.failures == 0 && !b.ownOnly():
@@ -117,14 +118,16 @@ func (q *queue) next(now time.Time, failing bool) (chosen *batch, readyAt time.T
 }
 
 // merge returns first and the batches behind it that fit in the same request.
+// Batches that failed together go again in ever smaller groups, in case one of
+// them is the cause.
 func (q *queue) merge(first *batch, room int) []*batch {
 	merged := []*batch{first}
 	if !first.mergeable() {
 		return merged
 	}
-	room -= first.size
+	room = room>>(2*first.failures) - first.size
 	for b := range from(first.place.Next()) {
-		if room -= b.size; room < 0 || !b.mergeable() {
+		if room -= b.size; room < 0 || !b.mergeable() || b.failures != first.failures {
 			break
 		}
 		merged = append(merged, b)

@@ -16,9 +16,9 @@ import (
 // in the spool, or is dropped. The error counts what was lost meanwhile.
 //
 // Later calls wait for the first and return nil.
-func (p *Pipeline) Shutdown(ctx context.Context, feed func()) error {
+func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) error {
 	p.mu.Lock()
-	f := p.beginFlush(feed)
+	f := p.beginFlush(ctx, feed)
 	if p.closed {
 		_ = p.endFlush(f, nil) // the first call tells of the losses
 		p.mu.Unlock()
@@ -35,7 +35,7 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed func()) error {
 	p.clear(record.Typed("shutdown", fmt.Errorf("at shutdown: %w", reason)))
 	err := p.endFlush(f, nil)
 	p.mu.Unlock()
-	return errors.Join(err, p.named(p.release()))
+	return errors.Join(err, p.named(p.release(ctx)))
 }
 
 // halt cancels the requests in flight, and waits for them and for the export
@@ -72,18 +72,19 @@ func (p *Pipeline) clear(cause error) {
 }
 
 // release ends the workers, and frees the connections and the spool.
-func (p *Pipeline) release() error {
+func (p *Pipeline) release(ctx context.Context) error {
 	err := p.wire.Close()
-	// The caller's context has often ended by now, and the report of the loss
-	// must still go out.
-	for _, w := range p.workers() {
-		ctx, cancel := context.WithTimeout(context.Background(), grace)
-		w.catchUp(ctx)
-		cancel()
-		w.close()
+	if p.removals.close(ctx) {
+		p.report(p.named(errors.New("some finished batches stay in the spool, and the next start will send them")))
 	}
 	if p.spool != nil {
 		err = errors.Join(err, p.spool.Close())
 	}
-	return errors.Join(err, p.metrics.Close())
+	// The other workers run the application's code, so they get one grace
+	// period and no more. That goes for the meter too,
+	// which waits for the application's callbacks before it lets go of ours.
+	p.spans.close(p.life)
+	p.reports.post(p.metrics.Close)
+	p.reports.close(p.life)
+	return err
 }

@@ -59,7 +59,7 @@ func (p *Pipeline) land(f *flight, r *Result, now time.Time) {
 	}
 
 	if p.behind && !p.gate.failing() {
-		next, _ := p.queue.next(now, false)
+		next, _ := p.queue.next(now, false, false)
 		p.behind = next != nil
 	}
 }
@@ -100,7 +100,8 @@ func (p *Pipeline) refuse(f *flight, part part, r *Result) {
 	case f.unreadable == b:
 		b.onDisk = false // not ours to remove
 		p.giveUp(b, b.items, telemetry.OutcomeDropped, ErrDropped, r.Err)
-	case len(f.parts) > 1: // having been tried, each now goes alone
+	case len(f.parts) > 1:
+		b.alone = true
 	case r.Verdict == TooLarge && p.cfg.Split && part.hi-part.lo > 1:
 		b.cuts = append(b.cuts, (part.lo+part.hi)/2)
 	case r.Unsent:

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"context"
+	"math"
 	"sync"
 )
 
@@ -46,16 +47,18 @@ func (w *worker) next() (task func()) {
 
 // overloaded reports whether the tasks have piled up, as they do behind a span
 // processor or an error handler that is stuck.
-func (w *worker) overloaded() bool {
+func (w *worker) overloaded() bool { return w.load() >= 4096 }
+
+func (w *worker) load() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return len(w.tasks) >= 4096
+	return len(w.tasks)
 }
 
 // catchUp waits for the tasks posted so far, or until ctx ends.
 func (w *worker) catchUp(ctx context.Context) {
 	done := make(chan struct{})
-	if !w.overloaded() && w.post(func() { close(done) }) {
+	if w.post(func() { close(done) }) {
 		select {
 		case <-done:
 		case <-ctx.Done():
@@ -63,9 +66,21 @@ func (w *worker) catchUp(ctx context.Context) {
 	}
 }
 
-// close abandons the tasks that have not begun, and takes no more.
-func (w *worker) close() {
+// close gives the tasks a grace period, and more of them while they make
+// progress and ctx lasts. It abandons the rest, and says if there were any.
+func (w *worker) close(ctx context.Context) (abandoned bool) {
+	for load := math.MaxInt; ; {
+		period, cancel := context.WithTimeout(context.Background(), grace)
+		w.catchUp(period)
+		cancel()
+		before := load
+		if load = w.load(); load == 0 || load >= before || ctx.Err() != nil {
+			break
+		}
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	abandoned = len(w.tasks) > 0
 	w.closed, w.tasks = true, nil
+	return abandoned
 }
