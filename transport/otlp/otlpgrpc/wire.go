@@ -63,6 +63,7 @@ func (w *wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	// the default codec and users' interceptors understand.
 	var request, answer emptypb.Empty
 	request.ProtoReflect().SetUnknown(r.Data)
+	defer request.Reset() // an interceptor may have kept it, and r.Data is to be reused
 	s := status.Convert(w.current().Invoke(ctx, w.settings.Signal.Method, &request, &answer, opts...))
 
 	result := delivery.Result{Attributes: []attribute.KeyValue{grpcstatus.Attribute(s)}}

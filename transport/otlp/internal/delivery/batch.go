@@ -32,6 +32,7 @@ type batch struct {
 	cuts    []int
 
 	flying   bool
+	writing  bool // to the spool
 	onDisk   bool
 	alone    bool // it was in a shared request that was refused
 	attempts int

@@ -40,8 +40,8 @@ func (p *Pipeline) recordLaunch(f *flight) {
 	if f.recorded = !p.spans.overloaded(); f.recorded {
 		for _, part := range f.parts {
 			p.beginCall(part.batch)
-			call := part.batch.call
-			p.spans.post(func() { call.BeginAttempt(f.start) })
+			call, start := part.batch.call, f.start
+			p.spans.post(func() { call.BeginAttempt(start) })
 		}
 	}
 	p.recordTransitions(f.parts[0].batch)
@@ -50,18 +50,20 @@ func (p *Pipeline) recordLaunch(f *flight) {
 func (p *Pipeline) recordLanding(f *flight, i int, r *Result, wait record.Wait, now time.Time) {
 	part := f.parts[i]
 	if f.recorded {
-		call, lost := part.batch.call, part.batch.lost
+		// The task must not keep f, and with it the data, while it waits.
+		call, lost, items, took := part.batch.call, part.batch.lost, part.hi-part.lo, now.Sub(f.start)
+		split, timed := items < part.file.Items, i == 0 && !r.Unsent
 		result := &record.Result{Err: r.failure(), At: now, Wait: wait, Attributes: r.Attributes}
 		p.spans.post(func() {
-			if items := part.hi - part.lo; items < part.file.Items {
+			if split {
 				result.Attributes = append(slices.Clip(result.Attributes), telemetry.ItemsKey.Int(items))
 			}
 			if lost > 0 {
 				call.Reveal()
 			}
 			call.EndAttempt(result)
-			if i == 0 && !r.Unsent {
-				p.metrics.Request(now.Sub(f.start), result.Err)
+			if timed {
+				p.metrics.Request(took, result.Err)
 			}
 		})
 	}

@@ -27,9 +27,11 @@ func (p *Pipeline) replay(found spool.Contents, now time.Time) {
 // and finished meanwhile.
 func (p *Pipeline) store(b *batch) error {
 	file, data := b.file(), b.data
+	b.writing = true
 	p.mu.Unlock()
 	err := p.spool.Write(file, data)
 	p.mu.Lock()
+	b.writing = false
 	switch {
 	case err != nil:
 	case b.finished():

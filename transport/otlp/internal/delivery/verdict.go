@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 )
 
 // land applies a request's result to the gate and to its batches.
@@ -131,6 +132,9 @@ func (p *Pipeline) abandon(b *batch, cause error, now time.Time) {
 func (p *Pipeline) finish(b *batch, now time.Time) {
 	if b.onDisk {
 		p.unstore(b.file())
+	}
+	if !b.flying && !b.writing {
+		encode.Recycle(b.data)
 	}
 	p.queue.remove(b)
 	if b.caller != nil && b.caller.finished != nil {

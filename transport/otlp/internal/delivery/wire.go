@@ -18,7 +18,8 @@ type Wire interface {
 
 // Request is one attempt's input.
 type Request struct {
-	// Data is an OTLP protobuf request. The wire must not change it.
+	// Data is an OTLP protobuf request. The wire must not change it, nor
+	// use it once Send has returned.
 	Data []byte
 	// Resends is how often it was tried before.
 	Resends int

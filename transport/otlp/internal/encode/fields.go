@@ -6,7 +6,6 @@ import (
 	"math"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -52,10 +51,27 @@ func appendString(b []byte, f field, s string) []byte {
 	if s == "" {
 		return b
 	}
-	if !utf8.ValidString(s) {
+	if !isASCII(s) {
 		s = strings.ToValidUTF8(s, "\uFFFD")
 	}
 	return appendRaw(b, f, s)
+}
+
+// isASCII is quicker than utf8.ValidString on short strings, whose tails that
+// reads byte by byte.
+func isASCII(s string) bool {
+	var bits uint64
+	if len(s) < 8 {
+		for i := range len(s) {
+			bits |= uint64(s[i])
+		}
+	} else {
+		bits = binary.LittleEndian.Uint64([]byte(s[len(s)-8:]))
+		for ; len(s) > 8; s = s[8:] {
+			bits |= binary.LittleEndian.Uint64([]byte(s[:8]))
+		}
+	}
+	return bits&0x8080808080808080 == 0
 }
 
 // appendVarint writes an integer field, even a zero.

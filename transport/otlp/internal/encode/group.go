@@ -11,12 +11,9 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// maxPooledBytes keeps one huge batch from pinning its scratch space.
-const maxPooledBytes = 8 << 20
-
 // grouper sorts items by resource and scope as they are encoded. Each group
 // grows in its own reused buffer, so that the request is assembled with one
-// copy into one allocation of the exact size.
+// copy into a buffer of the right size.
 type grouper struct {
 	resources []group
 	scopes    []group
@@ -111,7 +108,7 @@ func (g *grouper) finish() Payload {
 			p.OwnBytes, p.OwnItems = p.OwnBytes+size, p.OwnItems+r.items
 		}
 	}
-	p.Data = g.appendResources(g.appendResources(make([]byte, 0, total), false), true)
+	p.Data = g.appendResources(g.appendResources(newRequest(total), false), true)
 	return p
 }
 

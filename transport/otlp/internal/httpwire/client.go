@@ -2,6 +2,7 @@ package httpwire
 
 import (
 	"context"
+	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -93,6 +94,16 @@ func (c *client) dial(ctx context.Context, network, address string) (net.Conn, e
 type conn struct {
 	net.Conn
 	owner *client
+}
+
+var copyBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+// ReadFrom writes a usual batch in one system call, where net/http would make
+// a buffer for each request and a call for each 32 KiB.
+func (c *conn) ReadFrom(r io.Reader) (int64, error) {
+	buf := copyBuffers.Get().(*[256 << 10]byte)
+	defer copyBuffers.Put(buf)
+	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, r, buf[:])
 }
 
 func (c *conn) Close() error {

@@ -17,7 +17,8 @@ type compressor interface {
 // The constructors fail only on invalid constants.
 var compressors = map[string]*sync.Pool{
 	"gzip": {New: func() any {
-		w, _ := gzip.NewWriterLevel(nil, gzip.DefaultCompression)
+		// On spans, the default level takes much longer to save 3%.
+		w, _ := gzip.NewWriterLevel(nil, 3)
 		return w
 	}},
 	"zstd": {New: func() any {

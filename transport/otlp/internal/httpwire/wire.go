@@ -2,7 +2,6 @@
 package httpwire
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -23,13 +22,14 @@ const (
 // Wire is a delivery.Wire.
 type Wire struct {
 	settings *config.Settings
-	url      string
+	template *http.Request
 	client   *client
 }
 
 // New returns a wire that has not connected yet.
 func New(s *config.Settings) *Wire {
-	return &Wire{settings: s, url: s.URL().String(), client: newClient(s)}
+	template := &http.Request{Method: http.MethodPost, URL: s.URL(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}
+	return &Wire{settings: s, template: template, client: newClient(s)}
 }
 
 // Send implements delivery.Wire.
@@ -60,13 +60,14 @@ func (w *Wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 }
 
 func (w *Wire) post(ctx context.Context, headers config.Headers, contentType string, body []byte) delivery.Result {
-	// A bytes.Reader gives the request a Content-Length, which some receivers
-	// insist on, and lets net/http replay it after a redirect or a GOAWAY.
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
-	if err != nil {
-		return delivery.Result{Verdict: delivery.Refused, Err: headers.Redact(err), Unsent: true}
-	}
-	req.Header.Set("User-Agent", config.UserAgent)
+	lent := &loan{body: body}
+	defer lent.end()
+	// Some receivers insist on a Content-Length. GetBody lets net/http replay
+	// the request after a redirect or a GOAWAY.
+	req := w.template.WithContext(ctx)
+	req.ContentLength, req.GetBody = int64(len(body)), lent.open
+	req.Body, _ = lent.open()
+	req.Header = http.Header{"User-Agent": {config.UserAgent}}
 	for name, value := range headers {
 		req.Header.Set(name, value)
 	}
@@ -83,10 +84,13 @@ func (w *Wire) post(ctx context.Context, headers config.Headers, contentType str
 	}
 	defer resp.Body.Close()
 	// The status has been given. A body that breaks off cannot take it back.
-	answer, _ := io.ReadAll(io.LimitReader(resp.Body, w.settings.MaxResponseSize))
+	var answer []byte
+	if resp.Body != http.NoBody {
+		answer, _ = io.ReadAll(io.LimitReader(resp.Body, w.settings.MaxResponseSize))
+	}
 	result := judge(resp, answer, headers)
 	if result.Verdict == delivery.Denied {
-		result.Err = fmt.Errorf("%s: %w", w.url, result.Err)
+		result.Err = fmt.Errorf("%s: %w", w.template.URL, result.Err)
 	}
 	return result
 }
