@@ -1,21 +1,49 @@
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod ./*/go.mod))
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
+FUZZTIME ?= 30s
 
 # Runs a command in every module, and stops at the first failure.
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
+fuzz = go test $(1) -run '^$$' -fuzz '^$(2)$$' -fuzztime $(FUZZTIME)
 
-.PHONY: test lint cross
+.PHONY: demo view test lint cross soak fuzz bench bench-outage
+
+demo:
+	@go run ./examples/demo
+
+view:
+	@go run ./examples/demo -view
+
+# The race detector needs a C compiler. Without one the tests still run, except
+# in CI.
+RACE = $(if $(or $(CI),$(filter 1,$(shell go env CGO_ENABLED))),-race,$(warning no cgo, so no race detector))
 
 test:
-	$(call each,go test -race ./...)
+	$(call each,go test $(RACE) -timeout 30m ./...)
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "needs gofmt: $$unformatted"; exit 1; }
 	$(call each,go mod tidy -diff && go build ./... && go vet ./... && $(LINT) run)
 
 cross:
-	for os in darwin windows; do GOOS=$$os CGO_ENABLED=0 go vet ./... || exit 1; done
+	for os in darwin windows; do export GOOS=$$os CGO_ENABLED=0; go build ./... && go vet ./... || exit 1; done
+
+soak:
+	go test ./transport/otlp -count 1 -timeout 60m -run 'TestSimulation$$' -schedules 10000
+	go test ./transport/otlp -count 1 -timeout 60m -run 'TestKilledAtAnyMoment$$' -v -kills 100
+
+fuzz:
+	$(call fuzz,./internal/retryafter,FuzzParse)
+	$(call fuzz,./transport/otlp,FuzzVariables)
+	$(call fuzz,./transport/otlp,FuzzResponses)
+	$(call fuzz,./transport/otlp,FuzzSpoolFiles)
+
+bench:
+	@cd benchmarks && go run ./compare
+
+bench-outage:
+	@cd benchmarks && go run ./outage
 
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/record"
@@ -35,7 +36,8 @@ func Attempt[T any](ctx context.Context, policy Retry, op func(context.Context) 
 //
 // If op panics, the spans end and the panic carries on.
 func AttemptIf[T any](ctx context.Context, policy Retry, op func(context.Context) (T, error), retryable func(error) bool, opts ...Option) (T, error) {
-	r := run{policy: policy, retryable: retryable}
+	r := runs.Get().(*run)
+	r.policy, r.retryable = policy, retryable
 	r.begin(ctx, opts)
 	defer r.end()
 
@@ -90,9 +92,12 @@ type run struct {
 	err        error // of the call
 }
 
+// runs spares a call its one allocation. Options make a run escape the stack.
+var runs = sync.Pool{New: func() any { return new(run) }}
+
 func (r *run) begin(ctx context.Context, opts []Option) {
 	r.apply(telemetry.ComponentRetry, opts)
-	r.call.Source = r.source
+	r.call.Source = &r.source
 	r.call.MaxAttempts, _ = r.policy.MaxAttempts()
 	r.call.Begin(ctx, time.Time{})
 }
@@ -210,6 +215,8 @@ func (r *run) end() {
 		r.call.EndAttempt(&record.Result{Err: errPanicked})
 	}
 	r.call.End(r.outcome, r.err, time.Time{})
+	*r = run{}
+	runs.Put(r)
 }
 
 // contextError returns an error that matches both ctx's error and its cause.

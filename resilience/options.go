@@ -15,7 +15,7 @@ import (
 // An Option configures [Attempt], [AttemptIf], [NewLimiter] or [NewBreaker].
 // Each ignores the options that do not concern it. Options can be kept and
 // shared between goroutines.
-type Option func(settings) settings // by value, so that settings stay off the heap
+type Option func(*settings)
 
 type settings struct {
 	source        record.Source
@@ -30,7 +30,7 @@ type settings struct {
 func (s *settings) apply(component telemetry.Component, opts []Option) {
 	s.source.Name, s.source.Component = string(component), component
 	for _, opt := range opts {
-		*s = opt(*s)
+		opt(s)
 	}
 }
 
@@ -38,11 +38,10 @@ func (s *settings) apply(component telemetry.Component, opts []Option) {
 // labels metrics, so it must not vary from request to request. The defaults
 // are "retry", "limiter" and "breaker".
 func WithName(name string) Option {
-	return func(s settings) settings {
+	return func(s *settings) {
 		if name != "" {
 			s.source.Name = name
 		}
-		return s
 	}
 }
 
@@ -50,10 +49,7 @@ func WithName(name string) Option {
 // provider, whenever that is set.
 func WithTracerProvider(tp trace.TracerProvider) Option {
 	tracer := record.NewTracer(tp)
-	return func(s settings) settings {
-		s.source.Tracer = tracer
-		return s
-	}
+	return func(s *settings) { s.source.Tracer = tracer }
 }
 
 // WithMeterProvider records metrics with mp. The default is the global
@@ -61,16 +57,13 @@ func WithTracerProvider(tp trace.TracerProvider) Option {
 // path call it once and keep the option.
 func WithMeterProvider(mp metric.MeterProvider) Option {
 	meter := record.NewMeter(mp)
-	return func(s settings) settings {
-		s.source.Meter = meter
-		return s
-	}
+	return func(s *settings) { s.source.Meter = meter }
 }
 
 // WithAttributes adds attrs to every span of the call or the breaker. A
 // transport built on [AttemptIf] can set [telemetry.ComponentKey] here.
 func WithAttributes(attrs ...attribute.KeyValue) Option {
-	return func(s settings) settings {
+	return func(s *settings) {
 		s.source.Attributes = slices.Grow(s.source.Attributes, len(attrs))
 		for _, attr := range attrs {
 			if attr.Key == telemetry.ComponentKey {
@@ -79,7 +72,6 @@ func WithAttributes(attrs ...attribute.KeyValue) Option {
 				s.source.Attributes = append(s.source.Attributes, attr)
 			}
 		}
-		return s
 	}
 }
 
@@ -87,10 +79,7 @@ func WithAttributes(attrs ...attribute.KeyValue) Option {
 // If the first attempt fails, its span is recorded then, with its true times;
 // spans that the operation started meanwhile are not its children.
 func WithoutSuccessSpans() Option {
-	return func(s settings) settings {
-		s.source.Quiet = true
-		return s
-	}
+	return func(s *settings) { s.source.Quiet = true }
 }
 
 // WithBreaker guards each attempt with b. A call that finds it open, or whose
@@ -100,56 +89,38 @@ func WithoutSuccessSpans() Option {
 // the dependency is answering, and count as successes. [WithFailureIf]
 // changes that.
 func WithBreaker(b *Breaker) Option {
-	return func(s settings) settings {
-		s.breaker = b
-		return s
-	}
+	return func(s *settings) { s.breaker = b }
 }
 
 // WithFailureIf says which errors count against a breaker; the rest count as
 // successes. Given to [NewBreaker] it holds for all calls, and given beside
 // [WithBreaker] for that call. A cancellation never counts either way.
 func WithFailureIf(isFailure func(error) bool) Option {
-	return func(s settings) settings {
-		s.isFailure = isFailure
-		return s
-	}
+	return func(s *settings) { s.isFailure = isFailure }
 }
 
 // WithHintCeiling sets the longest [RetryAfter] hint that a call waits for. A
 // longer one ends the call with [ErrExhausted], because retrying earlier would
 // defy the server. Zero or less means the default of 1 minute.
 func WithHintCeiling(d time.Duration) Option {
-	return func(s settings) settings {
-		s.hintCeiling = max(d, 0)
-		return s
-	}
+	return func(s *settings) { s.hintCeiling = max(d, 0) }
 }
 
 // WithOnRetry calls f before each wait, with the number and the error of the
 // attempt that failed.
 func WithOnRetry(f func(attempt int, err error, wait time.Duration)) Option {
-	return func(s settings) settings {
-		s.onRetry = f
-		return s
-	}
+	return func(s *settings) { s.onRetry = f }
 }
 
 // WithProbeTimeout sets how long a breaker waits for its probe's result before
 // it opens again. It must exceed the time that a healthy call takes. Zero or
 // less means the default: 30 s, or the time open if that is longer.
 func WithProbeTimeout(d time.Duration) Option {
-	return func(s settings) settings {
-		s.probeTimeout = max(d, 0)
-		return s
-	}
+	return func(s *settings) { s.probeTimeout = max(d, 0) }
 }
 
 // WithOnStateChange calls f for each of a breaker's transitions, in order and
 // one at a time, on the goroutine of one of its callers. f may use the breaker.
 func WithOnStateChange(f func(from, to State)) Option {
-	return func(s settings) settings {
-		s.onStateChange = f
-		return s
-	}
+	return func(s *settings) { s.onStateChange = f }
 }

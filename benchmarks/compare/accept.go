@@ -10,8 +10,10 @@ import (
 	"github.com/holdfast/holdfast/transport/tcp"
 )
 
+const acceptContest = "accept, echo, close"
+
 func acceptContests() []contest {
-	return []contest{{"accept, echo, close", []contender{
+	return []contest{{acceptContest, []contender{
 		{"a bare loop", echoes(bareLoop)},
 		{"the same over tcp.NewListener", echoes(func(ctx context.Context, ln net.Listener) { bareLoop(ctx, tcp.NewListener(ln)) })},
 		{"tcp.Serve", echoes(func(ctx context.Context, ln net.Listener) {

@@ -67,6 +67,8 @@ func contended(name string, subjects ...subject) contest {
 	return c
 }
 
+const withSDKContest = "Attempt that succeeds, spans with the SDK"
+
 func coreContests() []contest {
 	global, sdk := otel.GetTracerProvider(), recordingProvider()
 	return []contest{
@@ -74,7 +76,7 @@ func coreContests() []contest {
 		alone("closed Breaker", breakers...), contended("closed Breaker", breakers...),
 		alone("Attempt that succeeds, no spans", retriers(nil)...),
 		alone("Attempt that succeeds, spans without an SDK", retriers(global)...),
-		alone("Attempt that succeeds, spans with the SDK", retriers(sdk)...),
+		alone(withSDKContest, retriers(sdk)...),
 	}
 }
 

@@ -26,6 +26,9 @@ type contest struct {
 	contenders []contender
 }
 
+// Close races get more rounds, since one round cannot tell 3% from noise.
+var extraRounds = map[string]int{acceptContest: 6, withSDKContest: 3}
+
 type contender struct {
 	name string
 	run  func(*testing.B)
@@ -55,7 +58,7 @@ func run(out io.Writer, only *regexp.Regexp, rounds int, sustainFor time.Duratio
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), rounds)
 	for _, c := range contests() {
 		if only.MatchString(c.name) {
-			if err := c.hold(out, rounds); err != nil {
+			if err := c.hold(out, rounds*max(extraRounds[c.name], 1)); err != nil {
 				return err
 			}
 		}

@@ -37,7 +37,7 @@ func (h history) source(name string) *record.Source {
 
 // call records a call that fails before each wait, and then succeeds.
 func (h history) call(name string, at time.Time, waits ...time.Duration) {
-	c := record.Call{Source: *h.source(name)}
+	c := record.Call{Source: h.source(name)}
 	c.Begin(h.t.Context(), at)
 	for _, wait := range waits {
 		c.BeginAttempt(at)

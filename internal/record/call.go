@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -18,19 +19,29 @@ import (
 // Set the exported fields, call Begin, then BeginAttempt and EndAttempt for
 // each attempt, then End.
 type Call struct {
-	Source Source
+	Source *Source
 	// MaxAttempts is the policy's limit, or zero for none.
 	MaxAttempts int
 	// Untraced keeps the metrics and leaves out the spans.
 	Untraced bool
 
-	ctx                 context.Context
-	tracer              trace.Tracer
-	span, attempt       trace.Span // nil until started
-	start, attemptStart time.Time  // of a quiet call and its attempt, until their spans start
-	attempts            int
-	failed              bool
+	ctx           context.Context
+	tracer        trace.Tracer
+	span, attempt trace.Span // nil until started
+	start         time.Time
+	attempts      int
+	failed        bool
+
+	// heldBack says that the present attempt has no span yet. It began at
+	// attemptStart or, if that is zero, at attemptMark after epoch.
+	heldBack     bool
+	attemptStart time.Time
+	attemptMark  time.Duration
 }
+
+// epoch lets a quiet call note its start with one clock, where time.Now reads
+// two. That is half of what such a call costs.
+var epoch = time.Now()
 
 // Wait is the pause chosen after a failure. Its zero value is no pause.
 type Wait struct {
@@ -71,12 +82,9 @@ func (c *Call) BeginAttempt(at time.Time) context.Context {
 	if c.span != nil {
 		return c.startAttemptSpan(at)
 	}
+	c.heldBack, c.attemptStart = true, at
 	if at.IsZero() {
-		at = time.Now()
-	}
-	c.attemptStart = at
-	if c.start.IsZero() {
-		c.start = at
+		c.attemptMark = time.Since(epoch)
 	}
 	return c.ctx
 }
@@ -87,8 +95,13 @@ func (c *Call) Reveal() {
 	if c.span != nil || c.Untraced {
 		return
 	}
+	if c.heldBack && c.attemptStart.IsZero() {
+		now := time.Now()
+		c.attemptStart = now.Add(c.attemptMark - now.Sub(epoch))
+	}
+	c.start = cmp.Or(c.start, c.attemptStart)
 	c.startSpan()
-	if !c.attemptStart.IsZero() {
+	if c.heldBack {
 		c.startAttemptSpan(c.attemptStart)
 	}
 }
@@ -103,7 +116,7 @@ func (c *Call) EndAttempt(r *Result) {
 		c.failed = true
 		c.Reveal()
 	}
-	c.attemptStart = time.Time{}
+	c.heldBack = false
 	if c.attempt == nil {
 		return
 	}

@@ -81,7 +81,7 @@ func TestJSON(t *testing.T) {
 		r.tp = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(r), sdktrace.WithIDGenerator(newSeededIDs()))
 		source := r.source(telemetry.ComponentExporter, "otlp")
 		time.Sleep(time.Second)
-		c := &record.Call{Source: *source, MaxAttempts: 5}
+		c := &record.Call{Source: source, MaxAttempts: 5}
 		c.Begin(t.Context(), time.Time{})
 		time.Sleep(1500 * time.Microsecond)
 		result := failure(record.Typed("429", errBusy), 2*time.Second, telemetry.WaitServer)

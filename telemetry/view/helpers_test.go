@@ -65,7 +65,7 @@ func (r *rig) source(component telemetry.Component, name string) *record.Source 
 
 // begin starts a call as a transport does.
 func begin(source *record.Source, at time.Time) *record.Call {
-	c := &record.Call{Source: *source}
+	c := &record.Call{Source: source}
 	c.Begin(context.Background(), at)
 	return c
 }

@@ -5,9 +5,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"reflect"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,7 +40,7 @@ func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, ne
 		backoff = NewListener(ln, opts...)
 		ln = backoff
 	}
-	s := &server{settings: backoff.with(opts), backoff: backoff, handle: handle}
+	s := &server{settings: backoff.with(opts), backoff: backoff, handle: handle, open: map[*net.Conn]struct{}{}}
 	s.source.Component = telemetry.ComponentConnection
 	if s.maxConns > 0 {
 		s.slots = make(chan struct{}, s.maxConns)
@@ -63,8 +65,7 @@ func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, ne
 			}
 			return err
 		}
-		admitted := s.limiter == nil || s.limiter.Allow()
-		s.running.Go(func() { s.serve(handlerCtx, conn, admitted) })
+		s.serve(handlerCtx, conn, s.limiter == nil || s.limiter.Allow())
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -99,6 +100,9 @@ type server struct {
 	handle  func(context.Context, net.Conn)
 	slots   chan struct{} // one for each open connection; nil if there is no cap
 	running sync.WaitGroup
+
+	mu   sync.Mutex
+	open map[*net.Conn]struct{} // by address, since a Conn need not be comparable
 }
 
 // takeSlot waits until another connection may be open. It returns false if the
@@ -116,35 +120,55 @@ func (s *server) takeSlot(ctx context.Context) bool {
 }
 
 // drain waits for the handlers, and aborts them when the grace period is over.
-func (s *server) drain(abort context.CancelFunc) {
-	graceOver := time.AfterFunc(s.grace, abort)
+func (s *server) drain(cancel context.CancelFunc) {
+	defer cancel()
+	aborted := make(chan struct{})
+	graceOver := time.AfterFunc(s.grace, func() {
+		defer close(aborted)
+		cancel()
+		s.closeAll()
+	})
 	s.running.Wait()
-	graceOver.Stop()
-	abort()
+	if !graceOver.Stop() {
+		<-aborted
+	}
 }
 
-// serve owns conn. It closes it early if ctx ends.
-func (s *server) serve(ctx context.Context, conn net.Conn, admitted bool) {
-	aborted := make(chan struct{})
-	keep := context.AfterFunc(ctx, func() {
-		defer close(aborted)
+func (s *server) closeAll() {
+	s.mu.Lock()
+	open := slices.Collect(maps.Keys(s.open))
+	s.mu.Unlock()
+	var closing sync.WaitGroup // side by side, in case one blocks
+	for _, held := range open {
+		conn := *held
 		if c, ok := conn.(*tls.Conn); ok {
-			c.NetConn().Close() // c.Close could block, saying goodbye to a peer that does not read
-		} else {
-			conn.Close()
+			conn = c.NetConn() // c.Close could block, saying goodbye to a peer that does not read
 		}
+		closing.Go(func() { conn.Close() })
+	}
+	closing.Wait()
+}
+
+// serve runs conn's handler in a goroutine, which owns conn.
+func (s *server) serve(ctx context.Context, conn net.Conn, admitted bool) {
+	s.mu.Lock()
+	s.open[&conn] = struct{}{}
+	s.mu.Unlock()
+	s.running.Go(func() {
+		defer s.release(&conn)
+		s.run(ctx, conn, admitted)
 	})
-	defer func() {
-		conn.Close()
-		if !keep() {
-			<-aborted
-		}
-		s.backoff.freed.raise()
-		if s.slots != nil {
-			<-s.slots
-		}
-	}()
-	s.run(ctx, conn, admitted)
+}
+
+func (s *server) release(conn *net.Conn) {
+	(*conn).Close()
+	s.mu.Lock()
+	delete(s.open, conn)
+	s.mu.Unlock()
+	s.backoff.freed.raise()
+	if s.slots != nil {
+		<-s.slots
+	}
 }
 
 // run calls the handler, and records how that went.

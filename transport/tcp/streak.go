@@ -107,7 +107,7 @@ func (l *Listener) recordAttempt(began time.Time, result record.Result) {
 	if s.call == nil {
 		// The attempt may have idled for hours, which is no part of the outage.
 		began = time.Now()
-		call := &record.Call{Source: l.source, MaxAttempts: limit}
+		call := &record.Call{Source: &l.source, MaxAttempts: limit}
 		call.Begin(context.Background(), began)
 		s.call = call
 	}

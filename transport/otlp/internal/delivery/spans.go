@@ -26,12 +26,13 @@ func (p *Pipeline) beginCall(b *batch) {
 	if b.call != nil {
 		return
 	}
-	call := &record.Call{Source: p.cfg.Source, Untraced: b.ownOnly()}
+	source := p.cfg.Source
+	call := &record.Call{Source: &source, Untraced: b.ownOnly()}
 	call.MaxAttempts, _ = p.cfg.Policy.MaxAttempts()
 	b.call = call
 	born, items := b.born, b.items
 	p.spans.post(func() {
-		call.Source.Attributes = append(slices.Clip(call.Source.Attributes), telemetry.ItemsKey.Int(items))
+		source.Attributes = append(slices.Clip(source.Attributes), telemetry.ItemsKey.Int(items))
 		call.Begin(context.Background(), born)
 	})
 }
