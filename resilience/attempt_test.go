@@ -223,9 +223,22 @@ func TestGlobalProvidersThatAreSetLater(t *testing.T) {
 	check.Equal(t, "metrics", []int64{r.Metric(t, "holdfast.breaker.state"), r.Metric(t, "holdfast.refusals")}, []int64{1, 1})
 }
 
+func TestManyNamesKeepTheirOwnAttributes(t *testing.T) {
+	r := spantest.New()
+	var names, limits []string
+	for i := range 600 {
+		name, tries := fmt.Sprint("call ", i%300), 1+i%7
+		_, _ = resilience.Attempt(t.Context(), resilience.Tries(tries), failing(), recordedIn(r, resilience.WithName(name))...)
+		names, limits = append(names, name), append(limits, fmt.Sprint(tries))
+	}
+	check.Equal(t, "names", r.Attempts().Strings(telemetry.NameKey), names)
+	check.Equal(t, "limits", r.Calls().Strings(telemetry.MaxAttemptsKey), limits)
+	check.Equal(t, "one name's attempts", r.Metric(t, "holdfast.retry.attempts", telemetry.NameKey.String("call 7")), 2)
+}
+
 func TestSuccessAllocatesNothing(t *testing.T) {
 	ctx, breaker, limiter, dry := t.Context(), resilience.NewBreaker(5, time.Second), resilience.NewLimiter(1e9, 1e6), resilience.NewLimiter(0, 0)
-	op, opts := failing(), []resilience.Option{resilience.WithoutSuccessSpans(), resilience.WithBreaker(breaker)}
+	op, opts := failing(), recordedIn(spantest.New(), resilience.WithoutSuccessSpans(), resilience.WithBreaker(breaker))
 	check.Equal(t, "allocations", testing.AllocsPerRun(100, func() {
 		_, _ = resilience.Attempt(ctx, resilience.Tries(3), op, opts...)
 		_ = breaker.Do(ctx, succeed)

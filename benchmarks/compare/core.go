@@ -148,16 +148,20 @@ func byHand(tp trace.TracerProvider, retry func(context.Context, func() (int, er
 		}
 	}
 	tracer := tp.Tracer("by hand")
-	with := func(attr attribute.KeyValue) trace.SpanStartOption {
-		return trace.WithAttributes(telemetry.NameKey.String("retry"), telemetry.ComponentKey.String("retry"), attr)
+	with := func(attr attribute.KeyValue) []trace.SpanStartOption {
+		return []trace.SpanStartOption{trace.WithAttributes(telemetry.NameKey.String("retry"), telemetry.ComponentKey.String("retry"), attr)}
+	}
+	forCall, forAttempt := with(telemetry.MaxAttemptsKey.Int(5)), make([][]trace.SpanStartOption, 5)
+	for i := range forAttempt {
+		forAttempt[i] = with(telemetry.AttemptKey.Int(i + 1))
 	}
 	return func() error {
-		ctx, call := tracer.Start(ctx, "retry", with(telemetry.MaxAttemptsKey.Int(5)))
+		ctx, call := tracer.Start(ctx, "retry", forCall...)
 		defer call.End()
 		attempts := 0
 		_, err := retry(ctx, func() (int, error) {
 			attempts++
-			ctx, attempt := tracer.Start(ctx, telemetry.AttemptSpan, with(telemetry.AttemptKey.Int(attempts)))
+			ctx, attempt := tracer.Start(ctx, telemetry.AttemptSpan, forAttempt[attempts-1]...)
 			defer attempt.End()
 			return answer(ctx)
 		})

@@ -42,7 +42,7 @@ func main() {
 	testing.Init()
 	only := flag.String("only", "", "run the contests that match this `regexp`")
 	rounds := flag.Int("rounds", 7, "how many turns each contender gets")
-	flag.Set("test.benchtime", "300ms") //nolint:errcheck // a constant
+	_ = flag.Set("test.benchtime", "300ms") // a constant
 	flag.Parse()
 	pattern, err := regexp.Compile("(?i)" + *only)
 	if err == nil {

@@ -111,7 +111,7 @@ func (c *Call) Recording() bool { return c.attempt != nil && c.attempt.IsRecordi
 
 // EndAttempt ends the present attempt.
 func (c *Call) EndAttempt(r *Result) {
-	c.Source.countAttempt(c.ctx, r)
+	c.countAttempt(r)
 	if r.Err != nil {
 		c.failed = true
 		c.Reveal()
@@ -157,18 +157,32 @@ func (c *Call) startSpan() {
 	if c.Untraced {
 		return
 	}
-	limit := []attribute.KeyValue{telemetry.MaxAttemptsKey.Int(c.MaxAttempts)}
-	if c.MaxAttempts == 0 {
-		limit = nil
-	}
 	c.tracer = c.Source.tracer()
-	c.ctx, c.span = c.tracer.Start(c.ctx, c.Source.Name, startOptions(c.start, c.Source.spanAttributes(limit...))...)
+	if c.start.IsZero() && len(c.Source.Attributes) == 0 {
+		c.ctx, c.span = c.tracer.Start(c.ctx, c.Source.Name, c.usual().call...)
+	} else {
+		c.ctx, c.span = c.tracer.Start(c.ctx, c.Source.Name, c.callOptions(c.start)...)
+	}
+}
+
+func (c *Call) callOptions(at time.Time) []trace.SpanStartOption {
+	if c.MaxAttempts == 0 {
+		return startOptions(at, c.Source.spanAttributes())
+	}
+	return startOptions(at, c.Source.spanAttributes(telemetry.MaxAttemptsKey.Int(c.MaxAttempts)))
 }
 
 func (c *Call) startAttemptSpan(at time.Time) (ctx context.Context) {
-	attrs := c.Source.spanAttributes(telemetry.AttemptKey.Int(c.attempts))
-	ctx, c.attempt = c.tracer.Start(c.ctx, telemetry.AttemptSpan, startOptions(at, attrs)...)
+	if c.attempts == 1 && at.IsZero() && len(c.Source.Attributes) == 0 {
+		ctx, c.attempt = c.tracer.Start(c.ctx, telemetry.AttemptSpan, c.usual().firstAttempt...)
+	} else {
+		ctx, c.attempt = c.tracer.Start(c.ctx, telemetry.AttemptSpan, c.attemptOptions(at, c.attempts)...)
+	}
 	return ctx
+}
+
+func (c *Call) attemptOptions(at time.Time, n int) []trace.SpanStartOption {
+	return startOptions(at, c.Source.spanAttributes(telemetry.AttemptKey.Int(n)))
 }
 
 func startOptions(at time.Time, attrs []attribute.KeyValue) []trace.SpanStartOption {

@@ -69,11 +69,11 @@ func (r Refusals) Add(ctx context.Context, s *Source) {
 }
 
 // countAttempt records an attempt's metrics.
-func (s *Source) countAttempt(ctx context.Context, r *Result) {
-	m := s.meter()
+func (c *Call) countAttempt(r *Result) {
+	ctx, s, m := c.ctx, c.Source, c.Source.meter()
 	if m.attempts.Enabled(ctx) {
 		if r.Err == nil {
-			m.attempts.Add(ctx, 1, s.labels())
+			m.attempts.Add(ctx, 1, c.usual().success...)
 		} else {
 			m.attempts.Add(ctx, 1, s.labels(errorType(r.Err)))
 		}

@@ -197,6 +197,18 @@ var backoff = contract{
 		r.wantAllArrived()
 		check.Equal(r, "source", r.recording.Attempts().Strings(telemetry.WaitSourceKey)[0], "server")
 	}},
+	{"the longest of concurrent hints holds", func(r *rig) {
+		if r.signal.name == "metrics" {
+			r.Skip("metrics go one at a time")
+		}
+		r.start(otlp.WithoutSplitting())
+		r.collector.Script(otlptest.Throttle(time.Second).After(2*time.Second),
+			otlptest.Throttle(20*time.Second).After(2*time.Second), otlptest.Throttle(5*time.Second).After(3*time.Second))
+		r.queue(3, 1)
+		r.sleep(time.Minute)
+		check.Equal(r, "the next request", r.requestTimes()[3] >= 23*time.Second, true)
+		r.wantAllArrived()
+	}},
 	{"a hint is cut to the ceiling", func(r *rig) {
 		r.start()
 		r.collector.Script(otlptest.Throttle(100 * time.Hour))

@@ -360,6 +360,14 @@ func TestProxiesApplyBesideCustomTLS(t *testing.T) {
 	check.Equal(t, "items", accepted(collector), []int{1, 0, 1, 2})
 }
 
+func TestAllocationsDoNotGrowWithTheBatch(t *testing.T) {
+	exp := openAt(t, "", through(func(*http.Request) (*http.Response, error) { return answer(http.StatusOK, nil, nil), nil }))
+	traces, batch := exp.exporter.(*otlp.TraceExporter), spansOf(upTo(0, 512), "padding")
+	if n := testing.AllocsPerRun(100, func() { check.NoError(t, traces.ExportSpans(t.Context(), batch)) }); n > 150 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
 func TestLinksNoGRPC(t *testing.T) {
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
 	check.NoError(t, err)

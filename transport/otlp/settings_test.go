@@ -137,7 +137,7 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 		{traces, nil, otlp.WithEndpoint("http://a:1/own/path"), "http://a:1/own/path"},
 		{traces, env{"ENDPOINT": "http://a"}, otlp.WithEndpoint(""), "http://a/v1/traces"},
 		{traces, nil, otlp.WithEndpointURL("a:1"), "https://a:1/v1/traces"},
-		{traces, nil, otlp.WithHeaders(map[string]string{"\tA ": "token\n", "B": "two\nlines"}), "https://localhost:4318/v1/traces A=token"},
+		{traces, nil, otlp.WithHeaders(map[string]string{"A" + " ": "token\n", "B": "two\nlines"}), "https://localhost:4318/v1/traces A=token"},
 		{metrics, env{"ENDPOINT": "http://a/p", "TRACES_HEADERS": "a=1", "METRICS_HEADERS": "b=2"}, nil, "http://a/p/v1/metrics B=2"},
 		{logs, env{"ENDPOINT": "http://a", "LOGS_ENDPOINT": "http://b/l", "LOGS_PROTOCOL": "http/json"}, nil, "http://b/l json"},
 		{pdata, nil, otlp.WithEndpointURL("http://a/p/"), "http://a/p/v1/traces"},

@@ -100,6 +100,9 @@ func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 	case <-req.Context().Done():
 		act = hang
 	}
+	if req.Body, _ = req.GetBody(); !slices.Equal(w.decode(req), ids) {
+		w.t.Errorf("the request for items %v changed in flight", ids)
+	}
 
 	w.mu.Lock()
 	defer w.mu.Unlock()

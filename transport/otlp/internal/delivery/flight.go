@@ -31,10 +31,11 @@ type flight struct {
 // A part holds what the flight's goroutine needs of a batch, since it cannot
 // look at the batch itself without the lock.
 type part struct {
-	batch  *batch
-	data   []byte // nil if it is on disk
-	file   spool.File
-	lo, hi int
+	batch   *batch
+	data    []byte // nil if it is on disk
+	file    spool.File
+	lo, hi  int
+	removed bool // its file
 }
 
 // dispatch starts every request that may start, and returns when to look
@@ -69,7 +70,7 @@ func (p *Pipeline) launch(first *batch, now time.Time) {
 		b.flying = true
 		b.attempts++
 		f.ownOnly = f.ownOnly && b.ownOnly()
-		f.parts = append(f.parts, part{b, b.data, b.file(), b.settled, b.partEnd()})
+		f.parts = append(f.parts, part{batch: b, data: b.data, file: b.file(), lo: b.settled, hi: b.partEnd()})
 	}
 	ctx, cancel := context.WithTimeout(p.life, p.cfg.AttemptTimeout)
 	f.cancel, p.flights = cancel, append(p.flights, f)
@@ -80,6 +81,9 @@ func (p *Pipeline) launch(first *batch, now time.Time) {
 func (p *Pipeline) fly(ctx context.Context, f *flight) {
 	result := p.send(own.Request(ctx, f.ownOnly), f)
 	f.cancel()
+	if result.Verdict == Delivered {
+		p.unstoreDelivered(f)
+	}
 	if result.Err != nil { // now, since the chain may hold the user's errors
 		result.Err = record.Typed(record.ErrorType(result.Err), result.Err)
 	}

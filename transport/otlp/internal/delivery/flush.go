@@ -80,11 +80,12 @@ func (p *Pipeline) endFlush(f *flush, more error) error {
 
 func (p *Pipeline) tellFlushes(landed *flight, b *batch, v Verdict) {
 	for _, f := range p.flushes {
-		if v == Retry || v == Denied {
+		switch {
+		case v == Retry || v == Denied:
 			f.failed = f.failed || landed.forFlush // an earlier try is not the flush's one
-		} else if f.watchdog != nil {
+		case f.watchdog != nil:
 			f.watchdog.Reset(p.cfg.FlushPatience)
-		} else if b.id <= f.upTo {
+		case b.id <= f.upTo:
 			f.progressed = true
 		}
 	}

@@ -50,6 +50,17 @@ func (p *Pipeline) unstore(file spool.File) {
 	})
 }
 
+// unstoreDelivered removes a request's files before its slot is free again, so
+// that removals keep up with a drain and a crash repeats only what was in
+// flight. It runs without the lock. A failure is left to unstore.
+func (p *Pipeline) unstoreDelivered(f *flight) {
+	for i, part := range f.parts {
+		if part.data == nil && part.hi == part.file.Items {
+			f.parts[i].removed = p.spool.Remove(part.file) == nil
+		}
+	}
+}
+
 // expire drops the batches that are too old, and returns when the next is.
 func (p *Pipeline) expire(now time.Time) time.Time {
 	for b := range p.queue.all() {

@@ -35,7 +35,7 @@ func (p *Pipeline) land(f *flight, r *Result, now time.Time) {
 	rejected := max(r.Rejected, 0)
 	for i, part := range f.parts {
 		b := part.batch
-		b.flying = false
+		b.flying, b.onDisk = false, b.onDisk && !part.removed
 		var wait record.Wait
 		switch {
 		case b.finished() || interrupted:

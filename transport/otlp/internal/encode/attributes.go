@@ -52,7 +52,7 @@ func appendAttribute(b []byte, f field, attr *attribute.KeyValue) []byte {
 		case attribute.INT64:
 			all = appendVarint(append(head, valueTag, 0), intValue, uint64(attr.Value.AsInt64()))
 		case attribute.BOOL:
-			all = append(head, valueTag, 0, boolValue.tag(protowire.VarintType), byte(protowire.EncodeBool(attr.Value.AsBool())))
+			all = appendVarint(append(head, valueTag, 0), boolValue, protowire.EncodeBool(attr.Value.AsBool()))
 		case attribute.FLOAT64:
 			all = appendDouble(append(head, valueTag, 0), doubleValue, attr.Value.AsFloat64())
 		}

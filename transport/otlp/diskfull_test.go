@@ -1,0 +1,59 @@
+//go:build linux || darwin
+
+package otlp_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/transport/otlp"
+)
+
+func init() { childRoles["diskfull"] = drainOnAFullDisk }
+
+// A file size limit of zero fails every write, as a full disk does.
+func drainOnAFullDisk(args []string) error {
+	if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, new(syscall.Rlimit)); err != nil {
+		return err
+	}
+	var up atomic.Bool
+	exp, err := traces.open(append(patient, otlp.WithEndpoint(args[0]), otlp.WithSpool(args[1]), otlp.WithMaxAge(100*365*24*time.Hour),
+		through(func(req *http.Request) (*http.Response, error) {
+			if !up.Load() {
+				return answer(http.StatusServiceUnavailable, nil, nil), nil
+			}
+			return http.DefaultTransport.RoundTrip(req)
+		}))...)
+	if err != nil {
+		return err
+	}
+	if err := exp.send(context.Background(), []int{4}, ""); !errors.Is(err, otlp.ErrNotSpooled) || !errors.Is(err, syscall.EFBIG) {
+		return fmt.Errorf("the export call returned: %w", err)
+	}
+	up.Store(true)
+	// With a spool a flush has one try, which a probe from before may have used.
+	for exp.ForceFlush(context.Background()) != nil {
+		time.Sleep(time.Millisecond)
+	}
+	return exp.Shutdown(context.Background())
+}
+
+func TestAFullDiskKeepsTheBatchInMemoryAndStillDrains(t *testing.T) {
+	collector, dir := startCollector(t), t.TempDir()
+	check.NoError(t, os.CopyFS(dir, os.DirFS("testdata/spool-v1")))
+	if out, err := child(t, "diskfull", collector.URL(), dir).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	check.Equal(t, "items", sorted(accepted(collector)), upTo(0, 5))
+	left, _ := filepath.Glob(filepath.Join(dir, "traces", "*"))
+	check.Equal(t, "files", left, []string{filepath.Join(dir, "traces", "lock")})
+}
