@@ -74,8 +74,8 @@ func (p *Pipeline) launch(first *batch, now time.Time) {
 	}
 	ctx, cancel := context.WithTimeout(p.life, p.cfg.AttemptTimeout)
 	f.cancel, p.flights = cancel, append(p.flights, f)
-	go p.fly(ctx, f)
 	p.recordLaunch(f)
+	go p.fly(ctx, f)
 }
 
 func (p *Pipeline) fly(ctx context.Context, f *flight) {
