@@ -17,7 +17,6 @@ import (
 	"sync"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/test/bufconn"
 )
 
 // Collector is a running test collector. It is safe for concurrent use, and
@@ -95,9 +94,9 @@ func (c *Collector) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	r := c.run
 	c.mu.Unlock()
 	if r == nil {
-		return nil, &net.OpError{Op: "dial", Net: "memory", Err: net.ErrClosed}
+		return nil, errNotListening
 	}
-	return r.listener.(*bufconn.Listener).DialContext(ctx)
+	return r.listener.(*memoryListener).dial(ctx)
 }
 
 // Restart listens again after [Collector.Stop]. The script and what was
@@ -110,7 +109,7 @@ func (c *Collector) Restart() (err error) {
 	}
 	r := &run{grpc: grpc.NewServer(grpc.UnknownServiceHandler(c.serveGRPC), grpc.MaxRecvMsgSize(maxBodyBytes))}
 	if c.inMemory {
-		r.listener = bufconn.Listen(256 << 10)
+		r.listener = newMemoryListener()
 	} else if r.listener, err = net.Listen("tcp", c.addr); err != nil {
 		return err
 	}
@@ -122,6 +121,14 @@ func (c *Collector) Restart() (err error) {
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, conn)
 		},
+	}
+	r.http.ConnState = func(_ net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew:
+			r.working.Add(1)
+		case http.StateClosed:
+			r.working.Done()
+		}
 	}
 	r.http.Protocols.SetHTTP1(true)
 	r.http.Protocols.SetHTTP2(true)

@@ -1,7 +1,9 @@
 package otlptest
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -42,7 +44,14 @@ func (c *Collector) handler(r *run) http.HandlerFunc {
 
 func (c *Collector) serveHTTP(w http.ResponseWriter, httpReq *http.Request) {
 	json := httpReq.Header.Get("Content-Type") == "application/json"
-	body, err := readBody(httpReq)
+	sent, err := io.ReadAll(http.MaxBytesReader(w, httpReq.Body, maxBodyBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		writeFailure(w, Fail(http.StatusRequestEntityTooLarge, err.Error()), json)
+		return
+	} else if err != nil {
+		panic(http.ErrAbortHandler) // a broken connection is no verdict on the data
+	}
+	body, err := decompress(httpReq.Header.Get("Content-Encoding"), sent)
 	if err != nil {
 		writeFailure(w, Fail(http.StatusBadRequest, err.Error()), json)
 		return
@@ -64,10 +73,11 @@ func (c *Collector) serveHTTP(w http.ResponseWriter, httpReq *http.Request) {
 	}
 }
 
-func readBody(req *http.Request) ([]byte, error) {
-	var body io.Reader = req.Body
-	switch encoding := req.Header.Get("Content-Encoding"); encoding {
+func decompress(encoding string, sent []byte) ([]byte, error) {
+	var body io.Reader = bytes.NewReader(sent)
+	switch encoding {
 	case "":
+		return sent, nil
 	case "gzip":
 		unzipped, err := gzip.NewReader(body)
 		if err != nil {
