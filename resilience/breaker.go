@@ -280,6 +280,7 @@ func (b *Breaker) announce() {
 		}
 	}()
 	for t, ok := b.nextTransition(); ok; t, ok = b.nextTransition() {
+		b.settings.source.BreakerState(t.To)
 		b.settings.source.Transition(t.Transition, t.cause)
 		if f := b.settings.onStateChange; f != nil {
 			f(State(t.From), State(t.To))

@@ -14,10 +14,9 @@ func (s *Source) BreakerState(state circuit.State) {
 	s.meter().state.Record(context.Background(), int64(state), s.labels())
 }
 
-// Transition records a change of state of the source's breaker: the gauge, and
-// a root span linked to cause.
+// Transition records a change of state of the source's breaker, as a root span
+// linked to cause.
 func (s *Source) Transition(t circuit.Transition, cause trace.SpanContext) {
-	s.BreakerState(t.To)
 	opts := append(startOptions(t.At, s.spanAttributes(
 		telemetry.FromKey.String(string(t.From.Name())),
 		telemetry.ToKey.String(string(t.To.Name())),

@@ -360,6 +360,21 @@ func TestProxiesApplyBesideCustomTLS(t *testing.T) {
 	check.Equal(t, "items", accepted(collector), []int{1, 0, 1, 2})
 }
 
+func TestATransportThatMisbehavesSpoilsNoLaterRequest(t *testing.T) {
+	var paths []string
+	var bodies []io.Reader
+	exp := openAt(t, "", through(func(req *http.Request) (*http.Response, error) {
+		req.URL.Path = "/tenant" + req.URL.Path
+		paths, bodies = append(paths, req.URL.Path), append(bodies, req.Body)
+		return answer(http.StatusOK, nil, nil), nil
+	}))
+	deliver(t, exp)
+	deliver(t, exp)
+	check.Equal(t, "paths", paths, []string{"/tenant/v1/traces", "/tenant/v1/traces"})
+	late, err := io.ReadAll(bodies[0]) // whose buffer may hold another batch by now
+	check.Equal(t, "a late read", []any{len(late), err != nil}, []any{0, true})
+}
+
 func TestAllocationsDoNotGrowWithTheBatch(t *testing.T) {
 	exp := openAt(t, "", through(func(*http.Request) (*http.Response, error) { return answer(http.StatusOK, nil, nil), nil }))
 	traces, batch := exp.exporter.(*otlp.TraceExporter), spansOf(upTo(0, 512), "padding")

@@ -18,10 +18,13 @@ const (
 	// load that the SDK's 2,048 does not.
 	defaultSpanQueue = 16384
 	// ownSpanQueue is room apart, so that exporters' spans take none of it.
-	ownSpanQueue = 2048
+	ownSpanQueue = 8192
 )
 
-var errSpanQueueFull = record.Typed("queue_full", errors.New("the span processor's queue is full (see sdktrace.WithMaxQueueSize)"))
+var (
+	errSpanQueueFull = record.Typed("queue_full", errors.New("the span processor's queue is full (see sdktrace.WithMaxQueueSize)"))
+	errOwnQueueFull  = record.Typed("queue_full", errors.New("the span processor's room for exporters' own spans is full"))
+)
 
 // NewSpanProcessor returns the SDK's batch span processor, improved for exp:
 //
@@ -29,10 +32,11 @@ var errSpanQueueFull = record.Typed("queue_full", errors.New("the span processor
 //   - Its ForceFlush waits for the exporter's backlog too.
 //   - Spans that it holds or drops are in the exporter's [Stats].
 //
-// It takes the SDK's options and OTEL_BSP_* variables. Its queue holds 16,384
-// spans unless they say otherwise.
+// It takes the SDK's options and OTEL_BSP_* variables, of which the export
+// timeout has no effect. Its queue holds 16,384 spans unless they say otherwise.
 func NewSpanProcessor(exp *TraceExporter, opts ...sdktrace.BatchSpanProcessorOption) sdktrace.SpanProcessor {
 	p := &spanProcessor{exp: exp}
+	p.user.full, p.own.full = errSpanQueueFull, errOwnQueueFull
 	p.life, p.stop = context.WithCancel(context.Background())
 	p.batcher = sdktrace.NewBatchSpanProcessor(handOver{p}, func(o *sdktrace.BatchSpanProcessorOptions) {
 		if os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
@@ -67,6 +71,7 @@ type spanProcessor struct {
 type allowance struct {
 	held  atomic.Int64
 	limit int64
+	full  error
 }
 
 // allowanceOf returns nil for a span that is not to be exported.
@@ -90,7 +95,7 @@ func (p *spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 	}
 	if a.held.Add(1) > a.limit && !p.blocking {
 		a.held.Add(-1)
-		p.exp.pipeline.Drop(1, errSpanQueueFull)
+		p.exp.pipeline.Drop(1, a.full)
 		return
 	}
 	p.exp.pipeline.Expect()
@@ -100,10 +105,10 @@ func (p *spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 func (p *spanProcessor) ForceFlush(ctx context.Context) error {
 	var err error
 	flushErr := p.exp.pipeline.Flush(ctx, func(ctx context.Context) { err = p.batcher.ForceFlush(ctx) })
-	if err != nil {
-		err = fmt.Errorf("holdfast: %d spans %w in the span processor: %w", p.user.held.Load()+p.own.held.Load(), ErrQueued, err)
+	if held := p.user.held.Load() + p.own.held.Load(); err != nil && held > 0 {
+		return errors.Join(flushErr, fmt.Errorf("holdfast: %d spans %w in the span processor: %w", held, ErrQueued, err))
 	}
-	return errors.Join(flushErr, err)
+	return flushErr
 }
 
 func (p *spanProcessor) Shutdown(ctx context.Context) error {

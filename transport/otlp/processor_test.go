@@ -241,9 +241,14 @@ func TestWithoutAQueueTheProcessorFlushesWhileItMakesProgress(t *testing.T) {
 		a := newApp(r).install(ours(), otlp.WithoutQueue())
 		a.emit(5000)
 		check.ErrorIs(r, a.provider.ForceFlush(context.Background()), otlp.ErrQueued)
-		if took := time.Since(r.began); took > 10*time.Second {
-			r.Errorf("the flush took %v", took)
-		}
+		r.wantElapsed(5 * time.Second)
+	})
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.collector.Script(otlptest.Throttle(7 * time.Second))
+		a := newApp(r).install(ours(), otlp.WithoutQueue())
+		a.emit(10)
+		check.NoError(r, a.provider.Shutdown(r.deadlineIn(30*time.Second)))
+		r.wantAllArrived()
 	})
 }
 

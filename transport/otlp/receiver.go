@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,6 +28,10 @@ const (
 	maxBodyBytes = 64 << 20
 	// maxReceiving bounds the bodies in memory at once.
 	maxReceiving = 16
+	// A message takes up to 250 bytes once decoded, though it may be sent in 2.
+	// So there is a limit on those too, which 64 MiB of ordinary spans is
+	// within, and requests with many are decoded one at a time.
+	maxMessages, manyMessages = 4 << 20, 256 << 10
 )
 
 // Handler returns an OTLP/HTTP receiver that passes what it gets to f. It
@@ -34,15 +39,16 @@ const (
 // /metrics or /logs, and answers 200 once the data is delivered or queued.
 //
 // Malformed input gets 400 with the cause, and a body of over 64 MiB, before or
-// after decompression, gets 413. It works on 16 requests at once while the
+// after decompression, or of over 4 million nested messages, gets 413. It works on 16 requests at once while the
 // others wait, so give the server a read timeout. It has no authentication.
 func (f *Forwarder) Handler() http.Handler {
+	heavy := make(chan struct{}, 1)
 	return &receiver{slots: make(chan struct{}, maxReceiving), routes: map[string]route{
-		"traces": newRoute(encode.Traces, f.ExportTraces, ptrace.Traces.SpanCount,
+		"traces": newRoute(heavy, encode.Traces, f.ExportTraces, ptrace.Traces.SpanCount,
 			new(ptrace.ProtoUnmarshaler).UnmarshalTraces, new(ptrace.JSONUnmarshaler).UnmarshalTraces),
-		"metrics": newRoute(encode.Metrics, f.ExportMetrics, pmetric.Metrics.DataPointCount,
+		"metrics": newRoute(heavy, encode.Metrics, f.ExportMetrics, pmetric.Metrics.DataPointCount,
 			new(pmetric.ProtoUnmarshaler).UnmarshalMetrics, new(pmetric.JSONUnmarshaler).UnmarshalMetrics),
-		"logs": newRoute(encode.Logs, f.ExportLogs, plog.Logs.LogRecordCount,
+		"logs": newRoute(heavy, encode.Logs, f.ExportLogs, plog.Logs.LogRecordCount,
 			new(plog.ProtoUnmarshaler).UnmarshalLogs, new(plog.JSONUnmarshaler).UnmarshalLogs),
 	}}
 }
@@ -84,12 +90,10 @@ func (r *receiver) receive(w http.ResponseWriter, req *http.Request, isJSON, kno
 		return refuse(http.StatusRequestEntityTooLarge, isJSON, tooLarge)
 	}
 
-	select {
-	case r.slots <- struct{}{}:
-		defer func() { <-r.slots }()
-	case <-req.Context().Done():
+	if !acquire(req.Context(), r.slots) {
 		return refuse(http.StatusServiceUnavailable, isJSON, "busy")
 	}
+	defer func() { <-r.slots }()
 	body, err := readBody(w, req, encoding == "gzip")
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return refuse(http.StatusRequestEntityTooLarge, isJSON, tooLarge)
@@ -99,6 +103,15 @@ func (r *receiver) receive(w http.ResponseWriter, req *http.Request, isJSON, kno
 		return refuse(http.StatusBadRequest, isJSON, "reading the body: "+err.Error())
 	}
 	return forward(req.Context(), body, isJSON)
+}
+
+func acquire(ctx context.Context, slots chan struct{}) bool {
+	select {
+	case slots <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 func readBody(w http.ResponseWriter, req *http.Request, zipped bool) ([]byte, error) {
@@ -113,8 +126,22 @@ func readBody(w http.ResponseWriter, req *http.Request, zipped bool) ([]byte, er
 	return io.ReadAll(body)
 }
 
-func newRoute[T any](signal *encode.Signal, export func(context.Context, T) error, count func(T) int, fromProto, fromJSON func([]byte) (T, error)) route {
+func newRoute[T any](heavy chan struct{}, signal *encode.Signal, export func(context.Context, T) error, count func(T) int, fromProto, fromJSON func([]byte) (T, error)) route {
 	return func(ctx context.Context, body []byte, isJSON bool) (int, []byte) {
+		messages := bytes.Count(body, []byte("{"))
+		if !isJSON {
+			messages = signal.Messages(body)
+		}
+		if messages > maxMessages {
+			return refuse(http.StatusRequestEntityTooLarge, isJSON, "the body has over 4 million nested messages")
+		}
+		if messages > manyMessages {
+			if !acquire(ctx, heavy) {
+				return refuse(http.StatusServiceUnavailable, isJSON, "busy")
+			}
+			defer func() { <-heavy }()
+		}
+
 		var data T
 		var err error
 		if !isJSON {
@@ -129,20 +156,26 @@ func newRoute[T any](signal *encode.Signal, export func(context.Context, T) erro
 		if items == 0 && len(body) > len("{}") { // as when JSON goes to another signal's path
 			return http.StatusOK, signal.Success(isJSON, 0, "the request holds no "+signal.Noun)
 		}
-
-		err = export(ctx, data)
-		switch loss, isLoss := errors.AsType[*delivery.LossError](err); {
-		case err == nil:
-			return http.StatusOK, signal.Success(isJSON, 0, "")
-		case isLoss && loss.Items < items:
-			return http.StatusOK, signal.Success(isJSON, loss.Items, record.Message(err))
-		case errors.Is(err, ErrRejected):
-			return refuse(http.StatusBadRequest, isJSON, err.Error())
-		case errors.Is(err, ErrNotSpooled) && !isLoss:
-			return http.StatusOK, signal.Success(isJSON, 0, record.Message(err))
-		}
-		return refuse(http.StatusServiceUnavailable, isJSON, err.Error())
+		return answerTo(signal, items, export(ctx, data), isJSON)
 	}
+}
+
+// answerTo tells the client whether to forget its items, to send them again, or
+// to send fewer.
+func answerTo(signal *encode.Signal, items int64, err error, isJSON bool) (int, []byte) {
+	switch loss, isLoss := errors.AsType[*delivery.LossError](err); {
+	case err == nil:
+		return http.StatusOK, signal.Success(isJSON, 0, "")
+	case isLoss && loss.Items < items:
+		return http.StatusOK, signal.Success(isJSON, loss.Items, record.Message(err))
+	case record.ErrorType(err) == "too_large":
+		return refuse(http.StatusRequestEntityTooLarge, isJSON, err.Error())
+	case errors.Is(err, ErrRejected), record.ErrorType(err) == "encoding":
+		return refuse(http.StatusBadRequest, isJSON, err.Error())
+	case errors.Is(err, ErrNotSpooled) && !isLoss:
+		return http.StatusOK, signal.Success(isJSON, 0, record.Message(err))
+	}
+	return refuse(http.StatusServiceUnavailable, isJSON, err.Error())
 }
 
 func refuse(status int, isJSON bool, message string) (int, []byte) {

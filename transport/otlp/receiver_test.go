@@ -15,7 +15,7 @@ import (
 )
 
 func receiverBefore(t *testing.T, collector *otlptest.Collector) (*otlp.Forwarder, string) {
-	fwd, err := otlp.NewForwarder(t.Context(), append(patient, otlp.WithEndpoint(collector.URL()))...)
+	fwd, err := otlp.NewForwarder(t.Context(), append(patient, otlp.WithEndpoint(collector.URL()), otlp.WithMaxRequestSize(4000))...)
 	check.NoError(t, err)
 	t.Cleanup(func() { _ = fwd.Shutdown(t.Context()) })
 	return fwd, serve(t, fwd.Handler().ServeHTTP)
@@ -79,6 +79,9 @@ func TestReceiverAnswers(t *testing.T) {
 		{"POST /v1/metrics", protobuf, "", oneSpan, 400, "not an OTLP request of metrics"},
 		{"POST /v1/traces", json, "gzip", oneSpan, 400, "gzip: invalid header"},
 		{"POST /v1/traces", protobuf, "gzip", zipped(t, io.LimitReader(new(endless), 64<<20+1)), 413, "64 MiB"},
+		{"POST /v1/traces", protobuf, "", strings.Repeat("\n\x00", 4<<20+1), 413, "nested messages"},
+		{"POST /v1/traces", json, "", `{"resourceSpans":[` + strings.Repeat("{},", 4<<20) + "{}]}", 413, "nested messages"},
+		{"POST /v1/traces", json, "", strings.Replace(oneSpan, `"s"`, `"`+strings.Repeat("s", 5000)+`"`, 1), 413, "WithMaxRequestSize"},
 		{"POST /v1/traces", "text/plain", "", oneSpan, 415, "Content-Type"},
 		{"POST /v1/traces", json, "br", oneSpan, 415, "Content-Encoding"},
 		{"GET /v1/traces", "", "", "", 405, "POST"},

@@ -180,6 +180,10 @@ func TestTargets(t *testing.T) {
 		})
 	}
 	deliver(t, otlpgrpc.WithEndpointURL("http://"+addr))
+
+	exp := open(t, otlpgrpc.WithEndpointURL("passthrough:///"+addr))
+	check.NoError(t, exp.ExportSpans(t.Context(), spans(1, 0)))
+	check.Equal(t, "a resolver's name keeps TLS on", exp.Stats(), otlp.Stats{Queued: 1})
 }
 
 type flakyToken struct{ calls atomic.Int64 }

@@ -81,7 +81,9 @@ func (s *Settings) SetEndpoint(text string) {
 // SetEndpointURL is the WithEndpointURL option.
 func (s *Settings) SetEndpointURL(text string) {
 	if e, ok := s.explicitEndpoint("WithEndpointURL", text); ok {
-		if e.scheme != "" || e.plain {
+		// Over HTTP, as in the official exporters, any scheme but https is plain.
+		// A gRPC resolver's name must not cost the connection its TLS.
+		if e.decidesTLS || e.plain || e.scheme == "grpc" || e.scheme != "" && !s.GRPC {
 			s.Insecure = e.scheme != "https"
 		}
 		s.setPath(e, s.Forwarding)

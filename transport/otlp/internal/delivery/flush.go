@@ -21,9 +21,17 @@ type flush struct {
 	upTo               uint64
 	progressed, failed bool
 	losses             losses
-	// watchdog runs while a span processor is handing over.
+	final              bool      // it is Shutdown's
+	deadline           time.Time // zero if there is none
+	// watchdog runs while a span processor is handing over, and stalled says
+	// that it fired.
 	watchdog *time.Timer
+	stalled  bool
 }
+
+// waitsOut reports whether the flush waits for a pause until then, however
+// long that is.
+func (f *flush) waitsOut(hintEnds time.Time) bool { return f.final && hintEnds.Before(f.deadline) }
 
 // A Feed has a span processor hand over what it holds. Without a queue that
 // takes as long as delivery does, so ctx ends when the flush should.
@@ -37,9 +45,9 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) error {
 		p.mu.Unlock()
 		return nil
 	}
-	f := p.beginFlush(ctx, feed)
+	f := p.beginFlush(ctx, feed, false)
 	var remains error
-	if reason := p.drain(ctx, f, false); reason != nil {
+	if reason := p.drain(ctx, f); reason != nil {
 		remains = fmt.Errorf("%d %s %w: %w", p.items().Queued, p.cfg.Signal.Noun, ErrQueued, reason)
 	}
 	err := p.endFlush(f, remains)
@@ -56,21 +64,28 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) error {
 }
 
 // beginFlush unlocks while feed runs.
-func (p *Pipeline) beginFlush(ctx context.Context, feed Feed) *flush {
-	f := new(flush)
+func (p *Pipeline) beginFlush(ctx context.Context, feed Feed, final bool) *flush {
+	f := &flush{final: final}
+	f.deadline, _ = ctx.Deadline()
 	p.flushes = append(p.flushes, f)
 	if feed != nil {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		f.watchdog = time.AfterFunc(p.cfg.FlushPatience, cancel)
+		f.watchdog = time.AfterFunc(p.feedPatience(f), cancel)
 		p.mu.Unlock()
 		feed(ctx)
 		p.mu.Lock()
-		f.watchdog.Stop()
-		f.watchdog = nil
+		f.stalled, f.watchdog = !f.watchdog.Stop(), nil
 	}
 	f.upTo = p.queue.lastID
 	return f
+}
+
+func (p *Pipeline) feedPatience(f *flush) time.Duration {
+	if f.waitsOut(p.gate.hintEnds) {
+		return max(time.Until(p.gate.hintEnds), 0) + p.cfg.FlushPatience
+	}
+	return p.cfg.FlushPatience
 }
 
 func (p *Pipeline) endFlush(f *flush, more error) error {
@@ -78,13 +93,15 @@ func (p *Pipeline) endFlush(f *flush, more error) error {
 	return p.named(errors.Join(f.losses.err(p.cfg.Signal.Noun), more))
 }
 
-func (p *Pipeline) tellFlushes(landed *flight, b *batch, v Verdict) {
+func (p *Pipeline) tellFlushes(landed *flight, b *batch, r *Result) {
+	failed := r.Verdict == Retry || r.Verdict == Denied
 	for _, f := range p.flushes {
+		if f.watchdog != nil && (!failed || r.Hint > 0 && f.waitsOut(p.gate.hintEnds)) {
+			f.watchdog.Reset(p.feedPatience(f))
+		}
 		switch {
-		case v == Retry || v == Denied:
+		case failed:
 			f.failed = f.failed || landed.forFlush // an earlier try is not the flush's one
-		case f.watchdog != nil:
-			f.watchdog.Reset(p.cfg.FlushPatience)
 		case b.id <= f.upTo:
 			f.progressed = true
 		}
@@ -93,16 +110,19 @@ func (p *Pipeline) tellFlushes(landed *flight, b *batch, v Verdict) {
 
 // drain waits until the batches of f are finished, or returns why it stopped.
 // It unlocks while it waits.
-func (p *Pipeline) drain(ctx context.Context, f *flush, final bool) error {
+func (p *Pipeline) drain(ctx context.Context, f *flush) error {
+	final := f.final
 	// What is on disk is safe, so one failed try is enough for it.
 	safe := p.spool != nil && p.queue.memory.used == 0
 	patience := p.cfg.FlushPatience
 	if safe && final {
 		patience = min(patience, grace)
 	}
-	deadline, hasDeadline := ctx.Deadline()
 	now := time.Now()
 	giveUp, nextTry := now.Add(patience), now
+	if f.stalled && p.cfg.NoQueue {
+		giveUp = now // the feed has used up the patience
+	}
 	oneTry := safe || p.gate.failing() && now.Sub(p.gate.since) >= patience
 	if !safe || !final {
 		p.recallHung(now, final)
@@ -115,8 +135,8 @@ func (p *Pipeline) drain(ctx context.Context, f *flush, final bool) error {
 		hintEnds := p.gate.hintEnds
 		if now.Before(hintEnds) {
 			nextTry = hintEnds
-			switch inTime := !hasDeadline || hintEnds.Before(deadline); {
-			case final && !safe && hasDeadline && inTime:
+			switch inTime := f.deadline.IsZero() || hintEnds.Before(f.deadline); {
+			case f.waitsOut(hintEnds) && !safe:
 				f.failed, giveUp = false, hintEnds.Add(patience)
 			case len(p.flights) == 0 && (!inTime || !hintEnds.Before(giveUp) || safe && final):
 				return p.because(fmt.Errorf("the collector asked for a pause of %v more", hintEnds.Sub(now).Round(time.Millisecond)))

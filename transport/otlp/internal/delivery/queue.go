@@ -13,6 +13,10 @@ import (
 // minOwnBytes leaves room for a full batch of own spans beside a tiny queue.
 const minOwnBytes = 256 << 10
 
+// maxMerged keeps a request of tiny batches from making more spans at once
+// than can be recorded.
+const maxMerged = 128
+
 type budget struct{ used, limit int64 }
 
 // queue holds the unfinished batches, oldest first, and chooses among them.
@@ -127,7 +131,7 @@ func (q *queue) merge(first *batch, room int) []*batch {
 	}
 	room = room>>(2*first.failures) - first.size
 	for b := range from(first.place.Next()) {
-		if room -= b.size; room < 0 || !b.mergeable() || b.failures != first.failures {
+		if room -= b.size; room < 0 || len(merged) == maxMerged || !b.mergeable() || b.failures != first.failures {
 			break
 		}
 		merged = append(merged, b)

@@ -18,7 +18,7 @@ import (
 // Later calls wait for the first and return nil.
 func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) error {
 	p.mu.Lock()
-	f := p.beginFlush(ctx, feed)
+	f := p.beginFlush(ctx, feed, true)
 	if p.closed {
 		_ = p.endFlush(f, nil) // the first call tells of the losses
 		p.mu.Unlock()
@@ -30,7 +30,7 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) error {
 	}
 	defer close(p.done)
 	p.closed = true
-	reason := cmp.Or(p.drain(ctx, f, true), ErrShutdown)
+	reason := cmp.Or(p.drain(ctx, f), ErrShutdown)
 	p.halt()
 	p.clear(record.Typed("shutdown", fmt.Errorf("at shutdown: %w", reason)))
 	err := p.endFlush(f, nil)

@@ -92,16 +92,15 @@ func (p *Pipeline) recordEnd(b *batch, now time.Time) {
 // once, and without which it would seem open for ever.
 func (p *Pipeline) recordTransitions(b *batch) {
 	for _, t := range p.gate.breaker.TakeTransitions() {
-		if p.spans.overloaded() {
-			continue
-		}
 		var call *record.Call
 		traced := p.openOnRecord
 		if b != nil {
 			call, traced = b.call, !b.ownOnly() || p.openOnRecord && t.To == circuit.Closed
 		}
-		if !traced {
-			p.spans.post(func() { p.cfg.Source.BreakerState(t.To) })
+		if !p.reports.overloaded() {
+			p.reports.post(func() { p.cfg.Source.BreakerState(t.To) })
+		}
+		if !traced || p.spans.overloaded() {
 			continue
 		}
 		p.openOnRecord = t.To != circuit.Closed

@@ -55,7 +55,7 @@ func (p *Pipeline) land(f *flight, r *Result, now time.Time) {
 			p.finish(b, now)
 		}
 		if !interrupted {
-			p.tellFlushes(f, b, r.Verdict)
+			p.tellFlushes(f, b, r)
 		}
 	}
 

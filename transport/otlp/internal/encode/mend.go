@@ -36,7 +36,7 @@ var (
 		sum:                  pointsShape([16]*shape{7: keyValue, 5: exemplarShape}),
 		histogram:            pointsShape([16]*shape{9: keyValue, 8: exemplarShape}),
 		exponentialHistogram: pointsShape([16]*shape{1: keyValue, 11: exemplarShape}),
-		summary:              pointsShape([16]*shape{7: keyValue}),
+		summary:              pointsShape([16]*shape{7: keyValue, 6: {}}),
 		12:                   keyValue, // metadata
 	}}
 )
@@ -59,6 +59,22 @@ func (s *Signal) MendUTF8(request []byte) []byte {
 		return request
 	}
 	return s.shape.mend(nil, request)
+}
+
+// Messages counts the messages nested in a request, each of which costs a
+// decoder memory however few bytes it has. It looks no deeper than decoders do.
+func (s *Signal) Messages(request []byte) int { return s.shape.count(request, 128) }
+
+func (s *shape) count(message []byte, depth int) (n int) {
+	for f := range fields(message) {
+		if f.number == 1000 { // pdata still reads this former home of the scopes
+			f.number = 2
+		}
+		if inner := s.inside(f); inner != nil && depth > 0 {
+			n += 1 + inner.count(f.bytes, depth-1)
+		}
+	}
+	return n
 }
 
 // inside returns the shape of a field's content, or nil if it holds no text.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
@@ -22,14 +23,13 @@ const (
 // Wire is a delivery.Wire.
 type Wire struct {
 	settings *config.Settings
-	template *http.Request
+	url      *url.URL
 	client   *client
 }
 
 // New returns a wire that has not connected yet.
 func New(s *config.Settings) *Wire {
-	template := &http.Request{Method: http.MethodPost, URL: s.URL(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}
-	return &Wire{settings: s, template: template, client: newClient(s)}
+	return &Wire{settings: s, url: s.URL(), client: newClient(s)}
 }
 
 // Send implements delivery.Wire.
@@ -64,7 +64,8 @@ func (w *Wire) post(ctx context.Context, headers config.Headers, contentType str
 	defer lent.end()
 	// Some receivers insist on a Content-Length. GetBody lets net/http replay
 	// the request after a redirect or a GOAWAY.
-	req := w.template.WithContext(ctx)
+	target := *w.url // a user's transport may edit it
+	req := (&http.Request{Method: http.MethodPost, URL: &target, Host: target.Host, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}).WithContext(ctx)
 	req.ContentLength, req.GetBody = int64(len(body)), lent.open
 	req.Body, _ = lent.open()
 	req.Header = http.Header{"User-Agent": {config.UserAgent}}
@@ -90,7 +91,7 @@ func (w *Wire) post(ctx context.Context, headers config.Headers, contentType str
 	}
 	result := judge(resp, answer, headers)
 	if result.Verdict == delivery.Denied {
-		result.Err = fmt.Errorf("%s: %w", w.template.URL, result.Err)
+		result.Err = fmt.Errorf("%s: %w", w.url, result.Err)
 	}
 	return result
 }
