@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploghttp"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
@@ -22,9 +23,10 @@ import (
 
 var ctx = context.Background()
 
-// ours returns holdfast's options for addr, with attempt spans on.
+// ours returns holdfast's options for addr, with attempt spans on. A call that
+// gave up waiting for its answer would look fast, so none does.
 func ours(addr string, more ...otlp.Option) []otlp.Option {
-	return append(more, otlp.WithEndpoint(addr), otlp.WithInsecure(), otlp.WithTracerProvider(recordingProvider()))
+	return append(more, otlp.WithEndpoint(addr), otlp.WithInsecure(), otlp.WithAnswerWait(time.Minute), otlp.WithTracerProvider(recordingProvider()))
 }
 
 func holdfastTraces(more ...otlp.Option) func(string) (sdktrace.SpanExporter, error) {

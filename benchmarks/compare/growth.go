@@ -71,6 +71,7 @@ func backlog(batches int, spooled bool) func(*testing.B) {
 				must(b, err)
 			}
 			down.Store(false)
+			must(b, exp.ForceFlush(ctx))
 			must(b, exp.Shutdown(ctx))
 			if want := (otlp.Stats{Delivered: int64(batches * len(batch))}); exp.Stats() != want {
 				b.Fatalf("got %+v, want %+v", exp.Stats(), want)

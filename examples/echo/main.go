@@ -14,6 +14,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -37,7 +38,8 @@ func main() {
 func run(addr string, exhaustFor time.Duration, tries int) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	provider := sdktrace.NewTracerProvider(sdktrace.WithSyncer(printer{}))
+	spans := &printer{onSpan: func() {}}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithSyncer(spans))
 
 	ln, err := net.Listen("tcp", addr)
 	if err != nil {
@@ -51,10 +53,13 @@ func run(addr string, exhaustFor time.Duration, tries int) error {
 			return err
 		}
 		fmt.Println("out of descriptors for", exhaustFor)
-		defer time.AfterFunc(exhaustFor, func() {
-			fmt.Println("descriptors are back; the next client ends the run")
-			release()
-		}).Stop()
+		// Count from the first failure, so that there is always one to watch.
+		spans.onSpan = sync.OnceFunc(func() {
+			time.AfterFunc(exhaustFor, func() {
+				fmt.Println("descriptors are back; the next client ends the run")
+				release()
+			})
+		})
 	}
 
 	policy := resilience.Tries(tries).Base(5 * time.Millisecond).Cap(time.Second)
@@ -64,9 +69,10 @@ func run(addr string, exhaustFor time.Duration, tries int) error {
 }
 
 // printer is a span exporter that prints failed attempts and how a run ended.
-type printer struct{}
+type printer struct{ onSpan func() }
 
-func (printer) ExportSpans(_ context.Context, spans []sdktrace.ReadOnlySpan) error {
+func (p *printer) ExportSpans(_ context.Context, spans []sdktrace.ReadOnlySpan) error {
+	p.onSpan()
 	for _, span := range spans {
 		attrs := attribute.NewSet(span.Attributes()...)
 		get := func(key attribute.Key) string {
@@ -84,4 +90,4 @@ func (printer) ExportSpans(_ context.Context, spans []sdktrace.ReadOnlySpan) err
 	return nil
 }
 
-func (printer) Shutdown(context.Context) error { return nil }
+func (*printer) Shutdown(context.Context) error { return nil }

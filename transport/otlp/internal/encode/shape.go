@@ -6,7 +6,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// A shape says where a message keeps text: directly, or in nested messages.
+// A shape says where a message keeps text and nested messages. That is enough
+// of the schema to check and mend a request that was encoded elsewhere.
 type shape struct {
 	text   fieldSet
 	nested [16]*shape
