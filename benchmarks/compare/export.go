@@ -17,6 +17,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/holdfast/holdfast/benchmarks/internal/load"
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
 )
@@ -114,14 +115,10 @@ func exportPoints(open func(string) (sdkmetric.Exporter, error)) func(*testing.B
 	}
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func postEncoded(b *testing.B) {
 	s := httpSink(b)
 	var encoded []byte
-	tap := &http.Client{Transport: roundTripper(func(r *http.Request) (_ *http.Response, err error) {
+	tap := &http.Client{Transport: testkit.RoundTripper(func(r *http.Request) (_ *http.Response, err error) {
 		encoded, err = io.ReadAll(r.Body)
 		return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, err
 	})}

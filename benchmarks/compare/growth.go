@@ -3,13 +3,13 @@ package main
 import (
 	"fmt"
 	"net/http"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"go.opentelemetry.io/otel"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/transport/otlp"
 )
@@ -25,14 +25,6 @@ func growthContests() []contest {
 	}
 }
 
-func liveHeap() float64 {
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
-}
-
 func backlog(batches int, spooled bool) func(*testing.B) {
 	return func(b *testing.B) {
 		otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {}))
@@ -40,7 +32,7 @@ func backlog(batches int, spooled bool) func(*testing.B) {
 		defer transport.CloseIdleConnections()
 		var down atomic.Bool
 		opts := ours(s.addr, otlp.WithPolicy(resilience.Forever().Base(time.Minute)), otlp.WithHTTPClient(&http.Client{
-			Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+			Transport: testkit.RoundTripper(func(r *http.Request) (*http.Response, error) {
 				if down.Load() {
 					return nil, errRefused
 				}
@@ -50,10 +42,10 @@ func backlog(batches int, spooled bool) func(*testing.B) {
 		if spooled {
 			opts = append(opts, otlp.WithSpool(b.TempDir()))
 		}
-		var held float64
+		var held int64
 		for b.Loop() {
 			b.StopTimer()
-			before := liveHeap()
+			before := testkit.LiveHeap()
 			b.StartTimer()
 			down.Store(true)
 			exp, err := otlp.NewTraceExporter(ctx, opts...)
@@ -62,7 +54,7 @@ func backlog(batches int, spooled bool) func(*testing.B) {
 				must(b, exp.ExportSpans(ctx, batch))
 			}
 			b.StopTimer()
-			held = liveHeap() - before
+			held = testkit.LiveHeap() - before
 			b.StartTimer()
 			if spooled {
 				must(b, exp.Shutdown(ctx))
@@ -77,6 +69,6 @@ func backlog(batches int, spooled bool) func(*testing.B) {
 				b.Fatalf("got %+v, want %+v", exp.Stats(), want)
 			}
 		}
-		b.ReportMetric(held, "held-B")
+		b.ReportMetric(float64(held), "held-B")
 	}
 }

@@ -40,7 +40,7 @@ type Call struct {
 }
 
 // epoch lets a quiet call note its start with one clock, where time.Now reads
-// two. That is half of what such a call costs.
+// two. The clock is the dearest part of such a call.
 var epoch = time.Now()
 
 // Wait is the pause chosen after a failure. Its zero value is no pause.

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"unicode"
@@ -27,6 +29,16 @@ type typedError struct {
 
 func (e *typedError) ErrorType() string { return e.errorType }
 func (e *typedError) Unwrap() error     { return e.error }
+
+// HTTPStatus is an HTTP status as an error. Its error.type is its number.
+type HTTPStatus int
+
+func (s HTTPStatus) Error() string {
+	return strings.TrimSpace("HTTP " + s.ErrorType() + " " + http.StatusText(int(s)))
+}
+
+// ErrorType returns the status's number.
+func (s HTTPStatus) ErrorType() string { return strconv.Itoa(int(s)) }
 
 func errorType(err error) attribute.KeyValue { return semconv.ErrorTypeKey.String(ErrorType(err)) }
 
@@ -87,7 +99,8 @@ var (
 func Message(err error) string { return Clean(err.Error()) }
 
 // Clean makes others' text fit for a span or a log line: one short line of
-// printable UTF-8, in which URLs have no user info and no query.
+// printable UTF-8, in which URLs have no user info and no query. The result
+// shares no memory with text, so keeping it does not pin a large answer.
 func Clean(text string) string {
 	// Cut generously first, to bound the work. The final cut comes after
 	// redaction, which a cut inside a URL's user info would defeat.

@@ -69,7 +69,7 @@ func clean(text string) string {
 	if plain {
 		return text
 	}
-	return strings.Clone(record.Clean(text)) // or a cut would pin the whole text
+	return record.Clean(text)
 }
 
 func (a attributes) get(key attribute.Key) attribute.Value {

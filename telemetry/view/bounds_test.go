@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/telemetry/view"
@@ -135,13 +136,13 @@ func TestMemoryLevelsOffAtTheLimit(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			before := liveHeap()
+			before := testkit.LiveHeap()
 			r := newRig(t, view.WithMaxBytes(limit))
 			for pass := range 2 {
 				for i := range load.rounds {
 					load.each(r, pass*load.rounds+i)
 				}
-				held := liveHeap() - before
+				held := testkit.LiveHeap() - before
 				t.Logf("holds %d KiB", held>>10)
 				if held > limit*5/4 {
 					t.Errorf("holds %d bytes with a limit of %d", held, limit)
@@ -150,12 +151,4 @@ func TestMemoryLevelsOffAtTheLimit(t *testing.T) {
 			runtime.KeepAlive(r)
 		})
 	}
-}
-
-func liveHeap() int64 {
-	runtime.GC()
-	runtime.GC() // empties the pools too
-	var m runtime.MemStats
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
 }

@@ -21,6 +21,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
@@ -50,11 +51,9 @@ func deliver(t *testing.T, exp sender) {
 	check.NoError(t, exp.ForceFlush(t.Context()))
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
-
-func through(f roundTripper) otlp.Option { return otlp.WithHTTPClient(&http.Client{Transport: f}) }
+func through(f testkit.RoundTripper) otlp.Option {
+	return otlp.WithHTTPClient(&http.Client{Transport: f})
+}
 
 func answer(status int, header http.Header, body []byte) *http.Response {
 	return &http.Response{StatusCode: status, Header: header, Body: io.NopCloser(bytes.NewReader(body))}

@@ -76,11 +76,14 @@ type allowance struct {
 
 // allowanceOf returns nil for a span that is not to be exported.
 func (p *spanProcessor) allowanceOf(s sdktrace.ReadOnlySpan) *allowance {
-	id, scope := s.SpanContext(), s.InstrumentationScope()
-	switch kind := own.KindOf(s, id.TraceID(), &scope); {
-	case !id.IsSampled() || kind == own.Echo:
+	id := s.SpanContext()
+	if !id.IsSampled() {
 		return nil
-	case kind == own.Own:
+	}
+	switch scope := s.InstrumentationScope(); own.KindOf(s, id.TraceID(), &scope) {
+	case own.Echo:
+		return nil
+	case own.Own:
 		return &p.own
 	}
 	return &p.user

@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/spantest"
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
@@ -132,10 +133,10 @@ func TestMemoryLevelsOffWhenTheCollectorIsGoneForGood(t *testing.T) {
 		var ended counter
 		a.provider.RegisterSpanProcessor(&ended)
 		a.padding = strings.Repeat("x", 2000)
-		before := liveHeap()
+		before := testkit.LiveHeap()
 		for range 3 {
 			a.load(1000, 10*time.Second) // 20 MB
-			if grown := liveHeap() - before; grown < limit*3/4 || grown > limit*3/2 {
+			if grown := testkit.LiveHeap() - before; grown < limit*3/4 || grown > limit*3/2 {
 				r.Errorf("the heap has grown by %d bytes", grown)
 			}
 			r.sleep(0)

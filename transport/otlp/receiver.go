@@ -39,8 +39,9 @@ const (
 // /metrics or /logs, and answers 200 once the data is delivered or queued.
 //
 // Malformed input gets 400 with the cause, and a body of over 64 MiB, before or
-// after decompression, or of over 4 million nested messages, gets 413. It works on 16 requests at once while the
-// others wait, so give the server a read timeout. It has no authentication.
+// after decompression, or of over 4 million nested messages, gets 413. It works
+// on 16 requests at once while the others wait, so give the server a read
+// timeout. It has no authentication.
 func (f *Forwarder) Handler() http.Handler {
 	heavy := make(chan struct{}, 1)
 	return &receiver{slots: make(chan struct{}, maxReceiving), routes: map[string]route{
@@ -128,8 +129,10 @@ func readBody(w http.ResponseWriter, req *http.Request, zipped bool) ([]byte, er
 
 func newRoute[T any](heavy chan struct{}, signal *encode.Signal, export func(context.Context, T) error, count func(T) int, fromProto, fromJSON func([]byte) (T, error)) route {
 	return func(ctx context.Context, body []byte, isJSON bool) (int, []byte) {
-		messages := bytes.Count(body, []byte("{"))
-		if !isJSON {
+		var messages int
+		if isJSON {
+			messages = bytes.Count(body, []byte("{"))
+		} else {
 			messages = signal.Messages(body)
 		}
 		if messages > maxMessages {
@@ -168,9 +171,9 @@ func answerTo(signal *encode.Signal, items int64, err error, isJSON bool) (int, 
 		return http.StatusOK, signal.Success(isJSON, 0, "")
 	case isLoss && loss.Items < items:
 		return http.StatusOK, signal.Success(isJSON, loss.Items, record.Message(err))
-	case record.ErrorType(err) == "too_large":
+	case record.ErrorType(err) == delivery.TypeTooLarge:
 		return refuse(http.StatusRequestEntityTooLarge, isJSON, err.Error())
-	case errors.Is(err, ErrRejected), record.ErrorType(err) == "encoding":
+	case errors.Is(err, ErrRejected), record.ErrorType(err) == delivery.TypeEncoding:
 		return refuse(http.StatusBadRequest, isJSON, err.Error())
 	case errors.Is(err, ErrNotSpooled) && !isLoss:
 		return http.StatusOK, signal.Success(isJSON, 0, record.Message(err))

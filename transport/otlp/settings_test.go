@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
@@ -30,7 +31,7 @@ func (e env) set(t *testing.T) {
 }
 
 // describer sums up each request in a line, and sends nothing.
-func describer(into *string) roundTripper {
+func describer(into *string) testkit.RoundTripper {
 	return func(req *http.Request) (*http.Response, error) {
 		*into = req.URL.String()
 		for _, name := range []string{"Content-Encoding", "A", "B"} {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
@@ -259,22 +260,14 @@ func TestSpoolFormat1IsStillRead(t *testing.T) {
 	})
 }
 
-func liveHeap() int64 {
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
 func TestMemoryDoesNotGrowWithTheSpool(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		r.start(otlp.WithSpool(r.TempDir()))
 		r.collector.Stop()
 		r.padding = strings.Repeat("x", 50_000)
-		before := liveHeap()
+		before := testkit.LiveHeap()
 		r.queue(200, 4) // 40 MB
-		if grown := liveHeap() - before; grown > 1<<20 {
+		if grown := testkit.LiveHeap() - before; grown > 1<<20 {
 			r.Errorf("the heap grew by %d bytes", grown)
 		}
 		r.wantStats(otlp.Stats{Queued: 800})

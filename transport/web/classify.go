@@ -5,19 +5,10 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/holdfast/holdfast/internal/record"
 )
-
-// statusError is a response's status, as a failure.
-type statusError int
-
-func (e statusError) Error() string {
-	return strings.TrimSpace("HTTP " + e.ErrorType() + " " + http.StatusText(int(e)))
-}
-
-// ErrorType is the status code, as the semantic conventions ask.
-func (e statusError) ErrorType() string { return strconv.Itoa(int(e)) }
 
 var errRewind = errors.New("cannot rewind the request's body")
 
@@ -45,7 +36,7 @@ func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != htt
 // what will not, because net/http exports few of its errors: a GOAWAY, a reset
 // stream and a closed idle connection cannot be recognised.
 func (s *settings) transient(err error) bool {
-	if status, ok := errors.AsType[statusError](err); ok {
+	if status, ok := errors.AsType[record.HTTPStatus](err); ok {
 		return s.retries(int(status))
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/felixge/httpsnoop"
 
+	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
 )
 
@@ -114,7 +115,7 @@ func (j *judge) wroteHeader(status int) {
 	}
 	j.status = status
 	if status >= http.StatusInternalServerError {
-		j.report(statusError(status))
+		j.report(record.HTTPStatus(status))
 	}
 }
 

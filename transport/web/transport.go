@@ -141,7 +141,7 @@ func (x *exchange) send(ctx context.Context) (*exchange, error) {
 	if resp.StatusCode < http.StatusInternalServerError && !x.transport.retries(resp.StatusCode) {
 		return x, nil
 	}
-	return x, resilience.RetryAfter(statusError(resp.StatusCode), retryafter.Parse(resp.Header, time.Now()))
+	return x, resilience.RetryAfter(record.HTTPStatus(resp.StatusCode), retryafter.Parse(resp.Header, time.Now()))
 }
 
 func (x *exchange) retryable(err error) bool {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/spantest"
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/web"
@@ -117,7 +118,7 @@ func TestCanceledDuringAWait(t *testing.T) {
 func TestCanceledAsAFailureArrives(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	base := newFake(reply{status: 503})
-	_, _, err := fetch(web.NewTransport(roundTripper(func(req *http.Request) (*http.Response, error) {
+	_, _, err := fetch(web.NewTransport(testkit.RoundTripper(func(req *http.Request) (*http.Response, error) {
 		cancel()
 		return base.RoundTrip(req)
 	}), policy), newRequest(t, http.MethodGet, target, nil).WithContext(ctx))
@@ -212,7 +213,7 @@ func TestTransportSpans(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rec, base := spantest.New(), newFake(reply{status: 429, retryAfter: "1"}, reply{err: io.EOF}, reply{status: 200})
 		var parents []trace.SpanID
-		transport := web.NewTransport(roundTripper(func(req *http.Request) (*http.Response, error) {
+		transport := web.NewTransport(testkit.RoundTripper(func(req *http.Request) (*http.Response, error) {
 			parents = append(parents, trace.SpanContextFromContext(req.Context()).SpanID())
 			return base.RoundTrip(req)
 		}), policy, web.WithTracerProvider(rec.TracerProvider), web.WithMeterProvider(rec.MeterProvider))

@@ -112,7 +112,7 @@ func (h Headers) redact(text string) string {
 			text = strings.ReplaceAll(text, secret, "[redacted]")
 		}
 	}
-	return strings.Clone(record.Clean(text)) // or it would pin the whole answer
+	return record.Clean(text)
 }
 
 type redactedError struct {

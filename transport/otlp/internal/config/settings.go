@@ -233,5 +233,5 @@ func (s *Settings) Oversized(size int) (delivery.Result, bool) {
 		return delivery.Result{}, false
 	}
 	err := fmt.Errorf("the request has %d bytes, and WithMaxRequestSize allows %d", size, s.MaxRequestSize)
-	return delivery.Result{Verdict: delivery.TooLarge, Err: record.Typed("too_large", err), Unsent: true}, true
+	return delivery.Result{Verdict: delivery.TooLarge, Err: record.Typed(delivery.TypeTooLarge, err), Unsent: true}, true
 }

@@ -8,11 +8,18 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
+// The error.type of data that no retry would get through, whichever of the
+// pipeline and its wire finds that out.
+const (
+	TypeTooLarge = "too_large"
+	TypeEncoding = "encoding"
+)
+
 // Why the pipeline itself drops items.
 var (
 	errQueueFull    = record.Typed("queue_full", errors.New("the queue is full (see WithQueueBytes)"))
 	errSpoolFull    = record.Typed("queue_full", errors.New("the spool is full (see WithSpoolBytes)"))
-	errOverQueue    = record.Typed("too_large", errors.New("the batch is larger than the whole queue"))
+	errOverQueue    = record.Typed(TypeTooLarge, errors.New("the batch is larger than the whole queue"))
 	errOwnSpansFull = record.Typed("queue_full", errors.New("the room for the exporter's own spans is full"))
 	errExpired      = record.Typed("expired", errors.New("the batch grew too old (see WithMaxAge)"))
 	errNoAnswer     = record.Typed("timeout", errors.New("not delivered in time"))

@@ -128,8 +128,8 @@ func (p *Pipeline) load(part part) (data []byte, err error) {
 }
 
 // paid reports whether the limiter lets a request start. It only paces a
-// backlog, and not one that Shutdown would otherwise drop. Asking it records metrics, so the asking is done off the lock, by
-// a goroutine that leaves a token behind.
+// backlog, and not one that Shutdown would otherwise drop. Asking it records
+// metrics, so that is done off the lock, by a goroutine that leaves a token.
 func (p *Pipeline) paid() bool {
 	if p.cfg.Limiter == nil || !p.behind || p.token || p.closed && p.spool == nil {
 		p.token = false

@@ -56,7 +56,7 @@ func (p *Pipeline) take(ctx context.Context, payload encode.Payload, handedOver 
 	now := time.Now()
 	c := &caller{returnsLosses: !handedOver}
 	if payload.Skipped > 0 {
-		p.dropUnqueued(c, payload.Skipped, record.Typed("encoding", payload.WhySkipped))
+		p.dropUnqueued(c, payload.Skipped, record.Typed(TypeEncoding, payload.WhySkipped))
 	}
 	b := p.admit(payload, now)
 	if b == nil {

@@ -81,8 +81,8 @@ func (p *Pipeline) release(ctx context.Context) error {
 		err = errors.Join(err, p.spool.Close())
 	}
 	// The other workers run the application's code, so they get one grace
-	// period and no more. That goes for the meter too,
-	// which waits for the application's callbacks before it lets go of ours.
+	// period and no more. That goes for the meter too, which waits for the
+	// application's callbacks before it lets go of ours.
 	p.spans.close(p.life)
 	p.reports.post(p.metrics.Close)
 	p.reports.close(p.life)

@@ -2,10 +2,8 @@ package httpwire
 
 import (
 	"cmp"
-	"fmt"
 	"mime"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -63,7 +61,8 @@ func judge(resp *http.Response, body []byte, sent config.Headers) delivery.Resul
 	case jsonType:
 		message = encode.StatusMessageJSON(body)
 	}
-	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)))
+	status := record.HTTPStatus(resp.StatusCode)
+	text := status.Error()
 	if message = cmp.Or(message, string(body)); message != "" {
 		text += ": " + message
 	}
@@ -71,7 +70,7 @@ func judge(resp *http.Response, body []byte, sent config.Headers) delivery.Resul
 	if resp.StatusCode == http.StatusBadRequest && strings.Contains(message, "request body too large") {
 		result.Verdict = delivery.TooLarge
 	}
-	result.Err = record.Typed(strconv.Itoa(resp.StatusCode), sent.Quote(text))
+	result.Err = record.Typed(status.ErrorType(), sent.Quote(text))
 	result.Hint = retryafter.Parse(resp.Header, time.Now())
 	return result
 }

@@ -38,7 +38,7 @@ func (w *Wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	if w.settings.JSON {
 		var err error
 		if body, err = w.settings.Signal.JSON(body); err != nil {
-			return delivery.Result{Verdict: delivery.Refused, Err: record.Typed("encoding", err), Unsent: true}
+			return delivery.Result{Verdict: delivery.Refused, Err: record.Typed(delivery.TypeEncoding, err), Unsent: true}
 		}
 		contentType = jsonType
 	}
@@ -62,10 +62,10 @@ func (w *Wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 func (w *Wire) post(ctx context.Context, headers config.Headers, contentType string, body []byte) delivery.Result {
 	lent := &loan{body: body}
 	defer lent.end()
-	// Some receivers insist on a Content-Length. GetBody lets net/http replay
-	// the request after a redirect or a GOAWAY.
 	target := *w.url // a user's transport may edit it
 	req := (&http.Request{Method: http.MethodPost, URL: &target, Host: target.Host, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}).WithContext(ctx)
+	// Some receivers insist on a Content-Length. GetBody lets net/http replay
+	// the request after a redirect or a GOAWAY.
 	req.ContentLength, req.GetBody = int64(len(body)), lent.open
 	req.Body, _ = lent.open()
 	req.Header = http.Header{"User-Agent": {config.UserAgent}}
