@@ -1,13 +1,15 @@
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod ./*/go.mod))
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
+APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
+APIDIFF := $(CURDIR)/bin/apidiff-$(APIDIFF_VERSION)
 FUZZTIME ?= 30s
 
 # Runs a command in every module, and stops at the first failure.
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 fuzz = go test $(1) -run '^$$' -fuzz '^$(2)$$' -fuzztime $(FUZZTIME)
 
-.PHONY: demo view test lint cross soak fuzz bench bench-outage
+.PHONY: demo view test lint compat cross soak fuzz bench bench-outage
 
 demo:
 	@go run ./examples/demo
@@ -25,6 +27,9 @@ test:
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "needs gofmt: $$unformatted"; exit 1; }
 	$(call each,go mod tidy -diff && go build ./... && go vet ./... && $(LINT) run)
+
+compat: $(APIDIFF)
+	.ci/compat $(APIDIFF)
 
 cross:
 	for os in darwin windows; do export GOOS=$$os CGO_ENABLED=0; go build ./... && go vet ./... || exit 1; done
@@ -48,3 +53,7 @@ bench-outage:
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
+
+$(APIDIFF):
+	GOBIN=$(CURDIR)/bin go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+	mv bin/apidiff $@
