@@ -48,10 +48,8 @@ func AttemptIf[T any](ctx context.Context, policy Retry, op func(context.Context
 		if result.Err != nil {
 			r.call.Reveal()
 		}
-		if r.call.Recording() {
-			if d, ok := any(value).(record.Describer); ok {
-				result.Attributes = d.AttemptAttributes()
-			}
+		if r.attemptAttributes != nil && r.call.Recording() {
+			result.Attributes = r.attemptAttributes()
 		}
 		if !r.settle(&result) {
 			break

@@ -236,6 +236,25 @@ func TestManyNamesKeepTheirOwnAttributes(t *testing.T) {
 	check.Equal(t, "one name's attempts", r.Metric(t, "holdfast.retry.attempts", telemetry.NameKey.String("call 7")), 2)
 }
 
+// quote is a user's result type, with a method that panics on a nil receiver.
+type quote struct{ attrs []attribute.KeyValue }
+
+func (q *quote) AttemptAttributes() []attribute.KeyValue { return q.attrs }
+
+func TestResultsAreNeverInspected(t *testing.T) {
+	const key = attribute.Key("from.result")
+	r := spantest.New()
+	for _, result := range []*quote{nil, {[]attribute.KeyValue{key.Bool(true)}}} {
+		for _, opErr := range []error{nil, errFlaky} {
+			op := func(context.Context) (*quote, error) { return result, opErr }
+			got, err := resilience.Attempt(t.Context(), resilience.Tries(1), op, recordedIn(r)...)
+			check.ErrorIs(t, err, opErr)
+			check.Equal(t, "the result is returned", got == result, true)
+		}
+	}
+	check.Equal(t, "attributes from results", r.Attempts().Strings(key), []string{"", "", "", ""})
+}
+
 func TestSuccessAllocatesNothing(t *testing.T) {
 	ctx, breaker, limiter, dry := t.Context(), resilience.NewBreaker(5, time.Second), resilience.NewLimiter(1e9, 1e6), resilience.NewLimiter(0, 0)
 	op, opts := failing(), recordedIn(spantest.New(), resilience.WithoutSuccessSpans(), resilience.WithBreaker(breaker))

@@ -25,6 +25,15 @@ type settings struct {
 	isFailure     func(error) bool
 	onRetry       func(attempt int, err error, wait time.Duration)
 	onStateChange func(from, to State)
+
+	attemptAttributes func() []attribute.KeyValue
+}
+
+// This option is for packages web and rpc, and is not public.
+func init() {
+	record.WithAttemptAttributes = func(attrs func() []attribute.KeyValue) any {
+		return Option(func(s *settings) { s.attemptAttributes = attrs })
+	}
 }
 
 func (s *settings) apply(component telemetry.Component, opts []Option) {

@@ -58,13 +58,6 @@ type Result struct {
 	Attributes []attribute.KeyValue
 }
 
-// Describer is implemented by the result type of a transport that retries
-// through resilience.AttemptIf, to put the protocol's attributes on each
-// attempt's span.
-type Describer interface {
-	AttemptAttributes() []attribute.KeyValue
-}
-
 // Begin starts the call as a child of the span in ctx.
 func (c *Call) Begin(ctx context.Context, at time.Time) {
 	c.ctx, c.start = ctx, at

@@ -44,18 +44,24 @@ func UnaryRetry(policy resilience.Retry, opts ...Option) grpc.UnaryClientInterce
 	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, callOpts ...grpc.CallOption) error {
 		c := &call{settings: s}
 		callOpts = append(slices.Clip(callOpts), grpc.Trailer(&c.trailer))
-		attempt := func(ctx context.Context) (*call, error) {
+		attempt := func(ctx context.Context) (struct{}, error) {
 			c.trailer = nil // gRPC leaves it alone if the attempt gets no stream
-			return c, c.settle(invoke(ctx, method, req, reply, cc, callOpts...))
+			return struct{}{}, c.settle(invoke(ctx, method, req, reply, cc, callOpts...))
 		}
-		opts := append(describe(method, cc), resilience.WithFailureIf(c.isFailure))
+		name, attrs := describe(method, cc)
+		opts := append(make([]resilience.Option, 0, 12), // room for the user's options saves an allocation
+			resilience.WithName(name),
+			resilience.WithAttributes(attrs...),
+			resilience.WithFailureIf(c.isFailure),
+			record.WithAttemptAttributes(c.attemptAttributes).(resilience.Option),
+		)
 		_, err := resilience.AttemptIf(ctx, policy, attempt, c.retryable, append(opts, s.call...)...)
 		return c.finalError(ctx, err)
 	}
 }
 
-// describe returns the options that name a call's spans.
-func describe(method string, cc *grpc.ClientConn) []resilience.Option {
+// describe returns the name and the attributes of a call's spans.
+func describe(method string, cc *grpc.ClientConn) (string, []attribute.KeyValue) {
 	method = strings.TrimPrefix(method, "/")
 	attrs := []attribute.KeyValue{
 		telemetry.ComponentKey.String(string(telemetry.ComponentGRPC)),
@@ -65,7 +71,7 @@ func describe(method string, cc *grpc.ClientConn) []resilience.Option {
 	if cc != nil {
 		attrs = append(attrs, record.GRPCServer(cc.CanonicalTarget())...)
 	}
-	return []resilience.Option{resilience.WithName(method), resilience.WithAttributes(attrs...)}
+	return method, attrs
 }
 
 // call holds what the latest attempt of one call came to.
@@ -114,8 +120,8 @@ func (c *call) isFailure(error) bool {
 	return slices.Contains(c.codes, code) || code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Internal
 }
 
-// AttemptAttributes implements [record.Describer].
-func (c *call) AttemptAttributes() []attribute.KeyValue {
+// attemptAttributes returns the attributes of the latest attempt's span.
+func (c *call) attemptAttributes() []attribute.KeyValue {
 	return []attribute.KeyValue{grpcstatus.Attribute(c.status)}
 }
 

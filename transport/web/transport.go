@@ -53,8 +53,16 @@ func NewTransport(base http.RoundTripper, policy resilience.Retry, opts ...Optio
 // that follows it, so a breaker that opens during that wait gives an error.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := &exchange{transport: t, req: req}
-	opts := append(describe(req), resilience.WithFailureIf(serversFault), resilience.WithOnRetry(x.discard))
-	_, err := resilience.AttemptIf(req.Context(), t.policy, x.send, x.retryable, append(opts, t.call...)...)
+	name, attrs := describe(req)
+	opts := append(make([]resilience.Option, 0, 12), // room for the user's options saves an allocation
+		resilience.WithName(name),
+		resilience.WithAttributes(attrs...),
+		resilience.WithFailureIf(serversFault),
+		resilience.WithOnRetry(x.discard),
+		record.WithAttemptAttributes(x.attemptAttributes).(resilience.Option),
+	)
+	attempt := func(ctx context.Context) (struct{}, error) { return struct{}{}, x.send(ctx) }
+	_, err := resilience.AttemptIf(req.Context(), t.policy, attempt, x.retryable, append(opts, t.call...)...)
 	if x.sent == 0 && req.Body != nil {
 		req.Body.Close() // base would have, and a RoundTripper must
 	}
@@ -88,9 +96,9 @@ func (t *Transport) baseOrDefault() http.RoundTripper {
 	return t.base
 }
 
-// describe returns the options that name req's spans. Of the URL they take only
-// the host, since any other part may hold a secret.
-func describe(req *http.Request) []resilience.Option {
+// describe returns the name and the attributes of req's spans. Of the URL they
+// take only the host, since any other part may hold a secret.
+func describe(req *http.Request) (string, []attribute.KeyValue) {
 	method := cmp.Or(req.Method, http.MethodGet)
 	name := "HTTP " + method
 	switch method {
@@ -107,7 +115,7 @@ func describe(req *http.Request) []resilience.Option {
 		port := cmp.Or(u.Port(), defaultPorts[u.Scheme])
 		attrs = append(attrs, record.Server(net.JoinHostPort(u.Hostname(), port))...)
 	}
-	return []resilience.Option{resilience.WithName(name), resilience.WithAttributes(attrs...)}
+	return name, attrs
 }
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
@@ -121,35 +129,35 @@ type exchange struct {
 	baseErr   error          // of the latest attempt
 }
 
-// send makes one attempt. It returns x, to describe the attempt's span.
-func (x *exchange) send(ctx context.Context) (*exchange, error) {
+// send makes one attempt.
+func (x *exchange) send(ctx context.Context) error {
 	req := x.req.WithContext(ctx)
 	if x.sent++; x.sent > 1 && hasBody(req) {
 		var err error
 		if req.Body, err = req.GetBody(); err != nil {
-			return x, fmt.Errorf("%w: %w", errRewind, err)
+			return fmt.Errorf("%w: %w", errRewind, err)
 		}
 	}
 	resp, err := x.transport.baseOrDefault().RoundTrip(req) //nolint:bodyclose // discard or the caller closes it
 	if x.baseErr = err; err != nil {
-		return x, err
+		return err
 	}
 	if resp == nil {
-		return x, fmt.Errorf("%T returned neither a response nor an error", x.transport.baseOrDefault())
+		return fmt.Errorf("%T returned neither a response nor an error", x.transport.baseOrDefault())
 	}
 	x.resp = resp
 	if resp.StatusCode < http.StatusInternalServerError && !x.transport.retries(resp.StatusCode) {
-		return x, nil
+		return nil
 	}
-	return x, resilience.RetryAfter(record.HTTPStatus(resp.StatusCode), retryafter.Parse(resp.Header, time.Now()))
+	return resilience.RetryAfter(record.HTTPStatus(resp.StatusCode), retryafter.Parse(resp.Header, time.Now()))
 }
 
 func (x *exchange) retryable(err error) bool {
 	return x.transport.transient(err) && x.transport.replayable(x.req)
 }
 
-// AttemptAttributes implements [record.Describer].
-func (x *exchange) AttemptAttributes() []attribute.KeyValue {
+// attemptAttributes returns the attributes of the latest attempt's span.
+func (x *exchange) attemptAttributes() []attribute.KeyValue {
 	var attrs []attribute.KeyValue
 	if x.resp != nil {
 		attrs = append(attrs, semconv.HTTPResponseStatusCodeKey.Int(x.resp.StatusCode))
