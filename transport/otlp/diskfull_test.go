@@ -41,7 +41,12 @@ func drainOnAFullDisk(args []string) error {
 	}
 	up.Store(true)
 	// With a spool a flush has one try, which a probe from before may have used.
-	for exp.ForceFlush(context.Background()) != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	for err := exp.ForceFlush(ctx); err != nil; err = exp.ForceFlush(ctx) {
+		if ctx.Err() != nil {
+			return fmt.Errorf("no flush succeeded in a minute: %w", err)
+		}
 		time.Sleep(time.Millisecond)
 	}
 	return exp.Shutdown(context.Background())

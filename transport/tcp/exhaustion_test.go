@@ -63,10 +63,9 @@ func exhaust(t *testing.T) (release func()) {
 	return release
 }
 
-func awaitFailures(ln *tcp.Listener, n int) {
-	for ln.Status().Failures < n {
-		time.Sleep(ms)
-	}
+func awaitFailures(t *testing.T, ln *tcp.Listener, n int) {
+	t.Helper()
+	check.Eventually(t, "Accept to fail", func() bool { return ln.Status().Failures >= n })
 }
 
 // realServers each serve until ctx ends, and can be asked something over a
@@ -127,7 +126,7 @@ func TestRealExhaustionPasses(t *testing.T) {
 			release := exhaust(t)
 			ctx, cancel := context.WithCancel(t.Context())
 			done := inBackground(func() error { return server.serve(ctx, ln) })
-			awaitFailures(ln, 4)
+			awaitFailures(t, ln, 4)
 			release()
 			server.ask(t, waiting)
 			cancel()
@@ -174,7 +173,7 @@ func TestRealExhaustionEndsWhenAConnectionCloses(t *testing.T) {
 		_, _ = io.Copy(struct{ io.Writer }{conn}, struct{ io.Reader }{conn})
 	}, tcp.WithGracePeriod(0))
 	checkEchoes(t, first)
-	awaitFailures(ln, 1)
+	awaitFailures(t, ln, 1)
 	check.NoError(t, first.(*net.TCPConn).CloseWrite()) // frees the server's descriptor, and not ours
 	checkEchoes(t, second)
 	stop()

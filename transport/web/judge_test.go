@@ -26,9 +26,7 @@ import (
 func halfOpen(t *testing.T) *resilience.Breaker {
 	breaker := resilience.NewBreaker(1, time.Nanosecond, resilience.WithProbeTimeout(time.Hour))
 	check.ErrorIs(t, breaker.Do(t.Context(), func(context.Context) error { return io.EOF }), io.EOF)
-	for breaker.State() != resilience.HalfOpen {
-		time.Sleep(ms)
-	}
+	awaitState(t, breaker, resilience.HalfOpen)
 	return breaker
 }
 
@@ -87,17 +85,15 @@ func TestAStreamDoesNotHoldTheProbe(t *testing.T) {
 				line, err := bufio.NewReader(resp.Body).ReadString('\n')
 				check.NoError(t, err)
 				check.Equal(t, "first line", line, "tick\n")
-				awaitClosed(breaker) // while the handler is still running
+				awaitState(t, breaker, resilience.Closed) // while the handler is still running
 			})
 		})
 	}
 }
 
-// awaitClosed hangs the test if the breaker never closes.
-func awaitClosed(breaker *resilience.Breaker) {
-	for breaker.State() != resilience.Closed {
-		time.Sleep(ms)
-	}
+func awaitState(t *testing.T, breaker *resilience.Breaker, want resilience.State) {
+	t.Helper()
+	check.Eventually(t, "the breaker to be "+want.String(), func() bool { return breaker.State() == want })
 }
 
 func TestAnUpgradeWorksAndDoesNotHoldTheProbe(t *testing.T) {
