@@ -36,7 +36,7 @@ func Attempt[T any](ctx context.Context, policy Retry, op func(context.Context) 
 //
 // If op panics, the spans end and the panic carries on.
 func AttemptIf[T any](ctx context.Context, policy Retry, op func(context.Context) (T, error), retryable func(error) bool, opts ...Option) (T, error) {
-	r := runs.Get().(*run)
+	r := runPool.Get().(*run)
 	r.policy, r.retryable = policy, retryable
 	r.begin(ctx, opts)
 	defer r.end()
@@ -46,12 +46,12 @@ func AttemptIf[T any](ctx context.Context, policy Retry, op func(context.Context
 		var result record.Result
 		value, result.Err = op(r.call.BeginAttempt(time.Time{}))
 		if result.Err != nil {
-			r.call.Reveal()
+			r.call.StartDeferredSpans()
 		}
 		if r.attemptAttributes != nil && r.call.Recording() {
 			result.Attributes = r.attemptAttributes()
 		}
-		if !r.settle(&result) {
+		if !r.endAttempt(&result) {
 			break
 		}
 	}
@@ -90,8 +90,9 @@ type run struct {
 	err        error // of the call
 }
 
-// runs spares a call its one allocation. Options make a run escape the stack.
-var runs = sync.Pool{New: func() any { return new(run) }}
+// runPool saves each call its only allocation: a run cannot stay on the stack,
+// because options take a pointer into it.
+var runPool = sync.Pool{New: func() any { return new(run) }}
 
 func (r *run) begin(ctx context.Context, opts []Option) {
 	r.apply(telemetry.ComponentRetry, opts)
@@ -116,15 +117,16 @@ func (r *run) admit() bool {
 	return true
 }
 
-// settle ends an attempt. If another is to follow, it waits and returns true.
-func (r *run) settle(result *record.Result) bool {
+// endAttempt records an attempt's result. If another attempt is to follow, it
+// waits and returns true.
+func (r *run) endAttempt(result *record.Result) bool {
 	r.last = result.Err
 	if r.last == nil {
 		r.permit.Report(nil)
 		r.outcome = telemetry.OutcomeOK
 	} else {
 		r.failures++
-		result.Wait = r.judge()
+		result.Wait = r.handleFailure()
 	}
 	r.attempting = false
 	r.call.EndAttempt(result)
@@ -143,12 +145,12 @@ func (r *run) settle(result *record.Result) bool {
 	return true
 }
 
-// judge tells the breaker of the last failure, and either returns the wait
-// that follows it or stops the call.
-func (r *run) judge() record.Wait {
+// handleFailure reports the last failure to the breaker, and either returns the
+// wait that follows it or stops the call.
+func (r *run) handleFailure() record.Wait {
 	ctx := r.call.Context()
 	retryable := r.retryable == nil || r.retryable(r.last)
-	r.tellBreaker(ctx, retryable)
+	r.reportToBreaker(ctx, retryable)
 
 	wait := record.Wait{Curve: r.policy.Delay(r.failures), Source: telemetry.WaitCurve}
 	wait.Chosen = wait.Curve
@@ -177,11 +179,11 @@ func (r *run) judge() record.Wait {
 	return record.Wait{}
 }
 
-func (r *run) tellBreaker(ctx context.Context, retryable bool) {
+func (r *run) reportToBreaker(ctx context.Context, retryable bool) {
 	if r.breaker == nil {
 		return
 	}
-	r.permit.ctx = ctx // a quiet call has only now got a span to link to
+	r.permit.ctx = ctx // under WithoutSuccessSpans, the call had no span to link to until now
 	failure := retryable || ctx.Err() != nil || errors.Is(r.last, context.DeadlineExceeded)
 	if r.isFailure != nil {
 		failure = r.isFailure(r.last)
@@ -214,7 +216,7 @@ func (r *run) end() {
 	}
 	r.call.End(r.outcome, r.err, time.Time{})
 	*r = run{}
-	runs.Put(r)
+	runPool.Put(r)
 }
 
 // contextError returns an error that matches both ctx's error and its cause.

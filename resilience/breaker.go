@@ -21,8 +21,9 @@ const (
 	defaultOpenFor      = 10 * time.Second
 	defaultProbeTimeout = 30 * time.Second
 
-	// maxUnannounced bounds the transitions kept for a listener that is stuck.
-	maxUnannounced = 1024
+	// maxPending bounds the transitions that wait while a callback or a span
+	// processor is stuck.
+	maxPending = 1024
 )
 
 // ErrOpen is matched by the error of a call that a breaker refused.
@@ -57,12 +58,12 @@ type Breaker struct {
 	settings settings
 	refusals record.Refusals
 
-	mu          sync.Mutex
-	machine     circuit.Machine
-	since       time.Time
-	lastErr     error
-	unannounced []transition
-	announcing  bool
+	mu        sync.Mutex
+	machine   circuit.Machine
+	since     time.Time
+	lastErr   error
+	pending   []transition // not yet recorded or passed to the callback
+	notifying bool         // a caller is working through pending
 }
 
 const (
@@ -126,7 +127,7 @@ func (b *Breaker) Allow(ctx context.Context) (Permit, error) {
 	cause := trace.SpanContextFromContext(ctx)
 	b.lock()
 	ticket, ok := b.machine.Admit(time.Now())
-	b.unlockAndAnnounce(cause)
+	b.unlockAndNotify(cause)
 	if !ok {
 		b.refusals.Add(ctx, &b.settings.source)
 		return Permit{}, ErrOpen
@@ -134,7 +135,7 @@ func (b *Breaker) Allow(ctx context.Context) (Permit, error) {
 	return Permit{b, ctx, ticket}, nil
 }
 
-// A Permit is a breaker's leave to make one call.
+// A Permit allows one call through a breaker.
 type Permit struct {
 	breaker *Breaker
 	ctx     context.Context
@@ -165,7 +166,8 @@ func canceled(ctx context.Context, err error) bool {
 	return errors.Is(cmp.Or(ctx.Err(), err), context.Canceled)
 }
 
-// report passes err to the state machine, as a verdict if counts is true.
+// report passes the result to the state machine. If counts is false it is
+// neither a success nor a failure, and only frees the place of a probe.
 func (p Permit) report(err error, counts bool) {
 	b := p.breaker
 	if b == nil {
@@ -186,7 +188,7 @@ func (p Permit) report(err error, counts bool) {
 		}
 		b.lastErr = err
 	}
-	b.unlockAndAnnounce(cause)
+	b.unlockAndNotify(cause)
 }
 
 // State returns the state that a call would find now. Reading changes nothing:
@@ -238,10 +240,11 @@ func (b *Breaker) lock() {
 	b.mu.Lock()
 }
 
-// unlockAndAnnounce publishes the machine's state, and records its transitions
-// outside the lock. Only one caller announces at a time, which keeps them in
-// order; the others leave theirs to it.
-func (b *Breaker) unlockAndAnnounce(cause trace.SpanContext) {
+// unlockAndNotify updates b.closed and unlocks. It then records the machine's
+// transitions and calls the callback, which may use the breaker. Only one caller
+// does so at a time, which keeps transitions in order; the others add theirs to
+// b.pending.
+func (b *Breaker) unlockAndNotify(cause trace.SpanContext) {
 	var word uint64
 	if ticket, closed := b.machine.Closed(); closed {
 		word = uint64(ticket)<<ticketShift | closedBit
@@ -252,30 +255,30 @@ func (b *Breaker) unlockAndAnnounce(cause trace.SpanContext) {
 	b.closed.Store(word)
 
 	for _, t := range b.machine.TakeTransitions() {
-		b.unannounced = append(b.unannounced, transition{t, cause})
+		b.pending = append(b.pending, transition{t, cause})
 	}
-	overflowed := len(b.unannounced) > maxUnannounced
+	overflowed := len(b.pending) > maxPending
 	if overflowed {
-		b.unannounced = b.unannounced[maxUnannounced/2:]
+		b.pending = b.pending[maxPending/2:]
 	}
-	announce := len(b.unannounced) > 0 && !b.announcing
-	b.announcing = b.announcing || announce
+	notify := len(b.pending) > 0 && !b.notifying
+	b.notifying = b.notifying || notify
 	b.mu.Unlock()
 
 	if overflowed {
 		otel.Handle(errors.New("holdfast: " + b.settings.source.Name + ": transitions went unrecorded because a callback or span processor is stuck"))
 	}
-	if announce {
-		b.announce()
+	if notify {
+		b.notify()
 	}
 }
 
-func (b *Breaker) announce() {
+func (b *Breaker) notify() {
 	finished := false
 	defer func() {
-		if !finished { // a listener panicked: let the next caller take over
+		if !finished { // a callback or a span processor panicked: let the next caller take over
 			b.mu.Lock()
-			b.announcing = false
+			b.notifying = false
 			b.mu.Unlock()
 		}
 	}()
@@ -292,8 +295,8 @@ func (b *Breaker) announce() {
 func (b *Breaker) nextTransition() (t transition, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.announcing = len(b.unannounced) > 0; b.announcing {
-		t, b.unannounced = b.unannounced[0], b.unannounced[1:]
+	if b.notifying = len(b.pending) > 0; b.notifying {
+		t, b.pending = b.pending[0], b.pending[1:]
 	}
-	return t, b.announcing
+	return t, b.notifying
 }

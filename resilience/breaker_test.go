@@ -198,7 +198,7 @@ type reader struct {
 func (r reader) OnStart(context.Context, sdktrace.ReadWriteSpan) { r.read() }
 func (r reader) OnEnd(sdktrace.ReadOnlySpan)                     { r.read() }
 
-func TestListenersMayUseTheBreakerAndHearTransitionsInOrder(t *testing.T) {
+func TestCallbacksMayUseTheBreakerAndGetTransitionsInOrder(t *testing.T) {
 	var b *resilience.Breaker
 	var heard []resilience.State // the callback never runs twice at once
 	r := spantest.New()

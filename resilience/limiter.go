@@ -10,7 +10,7 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// tokenSlack forgives the rounding in a rate such as 1.0/3, so that a token is
+// tokenSlack allows for the rounding in a rate such as 1.0/3, so that a token is
 // there at the very moment it is due.
 const tokenSlack = 1e-12
 
@@ -70,7 +70,7 @@ func (l *Limiter) RetryAfter() time.Duration {
 	if l.burst < 1 || nanos > math.MaxInt64/2 {
 		return math.MaxInt64
 	}
-	// Rounding can leave the estimate a little short; take has the last word.
+	// Rounding can leave the estimate a little short, so step up until take agrees.
 	due := time.Duration(math.Round(nanos))
 	for step := time.Nanosecond; ; step *= 2 {
 		if _, ok := l.take(spent, due); ok {

@@ -60,7 +60,7 @@ func TestLimiterTimelines(t *testing.T) {
 	check.Equal(t, "the zero value", drain(new(resilience.Limiter)), 0)
 }
 
-func TestLimiterKeepsItsBoundAndItsWord(t *testing.T) {
+func TestLimiterKeepsItsBoundAndRetryAfterIsAccurate(t *testing.T) {
 	check.Property(t, func(rt *rapid.T) {
 		perSecond, burst := rapid.Float64Range(0.001, 1e7).Draw(rt, "rate"), rapid.IntRange(1, 20).Draw(rt, "burst")
 		idle := time.Duration(rapid.Int64Range(0, int64(9000*time.Hour)).Draw(rt, "idle"))

@@ -110,7 +110,7 @@ func WithFailureIf(isFailure func(error) bool) Option {
 
 // WithHintCeiling sets the longest [RetryAfter] hint that a call waits for. A
 // longer one ends the call with [ErrExhausted], because retrying earlier would
-// defy the server. Zero or less means the default of 1 minute.
+// ignore the server's request. Zero or less means the default of 1 minute.
 func WithHintCeiling(d time.Duration) Option {
 	return func(s *settings) { s.hintCeiling = max(d, 0) }
 }

@@ -104,7 +104,7 @@ const (
 	// OutcomeExhausted means that the attempts ran out, or that the server
 	// asked for a longer wait than the caller allows.
 	OutcomeExhausted Outcome = "exhausted"
-	// OutcomePermanent is a failure that retrying would not mend.
+	// OutcomePermanent is a failure that retrying would not fix.
 	OutcomePermanent Outcome = "permanent"
 	// OutcomeCanceled means that the caller left, or that its deadline left
 	// no room for another attempt.

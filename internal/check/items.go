@@ -25,7 +25,7 @@ var (
 	}
 )
 
-func flatten(around string, node map[string]any, isItem bool) (items []string) {
+func flatten(ancestors string, node map[string]any, isItem bool) (items []string) {
 	var key string
 	for candidate := range node {
 		if !isItem && (slices.Contains(itemLists, candidate) || slices.Contains(containers, candidate)) {
@@ -38,11 +38,11 @@ func flatten(around string, node map[string]any, isItem bool) (items []string) {
 	}
 	delete(node, key)
 	self, _ := json.Marshal(node) // it came from JSON
-	if around += string(self) + key; isItem {
-		return []string{around}
+	if ancestors += string(self) + key; isItem {
+		return []string{ancestors}
 	}
 	for _, child := range children {
-		items = append(items, flatten(around, child.(map[string]any), slices.Contains(itemLists, key))...)
+		items = append(items, flatten(ancestors, child.(map[string]any), slices.Contains(itemLists, key))...)
 	}
 	return items
 }

@@ -48,14 +48,15 @@ type Transition struct {
 	At       time.Time
 }
 
-// Ticket ties a result to the period in which its call was admitted.
+// Ticket is the machine's generation when a call was admitted. Every transition
+// and every probe starts a new generation, so that a late result is ignored.
 type Ticket uint64
 
 // Machine is a breaker's state. Set the exported fields before use.
 type Machine struct {
 	Threshold    int
 	OpenFor      time.Duration
-	ProbeTimeout time.Duration // zero if probes always report
+	ProbeTimeout time.Duration // zero for no limit
 
 	state    State
 	ticket   Ticket
@@ -82,7 +83,7 @@ func (m *Machine) Admit(now time.Time) (Ticket, bool) {
 }
 
 // Report takes the result of an admitted call. It returns false, and changes
-// nothing, if the call belongs to an earlier period.
+// nothing, if the call belongs to an earlier generation.
 func (m *Machine) Report(t Ticket, r Result, now time.Time) bool {
 	m.expireProbe(now)
 	if t != m.ticket {
@@ -108,7 +109,7 @@ func (m *Machine) Report(t Ticket, r Result, now time.Time) bool {
 	return true
 }
 
-// CutShort ends an open period now.
+// CutShort ends an open period now, so that a flush need not wait for a probe.
 func (m *Machine) CutShort(now time.Time) {
 	if m.state == Open {
 		m.enter(HalfOpen, "flush", now)
@@ -135,7 +136,7 @@ func (m *Machine) Peek(now time.Time) (State, time.Duration) {
 // Closed returns the ticket that Admit would give, if the machine is closed.
 func (m *Machine) Closed() (Ticket, bool) { return m.ticket, m.state == Closed }
 
-// Failures returns the length of the present run of failures.
+// Failures returns the number of consecutive failures.
 func (m *Machine) Failures() int { return m.failures }
 
 // TakeTransitions returns the changes of state since it was last called.

@@ -32,18 +32,21 @@ type Call struct {
 	attempts      int
 	failed        bool
 
-	// heldBack says that the present attempt has no span yet. It began at
-	// attemptStart or, if that is zero, at attemptMark after epoch.
-	heldBack     bool
-	attemptStart time.Time
-	attemptMark  time.Duration
+	// spanDeferred says that the present attempt has no span yet, because
+	// Source.Quiet records it only if it fails. It began at attemptStart or, if
+	// that is zero, at attemptOffset after epoch.
+	spanDeferred  bool
+	attemptStart  time.Time
+	attemptOffset time.Duration
 }
 
-// epoch lets a quiet call note its start with one clock, where time.Now reads
-// two. The clock is the dearest part of such a call.
+// epoch lets a call without spans note its start with time.Since, which reads
+// only the monotonic clock; time.Now reads the wall clock too. Reading clocks is
+// the most expensive part of such a call.
 var epoch = time.Now()
 
-// Wait is the pause chosen after a failure. Its zero value is no pause.
+// Wait is the pause after a failure: Curve is the policy's delay, and Chosen is
+// what is waited once hints and jitter apply. Its zero value is no pause.
 type Wait struct {
 	Curve, Chosen time.Duration
 	Source        telemetry.WaitSource
@@ -75,26 +78,30 @@ func (c *Call) BeginAttempt(at time.Time) context.Context {
 	if c.span != nil {
 		return c.startAttemptSpan(at)
 	}
-	c.heldBack, c.attemptStart = true, at
+	c.spanDeferred, c.attemptStart = true, at
 	if at.IsZero() {
-		c.attemptMark = time.Since(epoch)
+		c.attemptOffset = time.Since(epoch)
 	}
 	return c.ctx
 }
 
-// Reveal starts the spans that a quiet call has held back. EndAttempt does so
-// on a failure; call Reveal earlier to link to the call's span.
-func (c *Call) Reveal() {
+// Reveal calls StartDeferredSpans.
+func (c *Call) Reveal() { c.StartDeferredSpans() }
+
+// StartDeferredSpans starts the spans that Source.Quiet has put off, with their
+// true start times. EndAttempt does so on a failure; call it earlier to link to
+// the call's span.
+func (c *Call) StartDeferredSpans() {
 	if c.span != nil || c.Untraced {
 		return
 	}
-	if c.heldBack && c.attemptStart.IsZero() {
+	if c.spanDeferred && c.attemptStart.IsZero() {
 		now := time.Now()
-		c.attemptStart = now.Add(c.attemptMark - now.Sub(epoch))
+		c.attemptStart = now.Add(c.attemptOffset - now.Sub(epoch))
 	}
 	c.start = cmp.Or(c.start, c.attemptStart)
 	c.startSpan()
-	if c.heldBack {
+	if c.spanDeferred {
 		c.startAttemptSpan(c.attemptStart)
 	}
 }
@@ -107,9 +114,9 @@ func (c *Call) EndAttempt(r *Result) {
 	c.countAttempt(r)
 	if r.Err != nil {
 		c.failed = true
-		c.Reveal()
+		c.StartDeferredSpans()
 	}
-	c.heldBack = false
+	c.spanDeferred = false
 	if c.attempt == nil {
 		return
 	}
@@ -130,7 +137,7 @@ func (c *Call) EndAttempt(r *Result) {
 // The span has an error status only if err is not nil.
 func (c *Call) End(outcome telemetry.Outcome, err error, at time.Time, more ...attribute.KeyValue) {
 	if outcome != telemetry.OutcomeOK {
-		c.Reveal()
+		c.StartDeferredSpans()
 	} else if c.failed {
 		outcome = telemetry.OutcomeRecovered
 	}
@@ -152,7 +159,7 @@ func (c *Call) startSpan() {
 	}
 	c.tracer = c.Source.tracer()
 	if c.start.IsZero() && len(c.Source.Attributes) == 0 {
-		c.ctx, c.span = c.tracer.Start(c.ctx, c.Source.Name, c.usual().call...)
+		c.ctx, c.span = c.tracer.Start(c.ctx, c.Source.Name, c.cachedOptions().call...)
 	} else {
 		c.ctx, c.span = c.tracer.Start(c.ctx, c.Source.Name, c.callOptions(c.start)...)
 	}
@@ -167,7 +174,7 @@ func (c *Call) callOptions(at time.Time) []trace.SpanStartOption {
 
 func (c *Call) startAttemptSpan(at time.Time) (ctx context.Context) {
 	if c.attempts == 1 && at.IsZero() && len(c.Source.Attributes) == 0 {
-		ctx, c.attempt = c.tracer.Start(c.ctx, telemetry.AttemptSpan, c.usual().firstAttempt...)
+		ctx, c.attempt = c.tracer.Start(c.ctx, telemetry.AttemptSpan, c.cachedOptions().firstAttempt...)
 	} else {
 		ctx, c.attempt = c.tracer.Start(c.ctx, telemetry.AttemptSpan, c.attemptOptions(at, c.attempts)...)
 	}

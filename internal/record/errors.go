@@ -98,7 +98,7 @@ var (
 // Message returns the text of err as Clean leaves it.
 func Message(err error) string { return Clean(err.Error()) }
 
-// Clean makes others' text fit for a span or a log line: one short line of
+// Clean makes untrusted text fit for a span or a log line: one short line of
 // printable UTF-8, in which URLs have no user info and no query. The result
 // shares no memory with text, so keeping it does not pin a large answer.
 func Clean(text string) string {

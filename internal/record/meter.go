@@ -21,7 +21,8 @@ type Meter struct {
 	state    metric.Int64Gauge
 }
 
-// secondsBuckets spans a loopback round trip to the longest hint obeyed.
+// secondsBuckets reach from a loopback round trip to the longest wait that a
+// server may ask for.
 var secondsBuckets = metric.WithExplicitBucketBoundaries(
 	0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 600)
 
@@ -52,8 +53,8 @@ func (s *Source) labels(more ...attribute.KeyValue) metric.MeasurementOption {
 	return metric.WithAttributeSet(attribute.NewSet(append(s.identity(len(more)), more...)...))
 }
 
-// Refusals counts the calls that a limiter or a breaker turns away. Refusals
-// come in floods, so counting one allocates nothing.
+// Refusals counts the calls that a limiter or a breaker turns away. They can be
+// very frequent, so counting one allocates nothing.
 type Refusals struct {
 	labels []metric.AddOption
 }
@@ -73,7 +74,7 @@ func (c *Call) countAttempt(r *Result) {
 	ctx, s, m := c.ctx, c.Source, c.Source.meter()
 	if m.attempts.Enabled(ctx) {
 		if r.Err == nil {
-			m.attempts.Add(ctx, 1, c.usual().success...)
+			m.attempts.Add(ctx, 1, c.cachedOptions().success...)
 		} else {
 			m.attempts.Add(ctx, 1, s.labels(errorType(r.Err)))
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// Refused marks the span in ctx as that of work which by turned away.
+// Refused notes on the span in ctx which component refused the request.
 func Refused(ctx context.Context, by telemetry.Component) {
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
 		span.SetAttributes(telemetry.RefusedByKey.String(string(by)))

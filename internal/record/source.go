@@ -1,6 +1,6 @@
 // Package record writes the spans and metrics that package telemetry names.
-// Every component records through it. It is internal so that the vocabulary is
-// a promise to users and the means of recording it are not.
+// Every component records through it. It is internal because users may rely on
+// those names, but not on how they are recorded.
 //
 // Recording runs the application's samplers and span processors, so nothing
 // here may be called under a lock.

@@ -46,7 +46,7 @@ func UnaryRetry(policy resilience.Retry, opts ...Option) grpc.UnaryClientInterce
 		callOpts = append(slices.Clip(callOpts), grpc.Trailer(&c.trailer))
 		attempt := func(ctx context.Context) (struct{}, error) {
 			c.trailer = nil // gRPC leaves it alone if the attempt gets no stream
-			return struct{}{}, c.settle(invoke(ctx, method, req, reply, cc, callOpts...))
+			return struct{}{}, c.endAttempt(invoke(ctx, method, req, reply, cc, callOpts...))
 		}
 		name, attrs := describe(method, cc)
 		opts := append(make([]resilience.Option, 0, 12), // room for the user's options saves an allocation
@@ -74,25 +74,25 @@ func describe(method string, cc *grpc.ClientConn) (string, []attribute.KeyValue)
 	return method, attrs
 }
 
-// call holds what the latest attempt of one call came to.
+// call holds the result of the latest attempt of one call.
 type call struct {
 	*settings
 	trailer metadata.MD
 	err     error          // as gRPC returned it
 	status  *status.Status // of err
 	failure error          // err, as AttemptIf was given it
-	vetoed  bool           // the server asked for no retry
+	noRetry bool           // the server asked for no retry
 }
 
-// settle takes an attempt's error, and returns it with the server's hint.
-func (c *call) settle(err error) error {
+// endAttempt stores an attempt's error, and returns it with the server's hint.
+func (c *call) endAttempt(err error) error {
 	c.err, c.status, c.failure = err, status.Convert(err), nil
 	if err == nil {
 		return nil
 	}
 	pushback, ok := parsePushback(c.trailer)
 	retryInfo, _ := grpcstatus.RetryDelay(c.status)
-	c.vetoed = !ok
+	c.noRetry = !ok
 	c.failure = resilience.RetryAfter(record.Typed(grpcstatus.Name(c.status), err), max(pushback, retryInfo))
 	return c.failure
 }
@@ -112,7 +112,7 @@ func parsePushback(trailer metadata.MD) (time.Duration, bool) {
 }
 
 func (c *call) retryable(error) bool {
-	return !c.vetoed && slices.Contains(c.codes, c.status.Code())
+	return !c.noRetry && slices.Contains(c.codes, c.status.Code())
 }
 
 func (c *call) isFailure(error) bool {

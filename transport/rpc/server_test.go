@@ -46,9 +46,9 @@ func (r reply) status() *status.Status {
 	return s
 }
 
-// rig is a real gRPC server that gives its replies in turn and repeats the
+// fixture is a real gRPC server that gives its replies in turn and repeats the
 // last, and a retrying client of it.
-type rig struct {
+type fixture struct {
 	healthpb.UnimplementedHealthServer
 	*spantest.Recording
 	server  *grpc.Server
@@ -60,22 +60,22 @@ type rig struct {
 	calls []time.Duration
 }
 
-// overLoopback connects a rig through a socket.
-func overLoopback(t *testing.T, replies []reply, opts ...rpc.Option) *rig {
+// overLoopback connects a fixture through a socket.
+func overLoopback(t *testing.T, replies []reply, opts ...rpc.Option) *fixture {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	check.NoError(t, err)
-	return newRig(t, ln, ln.Addr().String(), grpc.WithNoProxy(), replies, opts)
+	return newFixture(t, ln, ln.Addr().String(), grpc.WithNoProxy(), replies, opts)
 }
 
-// inMemory connects a rig in a way that suits a synctest bubble.
-func inMemory(t *testing.T, replies []reply, opts ...rpc.Option) *rig {
+// inMemory connects a fixture in a way that suits a synctest bubble.
+func inMemory(t *testing.T, replies []reply, opts ...rpc.Option) *fixture {
 	ln := bufconn.Listen(1 << 16)
 	dialer := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return ln.DialContext(ctx) })
-	return newRig(t, ln, "passthrough:///orders.test:443?token=secret", dialer, replies, opts)
+	return newFixture(t, ln, "passthrough:///orders.test:443?token=secret", dialer, replies, opts)
 }
 
-func newRig(t *testing.T, ln net.Listener, target string, dial grpc.DialOption, replies []reply, opts []rpc.Option) *rig {
-	r := &rig{Recording: spantest.New(), server: grpc.NewServer(), replies: replies, start: time.Now()}
+func newFixture(t *testing.T, ln net.Listener, target string, dial grpc.DialOption, replies []reply, opts []rpc.Option) *fixture {
+	r := &fixture{Recording: spantest.New(), server: grpc.NewServer(), replies: replies, start: time.Now()}
 	healthpb.RegisterHealthServer(r.server, r)
 	go func() { _ = r.server.Serve(ln) }()
 	t.Cleanup(r.server.Stop)
@@ -89,14 +89,14 @@ func newRig(t *testing.T, ln net.Listener, target string, dial grpc.DialOption, 
 	return r
 }
 
-func (r *rig) Check(ctx context.Context, _ *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {
+func (r *fixture) Check(ctx context.Context, _ *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {
 	r.mu.Lock()
 	reply := r.replies[min(len(r.calls), len(r.replies)-1)]
 	r.calls = append(r.calls, time.Since(r.start))
 	r.mu.Unlock()
 	if reply.hang {
 		<-ctx.Done()
-		time.Sleep(ms) // so that the client's own verdict comes first
+		time.Sleep(ms) // so that the client sees its own context end first
 	}
 	if err := grpc.SetTrailer(ctx, metadata.MD{"grpc-retry-pushback-ms": reply.pushback}); err != nil {
 		return nil, err
@@ -104,13 +104,13 @@ func (r *rig) Check(ctx context.Context, _ *healthpb.HealthCheckRequest) (*healt
 	return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_SERVING}, reply.status().Err()
 }
 
-func (r *rig) calledAt() []time.Duration {
+func (r *fixture) calledAt() []time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.calls
 }
 
-func (r *rig) call(ctx context.Context, opts ...grpc.CallOption) error {
+func (r *fixture) call(ctx context.Context, opts ...grpc.CallOption) error {
 	_, err := r.client.Check(ctx, new(healthpb.HealthCheckRequest), opts...)
 	return err
 }

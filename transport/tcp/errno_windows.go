@@ -2,7 +2,7 @@ package tcp
 
 import "golang.org/x/sys/windows"
 
-// Windows never returns syscall.EMFILE and its kin, which Go invents there.
+// Windows never returns syscall.EMFILE or the like, which Go only defines there.
 // Making the socket fails with a Winsock code, and AcceptEx can complete with
 // either that or a system code.
 var (

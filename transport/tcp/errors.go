@@ -12,9 +12,9 @@ var ErrGaveUp = errors.New("gave up accepting")
 // GaveUpError is the error of a listener whose attempts ran out. It matches
 // both [ErrGaveUp] and the last failure.
 type GaveUpError struct {
-	// Failures is the length of the run.
+	// Failures is the number of failures in a row.
 	Failures int
-	// Err is its last failure.
+	// Err is the last of them.
 	Err error
 }
 
@@ -29,8 +29,8 @@ func (e *GaveUpError) Is(target error) bool { return target == ErrGaveUp }
 func (e *GaveUpError) Unwrap() error { return e.Err }
 
 // Temporary returns false. With Timeout it makes the error a net.Error, so a
-// loop that searches the chain for one stops here, short of the cause, which
-// calls itself temporary.
+// loop that searches the chain for one finds this, and not the cause, whose
+// Temporary may return true.
 func (e *GaveUpError) Temporary() bool { return false }
 
 // Timeout returns false.
@@ -58,7 +58,7 @@ const (
 func Classify(err error) Class {
 	matches := func(target error) bool { return errors.Is(err, target) }
 	switch {
-	case matches(ErrGaveUp): // from a Listener further in, which has had its tries
+	case matches(ErrGaveUp): // a wrapped Listener has already used up its tries
 		return Fatal
 	case slices.ContainsFunc(shortages, matches):
 		return Shortage

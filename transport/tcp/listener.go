@@ -19,16 +19,16 @@ type Listener struct {
 	inner net.Listener
 	settings
 
-	// turn is held for the length of an Accept, so that concurrent callers
-	// share one streak instead of each following a curve of its own.
-	turn   chan struct{}
-	streak streak
-	gaveUp atomic.Pointer[GaveUpError] // the latest
+	// acceptLock is held for the length of an Accept, so that concurrent callers
+	// share one backoff. It is a channel so that Close can end a wait for it.
+	acceptLock chan struct{}
+	backoff    backoffState
+	gaveUp     atomic.Pointer[GaveUpError] // the latest
 
-	closeOnce sync.Once
-	closed    chan struct{}
-	freed     signal // a descriptor has come free
-	moved     signal // the deadline has changed
+	closeOnce       sync.Once
+	closed          chan struct{}
+	connClosed      signal // Serve closed a connection, which freed a descriptor
+	deadlineChanged signal
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -38,13 +38,13 @@ type Listener struct {
 // NewListener wraps ln. Connections come back exactly as ln returns them.
 func NewListener(ln net.Listener, opts ...Option) *Listener {
 	l := &Listener{
-		inner:    ln,
-		settings: defaults().with(opts),
-		turn:     make(chan struct{}, 1),
-		closed:   make(chan struct{}),
-		freed:    make(signal, 1),
-		moved:    make(signal, 1),
-		status:   telemetry.Status{State: telemetry.StateHealthy},
+		inner:           ln,
+		settings:        defaults().with(opts),
+		acceptLock:      make(chan struct{}, 1),
+		closed:          make(chan struct{}),
+		connClosed:      make(signal, 1),
+		deadlineChanged: make(signal, 1),
+		status:          telemetry.Status{State: telemetry.StateHealthy},
 	}
 	if addr := ln.Addr(); addr != nil {
 		l.source.Attributes = record.Server(addr.String())
@@ -56,27 +56,28 @@ func NewListener(ln net.Listener, opts ...Option) *Listener {
 //
 // When the policy's tries fail in a row it returns a [*GaveUpError], to every
 // caller that is waiting. The listener stays open, and a later Accept starts
-// from the top of the curve.
+// again from the policy's first delay.
 func (l *Listener) Accept() (net.Conn, error) {
 	earlier := l.gaveUp.Load()
 	select {
-	case l.turn <- struct{}{}:
+	case l.acceptLock <- struct{}{}:
 	case <-l.closed:
 		return nil, l.opError(net.ErrClosed)
 	}
-	defer func() { <-l.turn }()
+	defer func() { <-l.acceptLock }()
 	if latest := l.gaveUp.Load(); latest != earlier {
 		return nil, latest
 	}
-	// A run that has no outcome of its own was interrupted, which is no error.
-	defer l.streak.endCall(telemetry.OutcomeCanceled, nil)
+	// If the call span is still open on return, a Close or a deadline
+	// interrupted the retries, which is no error.
+	defer l.backoff.endCall(telemetry.OutcomeCanceled, nil)
 
 	for {
 		began, err := l.wait()
 		if err != nil {
 			return nil, err
 		}
-		l.freed.clear() // this attempt is the answer to any that came before it
+		l.connClosed.clear() // this attempt can use any descriptor freed so far
 		conn, err := l.inner.Accept()
 		switch {
 		case err == nil:
@@ -99,7 +100,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 // wait returns when the next attempt may begin, and what time that is. To keep
 // the clock off the healthy path, it returns the zero time there.
 func (l *Listener) wait() (time.Time, error) {
-	if !l.streak.active() {
+	if !l.backoff.active() {
 		return time.Time{}, nil
 	}
 	for {
@@ -107,7 +108,7 @@ func (l *Listener) wait() (time.Time, error) {
 		deadline := l.deadline
 		l.mu.Unlock()
 
-		now, until := time.Now(), l.streak.resume
+		now, until := time.Now(), l.backoff.resume
 		switch {
 		case l.isClosed():
 			return now, l.opError(net.ErrClosed)
@@ -119,10 +120,10 @@ func (l *Listener) wait() (time.Time, error) {
 			until = deadline
 		}
 		select {
-		case <-l.freed:
+		case <-l.connClosed:
 			return time.Now(), nil
 		case <-time.After(until.Sub(now)):
-		case <-l.moved:
+		case <-l.deadlineChanged:
 		case <-l.closed:
 		}
 	}
@@ -152,7 +153,7 @@ func (l *Listener) SetDeadline(t time.Time) error {
 	l.mu.Lock()
 	l.deadline = t
 	l.mu.Unlock()
-	l.moved.raise()
+	l.deadlineChanged.raise()
 	return nil
 }
 
@@ -176,9 +177,9 @@ func (l *Listener) Status() telemetry.Status {
 	return status
 }
 
-// publish makes the streak visible to Status. err is nil if all is well.
-func (l *Listener) publish(state telemetry.State, err error) {
-	status := telemetry.Status{State: state, Failures: l.streak.failures, NextTry: l.streak.resume}
+// setStatus stores what Status returns. err is nil if the listener is healthy.
+func (l *Listener) setStatus(state telemetry.State, err error) {
+	status := telemetry.Status{State: state, Failures: l.backoff.failures, NextTry: l.backoff.resume}
 	if err != nil {
 		status.LastError = record.Message(err)
 	}
@@ -202,7 +203,7 @@ func (l *Listener) isClosed() bool {
 	}
 }
 
-// opError dresses err as package net would have.
+// opError wraps err as package net would have.
 func (l *Listener) opError(err error) error {
 	e := &net.OpError{Op: "accept", Addr: l.Addr(), Err: err}
 	if e.Addr != nil {

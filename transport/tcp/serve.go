@@ -35,12 +35,12 @@ func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, ne
 	if ln == nil || handle == nil {
 		return errors.New("tcp.Serve needs a listener and a handler")
 	}
-	backoff := findListener(ln)
-	if backoff == nil {
-		backoff = NewListener(ln, opts...)
-		ln = backoff
+	listener := findListener(ln)
+	if listener == nil {
+		listener = NewListener(ln, opts...)
+		ln = listener
 	}
-	s := &server{settings: backoff.with(opts), backoff: backoff, handle: handle, open: map[*net.Conn]struct{}{}}
+	s := &server{settings: listener.with(opts), listener: listener, handle: handle, open: map[*net.Conn]struct{}{}}
 	s.source.Component = telemetry.ComponentConnection
 	if s.maxConns > 0 {
 		s.slots = make(chan struct{}, s.maxConns)
@@ -70,11 +70,15 @@ func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, ne
 	if ctx.Err() != nil {
 		return nil
 	}
-	return backoff.opError(net.ErrClosed)
+	return listener.opError(net.ErrClosed)
 }
 
-// findListener returns the Listener that ln is or embeds, if any. Package net
-// has no Unwrap for listeners, but wrappers embed the one they wrap.
+// findListener returns the Listener that ln is or embeds, if any. Serve needs it
+// to inherit its options and to wake it when a connection closes.
+//
+// This takes reflection because package net has no Unwrap for listeners, and
+// tls.NewListener returns an unexported type. What such wrappers have in common
+// is an embedded field named Listener. It runs once for each Serve.
 func findListener(ln net.Listener) *Listener {
 	const maxDepth = 8 // in case of a cycle
 	for range maxDepth {
@@ -96,10 +100,10 @@ func findListener(ln net.Listener) *Listener {
 
 type server struct {
 	settings
-	backoff *Listener
-	handle  func(context.Context, net.Conn)
-	slots   chan struct{} // one for each open connection; nil if there is no cap
-	running sync.WaitGroup
+	listener *Listener
+	handle   func(context.Context, net.Conn)
+	slots    chan struct{} // one for each open connection; nil if there is no cap
+	running  sync.WaitGroup
 
 	mu   sync.Mutex
 	open map[*net.Conn]struct{} // by address, since a Conn need not be comparable
@@ -111,7 +115,7 @@ func (s *server) takeSlot(ctx context.Context) bool {
 	if s.slots != nil {
 		select {
 		case s.slots <- struct{}{}:
-		case <-s.backoff.closed:
+		case <-s.listener.closed:
 			return false
 		case <-ctx.Done():
 		}
@@ -138,11 +142,11 @@ func (s *server) closeAll() {
 	s.mu.Lock()
 	open := slices.Collect(maps.Keys(s.open))
 	s.mu.Unlock()
-	var closing sync.WaitGroup // side by side, in case one blocks
+	var closing sync.WaitGroup // concurrently, in case one blocks
 	for _, held := range open {
 		conn := *held
 		if c, ok := conn.(*tls.Conn); ok {
-			conn = c.NetConn() // c.Close could block, saying goodbye to a peer that does not read
+			conn = c.NetConn() // c.Close could block, sending its alert to a peer that does not read
 		}
 		closing.Go(func() { conn.Close() })
 	}
@@ -165,7 +169,7 @@ func (s *server) release(conn *net.Conn) {
 	s.mu.Lock()
 	delete(s.open, conn)
 	s.mu.Unlock()
-	s.backoff.freed.raise()
+	s.listener.connClosed.raise()
 	if s.slots != nil {
 		<-s.slots
 	}

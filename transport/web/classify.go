@@ -41,7 +41,7 @@ func (s *settings) transient(err error) bool {
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	return !untrusted && !notTLS && serversFault(err)
+	return !untrusted && !notTLS && isServerFailure(err)
 }
 
 // malformed holds the starts of net/http's messages about a request that it
@@ -54,9 +54,9 @@ var malformed = []string{
 	"http: ContentLength=",
 }
 
-// serversFault reports whether err says something about the server, as opposed
-// to the request.
-func serversFault(err error) bool {
+// isServerFailure reports whether err says something about the server, as
+// opposed to the request.
+func isServerFailure(err error) bool {
 	for ; err != nil; err = errors.Unwrap(err) {
 		text := err.Error()
 		if errors.Is(err, errRewind) || slices.ContainsFunc(malformed, func(start string) bool { return strings.HasPrefix(text, start) }) {

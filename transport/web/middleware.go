@@ -35,8 +35,9 @@ func RateLimit(limiter *resilience.Limiter) func(http.Handler) http.Handler {
 // Retry-After, and marks the request's span with [telemetry.RefusedByKey]. The
 // first request after that is the probe. A nil breaker refuses nothing.
 //
-// A response that streams is judged when it starts to, so it does not hold the
-// probe. A failure after the client has gone counts neither way.
+// A response that streams is counted when it starts to, so a long stream does
+// not keep the breaker half-open. A failure after the client has gone counts
+// neither way.
 func Circuit(breaker *resilience.Breaker) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		if breaker == nil {
@@ -51,10 +52,10 @@ func Circuit(breaker *resilience.Breaker) func(http.Handler) http.Handler {
 				refuse(ctx, w, telemetry.ComponentBreaker, http.StatusServiceUnavailable, breaker.RetryAfter())
 				return
 			}
-			j := &judge{ctx: ctx, breaker: breaker, permit: permit}
+			observer := &responseObserver{ctx: ctx, breaker: breaker, permit: permit}
 			returned := false
-			defer func() { j.finish(returned) }()
-			next.ServeHTTP(j.watch(w), r)
+			defer func() { observer.finish(returned) }()
+			next.ServeHTTP(observer.wrap(w), r)
 			returned = true
 		})
 	}

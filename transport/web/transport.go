@@ -37,7 +37,7 @@ type Transport struct {
 // It retries when there is no response, or the status is 429, 502, 503 or 504,
 // after the policy's delay or the server's Retry-After, whichever is longer.
 // A request is repeated only if it has an idempotent method, an Idempotency-Key
-// or X-Idempotency-Key header, or the leave of [WithReplayIf], and only if its
+// or X-Idempotency-Key header, or [WithReplayIf] accepts it, and only if its
 // body can be rewound with GetBody.
 func NewTransport(base http.RoundTripper, policy resilience.Retry, opts ...Option) *Transport {
 	t := &Transport{base: base, policy: policy}
@@ -57,7 +57,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	opts := append(make([]resilience.Option, 0, 12), // room for the user's options saves an allocation
 		resilience.WithName(name),
 		resilience.WithAttributes(attrs...),
-		resilience.WithFailureIf(serversFault),
+		resilience.WithFailureIf(isServerFailure),
 		resilience.WithOnRetry(x.discard),
 		record.WithAttemptAttributes(x.attemptAttributes).(resilience.Option),
 	)
@@ -189,7 +189,7 @@ func (x *exchange) discard(_ int, _ error, wait time.Duration) {
 	<-closed
 }
 
-// stoppedError says why the attempts stopped, and what the last came to.
+// stoppedError says why the attempts stopped, and how the last one failed.
 type stoppedError struct{ error }
 
 func (e stoppedError) Error() string { return record.Message(e.error) }

@@ -61,7 +61,7 @@ func TestRetriesOverRealConnections(t *testing.T) {
 	}
 }
 
-func TestWhatRetryingCannotMend(t *testing.T) {
+func TestWhatRetryingCannotFix(t *testing.T) {
 	plain := start(t, obey)
 	untrusted := httptest.NewUnstartedServer(obey)
 	untrusted.Config.ErrorLog = log.New(io.Discard, "", 0)

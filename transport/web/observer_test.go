@@ -124,7 +124,7 @@ func TestAnUpgradeWorksAndDoesNotHoldTheProbe(t *testing.T) {
 	})
 }
 
-func TestTheFinalStatusIsJudged(t *testing.T) {
+func TestTheFinalStatusCounts(t *testing.T) {
 	for name, tc := range map[string]struct {
 		handle        func(http.ResponseWriter)
 		informational []int
@@ -207,7 +207,7 @@ func TestSendfileStillGetsTheFile(t *testing.T) {
 	}
 }
 
-func TestTheWriterKeepsItsAbilitiesAndGainsNone(t *testing.T) {
+func TestTheWriterKeepsItsInterfacesAndGainsNone(t *testing.T) {
 	abilities := func(w http.ResponseWriter) [4]bool {
 		_, flushes := w.(http.Flusher)
 		_, hijacks := w.(http.Hijacker)

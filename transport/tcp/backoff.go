@@ -14,43 +14,43 @@ import (
 // would let a backlog of dead connections hold up the live ones behind them.
 const skipsPerWait = 16
 
-// streak is what has happened since the last success. It belongs to whoever
-// holds the listener's turn.
-type streak struct {
+// backoffState tracks the failures since the last successful accept. It is
+// guarded by Listener.acceptLock.
+type backoffState struct {
 	failures int       // that count toward giving up
 	skips    int       // PerConnection errors
 	due      time.Time // of the next attempt that counts; any before it is early
 	resume   time.Time // the end of the present wait
-	ended    bool      // Accept has returned this streak's error
+	ended    bool      // Accept has returned an error, and none has succeeded since
 	call     *record.Call
 }
 
-func (s *streak) active() bool { return s.failures > 0 || s.skips > 0 || s.ended }
+func (s *backoffState) active() bool { return s.failures > 0 || s.skips > 0 || s.ended }
 
-func (s *streak) endCall(outcome telemetry.Outcome, err error) {
+func (s *backoffState) endCall(outcome telemetry.Outcome, err error) {
 	if call := s.call; call != nil {
 		s.call = nil
 		call.End(outcome, err, time.Time{})
 	}
 }
 
-// succeeded ends the streak, if there is one.
+// succeeded resets the backoff, if there is one.
 func (l *Listener) succeeded(began time.Time) {
-	s := &l.streak
+	s := &l.backoff
 	if !s.active() {
 		return
 	}
-	*s = streak{call: s.call}
-	l.publish(telemetry.StateHealthy, nil)
+	*s = backoffState{call: s.call}
+	l.setStatus(telemetry.StateHealthy, nil)
 	if s.call != nil {
 		l.recordAttempt(began, record.Result{})
 		s.endCall(telemetry.OutcomeOK, nil)
 	}
 }
 
-// failed adds err to the streak. It returns nil if Accept is to try again.
+// failed counts err and sets the next wait. It returns nil if Accept is to try again.
 func (l *Listener) failed(err error, began time.Time) error {
-	s := &l.streak
+	s := &l.backoff
 	var delay time.Duration
 	switch class := l.classify(err); {
 	case class == PerConnection:
@@ -63,7 +63,8 @@ func (l *Listener) failed(err error, began time.Time) error {
 		l.finish(telemetry.StateFailing, telemetry.OutcomePermanent, began, err, err)
 		return err
 	case began.Before(s.due):
-		// An early try is free, and does not put off the one that counts.
+		// This attempt was made early because a connection closed. It does not
+		// count toward giving up, or delay the next one that does.
 		s.resume = s.due
 	default:
 		if s.failures++; l.policy.Exhausted(s.failures) {
@@ -77,9 +78,9 @@ func (l *Listener) failed(err error, began time.Time) error {
 		s.resume = s.due
 	}
 
-	// One client's bad luck does not make the listener unwell.
+	// A few PerConnection errors do not make the listener's status failing.
 	if s.failures > 0 || delay > 0 {
-		l.publish(telemetry.StateFailing, err)
+		l.setStatus(telemetry.StateFailing, err)
 	}
 	result := record.Result{Err: err}
 	if delay > 0 {
@@ -89,23 +90,24 @@ func (l *Listener) failed(err error, began time.Time) error {
 	return nil
 }
 
-// finish ends the streak with an attempt that failed with last, and an Accept
-// that returns final.
+// finish stops retrying. last is the error of the last attempt, and final is the
+// one that Accept returns.
 func (l *Listener) finish(state telemetry.State, outcome telemetry.Outcome, began time.Time, last, final error) {
-	l.streak.resume = time.Time{}
-	l.publish(state, last)
+	l.backoff.resume = time.Time{}
+	l.setStatus(state, last)
 	l.recordAttempt(began, record.Result{Err: last})
-	l.streak.endCall(outcome, final)
-	l.streak = streak{ended: true}
+	l.backoff.endCall(outcome, final)
+	l.backoff = backoffState{ended: true}
 }
 
 // recordAttempt records an attempt once it is over, so that one which a Close
 // or a deadline interrupts leaves no span.
 func (l *Listener) recordAttempt(began time.Time, result record.Result) {
-	s := &l.streak
+	s := &l.backoff
 	limit, limited := l.policy.MaxAttempts()
 	if s.call == nil {
-		// The attempt may have idled for hours, which is no part of the outage.
+		// Accept may have blocked for hours before it failed, which is no part of
+		// the outage.
 		began = time.Now()
 		call := &record.Call{Source: &l.source, MaxAttempts: limit}
 		call.Begin(context.Background(), began)
