@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// patience only ends a test that would otherwise hang.
-	patience = time.Minute
-	prefix   = "/debug/holdfast"
+	// waitLimit only ends a test that would otherwise hang.
+	waitLimit = time.Minute
+	prefix    = "/debug/holdfast"
 )
 
 func findBrowser(t *testing.T) string {
@@ -82,7 +82,7 @@ func open(t *testing.T, rec *view.Recorder) *tab {
 }
 
 func run[T any](p *tab, action chromedp.Action[T]) (T, error) {
-	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	ctx, cancel := context.WithTimeout(p.ctx, waitLimit)
 	defer cancel()
 	return chromedp.Run(ctx, action)
 }
@@ -104,7 +104,7 @@ func eval[T any](p *tab, format string, args ...any) T {
 func (p *tab) until(format string, args ...any) {
 	p.t.Helper()
 	condition := fmt.Sprintf(format, args...)
-	for deadline := time.Now().Add(patience); !eval[bool](p, "Promise.resolve(%s).then(Boolean)", condition); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !eval[bool](p, "Promise.resolve(%s).then(Boolean)", condition); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("never true: %s\nThe page says:\n%s", condition, eval[string](p, "document.body.innerText"))
 		}

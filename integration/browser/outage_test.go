@@ -88,7 +88,7 @@ func TestOutage(t *testing.T) {
 	check.Equal(t, "the paused page", eval[string](p, "document.body.textContent"), frozen)
 	p.click("#pause")
 	p.shows(".card", "healthy", "queued0", "delivered20")
-	p.shows("#detail .verdict", "recovered")
+	p.shows("#detail .outcome", "recovered")
 	p.shows(".band", "closed since")
 	p.click(".band")
 	p.shows("#detail", "closed → open", "half-open → closed", "caused by trace"+traceID)

@@ -28,7 +28,8 @@ type attributes []attribute.KeyValue
 func keepAttributes(all []attribute.KeyValue) (kept attributes, size int) {
 	kept = make(attributes, 0, min(len(all), attributeBudget/attributeSize))
 	for _, kv := range all {
-		// Ours come last in a span, and the views depend on them.
+		// holdfast's own attributes come last in a span and the views depend on
+		// them, so they may exceed the budget.
 		own := strings.HasPrefix(string(kv.Key), ownPrefix) || kv.Key == errorTypeKey
 		if size >= 2*attributeBudget || size >= attributeBudget && !own {
 			continue
@@ -36,7 +37,7 @@ func keepAttributes(all []attribute.KeyValue) (kept attributes, size int) {
 		kv = attribute.KeyValue{Key: attribute.Key(clean(string(kv.Key))), Value: keepValue(kv.Value)}
 		text := kv.Value.AsString()
 		size += attributeSize + len(text)
-		if !own { // our keys are constants, and our values no part of a longer string
+		if !own { // holdfast's keys are constants, and its values never pin a longer string
 			size += len(kv.Key)
 			if text != "" {
 				kv.Value = attribute.StringValue(strings.Clone(text))

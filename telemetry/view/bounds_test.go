@@ -25,17 +25,17 @@ import (
 const smallRecorder = 256 << 10
 
 func TestFloodEvictsOnlyItsOwnKind(t *testing.T) {
-	for name, flood := range map[string]func(r *rig, i int){
-		"successes":                 func(r *rig, _ int) { r.call("db") },
-		"successes under new names": func(r *rig, i int) { r.call(fmt.Sprint("db", i)) },
-		"calls that never end":      func(r *rig, _ int) { begin(r.source(telemetry.ComponentRetry, "db"), time.Time{}) },
-		"recoveries":                func(r *rig, _ int) { r.call("db", errBusy) },
-		"another name's failures":   func(r *rig, _ int) { r.fail("cache", errBusy) },
-		"another breaker":           func(r *rig, _ int) { r.flap("cache") },
+	for name, flood := range map[string]func(r *fixture, i int){
+		"successes":                 func(r *fixture, _ int) { r.call("db") },
+		"successes under new names": func(r *fixture, i int) { r.call(fmt.Sprint("db", i)) },
+		"calls that never end":      func(r *fixture, _ int) { begin(r.source(telemetry.ComponentRetry, "db"), time.Time{}) },
+		"recoveries":                func(r *fixture, _ int) { r.call("db", errBusy) },
+		"another name's failures":   func(r *fixture, _ int) { r.fail("cache", errBusy) },
+		"another breaker":           func(r *fixture, _ int) { r.flap("cache") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := newRig(t, view.WithMaxBytes(smallRecorder))
+				r := newFixture(t, view.WithMaxBytes(smallRecorder))
 				breaker := resilience.NewBreaker(1, time.Hour, r.named("guard")...)
 				r.fail("db", errBusy, resilience.WithBreaker(breaker))
 				try(begin(r.source(telemetry.ComponentRetry, "db"), time.Time{}), failure(errBusy, time.Hour, telemetry.WaitServer))
@@ -50,12 +50,12 @@ func TestFloodEvictsOnlyItsOwnKind(t *testing.T) {
 	}
 }
 
-func (r *rig) flap(name string) {
+func (r *fixture) flap(name string) {
 	r.source(telemetry.ComponentBreaker, name).Transition(circuit.Transition{From: circuit.HalfOpen, To: circuit.Open}, trace.SpanContext{})
 }
 
 func TestTotalsCountEvictedCalls(t *testing.T) {
-	r := newRig(t, view.WithMaxBytes(smallRecorder))
+	r := newFixture(t, view.WithMaxBytes(smallRecorder))
 	for range 1000 {
 		r.call("db")
 	}
@@ -66,7 +66,7 @@ func TestTotalsCountEvictedCalls(t *testing.T) {
 }
 
 func TestEvictedCallReturnsWhenItFails(t *testing.T) {
-	r := newRig(t, view.WithMaxBytes(smallRecorder))
+	r := newFixture(t, view.WithMaxBytes(smallRecorder))
 	source := r.source(telemetry.ComponentRetry, "db")
 	first := begin(source, time.Time{})
 	for range 1000 {
@@ -81,7 +81,7 @@ func TestEvictedCallReturnsWhenItFails(t *testing.T) {
 }
 
 func TestEndlessCallKeepsItsFirstAndLatestAttempts(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	c := begin(r.source(telemetry.ComponentRetry, "db"), time.Time{})
 	for range 1000 {
 		try(c, failure(errBusy, time.Second, telemetry.WaitCurve))
@@ -94,7 +94,7 @@ func TestEndlessCallKeepsItsFirstAndLatestAttempts(t *testing.T) {
 }
 
 func TestNewTroubleAlwaysGetsAName(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for i := range 150 {
 		r.fail(fmt.Sprint("db", i), errBusy)
 	}
@@ -108,26 +108,26 @@ func TestMemoryLevelsOffAtTheLimit(t *testing.T) {
 	huge := func(i int) string { return strings.Repeat("x", 20_000) + fmt.Sprint(i) }
 	for name, load := range map[string]struct {
 		rounds int
-		each   func(r *rig, i int)
+		each   func(r *fixture, i int)
 	}{
-		"ordinary": {3000, func(r *rig, _ int) {
+		"ordinary": {3000, func(r *fixture, _ int) {
 			r.call("db")
 			r.fail("db", errBusy)
 			r.flap("db")
 		}},
-		"calls that never end": {3000, func(r *rig, _ int) {
+		"calls that never end": {3000, func(r *fixture, _ int) {
 			begin(r.source(telemetry.ComponentRetry, "idle"), time.Time{})
 			try(begin(r.source(telemetry.ComponentRetry, "stuck"), time.Time{}), record.Result{Err: errBusy})
 		}},
-		"distinct names": {3000, func(r *rig, i int) { r.fail(fmt.Sprint("db", i), errBusy) }},
-		"huge values": {60, func(r *rig, i int) {
+		"distinct names": {3000, func(r *fixture, i int) { r.fail(fmt.Sprint("db", i), errBusy) }},
+		"huge values": {60, func(r *fixture, i int) {
 			r.fail("db", errors.New(huge(i)), resilience.WithAttributes(
 				attribute.String(huge(i), "key"), attribute.String("value", huge(i)), attribute.Int64Slice("slice", make([]int64, 9000))))
 		}},
-		"short parts of huge values": {300, func(r *rig, i int) {
+		"short parts of huge values": {300, func(r *fixture, i int) {
 			r.fail("db", errBusy, resilience.WithAttributes(attribute.String("part", huge(i)[:10])))
 		}},
-		"many attributes": {300, func(r *rig, _ int) {
+		"many attributes": {300, func(r *fixture, _ int) {
 			var attrs []attribute.KeyValue
 			for j := range 120 {
 				attrs = append(attrs, attribute.String(fmt.Sprint("key", j), strings.Repeat("v", 200)))
@@ -137,7 +137,7 @@ func TestMemoryLevelsOffAtTheLimit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			before := testkit.LiveHeap()
-			r := newRig(t, view.WithMaxBytes(limit))
+			r := newFixture(t, view.WithMaxBytes(limit))
 			for pass := range 2 {
 				for i := range load.rounds {
 					load.each(r, pass*load.rounds+i)

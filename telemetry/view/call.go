@@ -72,7 +72,7 @@ func newAttempt(s span) attempt {
 	return a
 }
 
-// update takes the start or the end of the call's own span.
+// update applies the start or the end of the call's own span.
 func (c *call) update(s span) {
 	c.span = s
 	c.MaxAttempts, _ = s.Attributes.count(telemetry.MaxAttemptsKey)
@@ -95,7 +95,7 @@ func (c *call) update(s span) {
 	c.Troubled = c.Troubled || c.Outcome != telemetry.OutcomeOK || c.Lost > 0
 }
 
-// addAttempt takes the start or the end of an attempt's span.
+// addAttempt applies the start or the end of an attempt's span.
 func (c *call) addAttempt(a attempt) {
 	c.Made = max(c.Made, a.Number)
 	c.Troubled = c.Troubled || a.Failed

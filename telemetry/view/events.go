@@ -50,7 +50,7 @@ func (e event) alike(other event) bool {
 
 func (e event) describe() (glyph, string) {
 	if t := e.transition; t != nil {
-		return stateGlyphs[t.To], fmt.Sprintf("breaker %s -> %s (%s)", stateWords(t.From), stateWords(t.To), strings.ReplaceAll(t.Reason, "_", " "))
+		return stateGlyphs[t.To], fmt.Sprintf("breaker %s -> %s (%s)", stateText(t.From), stateText(t.To), strings.ReplaceAll(t.Reason, "_", " "))
 	}
 	text := plural(int64(len(e.attempts)), "attempt") + " failed"
 	if waits := waitSummary(e.attempts); waits != "" {

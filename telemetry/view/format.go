@@ -55,7 +55,7 @@ func plural(n int64, noun string) string {
 	return number(n) + " " + noun
 }
 
-func stateWords(s telemetry.State) string {
+func stateText(s telemetry.State) string {
 	if s == telemetry.StateHalfOpen {
 		return "half-open"
 	}
@@ -156,8 +156,9 @@ func listWaits(waits []millis) string {
 	return strings.Join(parts, ", ")
 }
 
-// streak says how long the run of failures is, and how far from its limit.
-func (s *status) streak() string {
+// failureSummary gives the number of failures in a row, and how many more reach
+// the limit.
+func (s *status) failureSummary() string {
 	if s.Failures == 0 {
 		return ""
 	}

@@ -3,19 +3,20 @@ package view
 import "github.com/holdfast/holdfast/telemetry"
 
 const (
-	// blip is how long a run of failures must last to be news. Without it the
-	// headline of a busy program would flicker with each retry.
-	blip = second
-	// quietAfter is how long a run stands once its last wait is over. Without
-	// it a name that is no longer called, or whose successes leave no spans,
-	// would be failing for ever.
-	quietAfter = minute
+	// minFailingTime is how long failures must last before a group counts as
+	// failing. Without it the headline of a busy program would flicker with each
+	// retry.
+	minFailingTime = second
+	// failingExpiry is how long a group still counts as failing once its last
+	// wait is over. Without it a name that is no longer called, or whose
+	// successes leave no spans, would be failing for ever.
+	failingExpiry = minute
 )
 
 // A group is everything recorded under one name and component.
 type group struct {
 	label
-	shelves map[shelfKey]*shelf
+	buckets map[bucketKey]*bucket
 	used    uint64 // the store's revision at the latest span
 	// troubled says that there has been a failure or a transition.
 	troubled bool
@@ -24,49 +25,49 @@ type group struct {
 	lost               int64
 	evicted            int64
 	evictedTransitions bool
-	run                run
+	failures           failureRun
 }
 
-type shelfKey struct {
+type bucketKey struct {
 	pool    *pool
 	outcome telemetry.Outcome
 }
 
-// A run is failed attempts with no success between them.
-type run struct{ since, expires millis }
+// A failureRun is failed attempts with no success between them.
+type failureRun struct{ since, expires millis }
 
 func newGroup(l label) *group {
-	return &group{label: l, shelves: make(map[shelfKey]*shelf), totals: make(map[telemetry.Outcome]int64)}
+	return &group{label: l, buckets: make(map[bucketKey]*bucket), totals: make(map[telemetry.Outcome]int64)}
 }
 
-func (g *group) shelf(p *pool, outcome telemetry.Outcome) *shelf {
-	key := shelfKey{p, outcome}
-	s := g.shelves[key]
-	if s == nil {
-		s = p.newShelf(g)
-		g.shelves[key] = s
+func (g *group) bucket(p *pool, outcome telemetry.Outcome) *bucket {
+	key := bucketKey{p, outcome}
+	b := g.buckets[key]
+	if b == nil {
+		b = p.newBucket(g)
+		g.buckets[key] = b
 	}
-	return s
+	return b
 }
 
-// countAttempt takes an attempt that has ended.
+// countAttempt counts an attempt that has ended.
 func (g *group) countAttempt(a *attempt) {
 	switch {
 	case !a.Failed:
-		g.run = run{}
-	case a.ErrorType != "canceled": // which says nothing about the other side
-		if a.End > g.run.expires {
-			g.run.since = a.End
+		g.failures = failureRun{}
+	case a.ErrorType != "canceled": // a caller that left says nothing about the dependency
+		if a.End > g.failures.expires {
+			g.failures.since = a.End
 		}
-		g.run.expires = max(g.run.expires, a.End+a.Wait+quietAfter)
+		g.failures.expires = max(g.failures.expires, a.End+a.Wait+failingExpiry)
 	}
 }
 
-// countCall takes a call that has ended.
+// countCall counts a call that has ended.
 func (g *group) countCall(c *call) {
 	g.totals[c.Outcome]++
 	g.lost += c.Lost
 	if c.Outcome == telemetry.OutcomeRecovered {
-		g.run = run{}
+		g.failures = failureRun{}
 	}
 }

@@ -47,10 +47,10 @@ func (r *Recorder) serve(w http.ResponseWriter, req *http.Request) {
 	}
 	query := make(map[string]string)
 	for key, values := range req.URL.Query() {
-		query[asTyped(key)] = asTyped(values[0])
+		query[normalize(key)] = normalize(values[0])
 	}
 
-	// A failed write means that the reader has left, and nobody else cares.
+	// A failed write means that the client has left, so there is nobody to tell.
 	switch format := query["format"]; {
 	case query["asset"] != "":
 		serveAsset(w, query["asset"])
@@ -67,7 +67,7 @@ func (r *Recorder) serve(w http.ResponseWriter, req *http.Request) {
 	}
 }
 
-func asTyped(s string) string { return strings.ToLower(strings.Trim(s, " \t/")) }
+func normalize(s string) string { return strings.ToLower(strings.Trim(s, " \t/")) }
 
 func serveAsset(w http.ResponseWriter, name string) {
 	content, err := assets.ReadFile("assets/" + name)

@@ -26,7 +26,7 @@ import (
 var reference = regexp.MustCompile(`(?:src|href)="([^"]*)"`)
 
 func TestPageWorksWhereverItIsMounted(t *testing.T) {
-	h := newRig(t).Handler()
+	h := newFixture(t).Handler()
 	mux := http.NewServeMux()
 	mux.Handle("/{$}", h)
 	mux.Handle("/exact", h)
@@ -49,7 +49,7 @@ func TestPageWorksWhereverItIsMounted(t *testing.T) {
 }
 
 func TestRequests(t *testing.T) {
-	h := newRig(t).Handler()
+	h := newFixture(t).Handler()
 	for target, want := range map[string]struct {
 		code int
 		body string
@@ -77,7 +77,7 @@ func TestRequests(t *testing.T) {
 // The document is a promise to users: fields may be added, and none changed.
 func TestJSON(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		r.tp = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(r), sdktrace.WithIDGenerator(newSeededIDs()))
 		source := r.source(telemetry.ComponentExporter, "otlp")
 		time.Sleep(time.Second)
@@ -104,7 +104,7 @@ func TestJSON(t *testing.T) {
 }
 
 func TestJSONTakesAnyAttribute(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.fail("db", errBusy, resilience.WithAttributes(
 		attribute.Float64("nan", math.NaN()), telemetry.WaitKey.Float64(math.Inf(1)),
 		attribute.StringSlice("list", []string{"a", "b"}), attribute.String("url", "https://user:secret@db/path?token=secret")))
@@ -113,7 +113,7 @@ func TestJSONTakesAnyAttribute(t *testing.T) {
 
 func TestCursorLeavesOutWhatIsUnchanged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		source := r.source(telemetry.ComponentBreaker, "db")
 		begin(source, time.Time{}).End(telemetry.OutcomeOK, nil, time.Time{})
 		changing := begin(source, time.Time{})
@@ -129,7 +129,7 @@ func TestCursorLeavesOutWhatIsUnchanged(t *testing.T) {
 		check.Equal(t, "band", now.states(), was.states())
 
 		time.Sleep(time.Second)
-		restarted := newRig(t)
+		restarted := newFixture(t)
 		restarted.call("db")
 		check.Equal(t, "calls after a restart", len(restarted.readAfter(first.Cursor).Groups[0].Calls), 1)
 	})

@@ -10,9 +10,9 @@ import (
 // maxNamed is how many failing components the headline names.
 const maxNamed = 3
 
-// verdict answers the first questions: what is failing, since when, and is
+// health answers the first questions: what is failing, since when, and is
 // anything lost?
-type verdict struct {
+type health struct {
 	Headline string  `json:"headline"`
 	Failing  []fault `json:"failing"`
 	Lost     int64   `json:"lost"`
@@ -23,20 +23,21 @@ type fault struct {
 	Since millis `json:"since_ms,omitzero"`
 }
 
-// judge believes a component's status where it has one, and its spans where not.
-func (s *snapshot) judge() verdict {
-	v := verdict{Failing: []fault{}}
+// assessHealth uses a component's status if it is watched, and otherwise its
+// spans.
+func (s *snapshot) assessHealth() health {
+	h := health{Failing: []fault{}}
 	watched := make(map[label]bool)
 	var queued int64
-	hasBooks := false
+	hasItemCounts := false
 	for _, st := range s.Statuses {
 		watched[st.label] = true
 		if failing(st.State) {
-			v.Failing = append(v.Failing, fault{st.label, st.Since})
+			h.Failing = append(h.Failing, fault{st.label, st.Since})
 		}
 		if st.Items != nil {
-			hasBooks = true
-			v.Lost += st.Items.Dropped + st.Items.Rejected
+			hasItemCounts = true
+			h.Lost += st.Items.Dropped + st.Items.Rejected
 			queued += st.Items.Queued
 		}
 	}
@@ -44,23 +45,23 @@ func (s *snapshot) judge() verdict {
 		if watched[g.label] {
 			continue
 		}
-		v.Lost += g.Lost
+		h.Lost += g.Lost
 		if since := cmp.Or(g.failingSince, g.trippedSince()); since != 0 {
-			v.Failing = append(v.Failing, fault{g.label, since})
+			h.Failing = append(h.Failing, fault{g.label, since})
 		}
 	}
-	slices.SortStableFunc(v.Failing, func(a, b fault) int { return cmp.Compare(a.Since, b.Since) })
+	slices.SortStableFunc(h.Failing, func(a, b fault) int { return cmp.Compare(a.Since, b.Since) })
 
-	v.Headline = s.describeFaults(v.Failing)
+	h.Headline = s.describeFaults(h.Failing)
 	switch {
-	case v.Lost > 0:
-		v.Headline += " " + plural(v.Lost, "item") + " lost."
-	case hasBooks && queued > 0 && len(v.Failing) > 0:
-		v.Headline += " Nothing is lost: " + plural(queued, "item") + " queued."
-	case hasBooks: // without them, a loss could go unseen
-		v.Headline += " Nothing is lost."
+	case h.Lost > 0:
+		h.Headline += " " + plural(h.Lost, "item") + " lost."
+	case hasItemCounts && queued > 0 && len(h.Failing) > 0:
+		h.Headline += " Nothing is lost: " + plural(queued, "item") + " queued."
+	case hasItemCounts: // without an exporter's counts, a loss could go unseen
+		h.Headline += " Nothing is lost."
 	}
-	return v
+	return h
 }
 
 // trippedSince returns when the group's breaker left the closed state, or zero

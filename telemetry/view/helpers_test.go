@@ -24,24 +24,24 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var errBusy = errors.New("busy")
 
-// rig is a recorder and a provider that feeds it.
-type rig struct {
+// fixture is a recorder and a provider that feeds it.
+type fixture struct {
 	*view.Recorder
 	t  testing.TB
 	tp *sdktrace.TracerProvider
 }
 
-func newRig(t testing.TB, opts ...view.Option) *rig {
+func newFixture(t testing.TB, opts ...view.Option) *fixture {
 	rec := view.NewRecorder(opts...)
-	return &rig{rec, t, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(rec))}
+	return &fixture{rec, t, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(rec))}
 }
 
-func (r *rig) named(name string, more ...resilience.Option) []resilience.Option {
+func (r *fixture) named(name string, more ...resilience.Option) []resilience.Option {
 	return append(more, resilience.WithName(name), resilience.WithTracerProvider(r.tp))
 }
 
 // call makes a call of up to three attempts, which return results and then nil.
-func (r *rig) call(name string, results ...error) {
+func (r *fixture) call(name string, results ...error) {
 	attempt(context.Background(), resilience.Tries(3), r.named(name), results...)
 }
 
@@ -55,11 +55,11 @@ func attempt(ctx context.Context, policy resilience.Retry, opts []resilience.Opt
 }
 
 // fail makes a call whose only attempt fails.
-func (r *rig) fail(name string, err error, more ...resilience.Option) {
+func (r *fixture) fail(name string, err error, more ...resilience.Option) {
 	attempt(context.Background(), resilience.Tries(1), r.named(name, more...), err)
 }
 
-func (r *rig) source(component telemetry.Component, name string) *record.Source {
+func (r *fixture) source(component telemetry.Component, name string) *record.Source {
 	return &record.Source{Name: name, Component: component, Tracer: record.NewTracer(r.tp)}
 }
 
@@ -91,23 +91,23 @@ func get(h http.Handler, target string) *httptest.ResponseRecorder {
 	return w
 }
 
-func (r *rig) text(opts ...view.TimelineOption) string {
+func (r *fixture) text(opts ...view.TimelineOption) string {
 	r.t.Helper()
 	var text strings.Builder
 	check.NoError(r.t, r.WriteTimeline(&text, opts...))
 	return text.String()
 }
 
-func (r *rig) read() document { return r.readAfter("") }
+func (r *fixture) read() document { return r.readAfter("") }
 
-func (r *rig) readAfter(cursor string) (d document) {
+func (r *fixture) readAfter(cursor string) (d document) {
 	r.t.Helper()
 	check.NoError(r.t, json.NewDecoder(get(r.Handler(), "/?format=json&after="+cursor).Body).Decode(&d))
 	return d
 }
 
 // group returns the only group of that name.
-func (r *rig) group(name string) group {
+func (r *fixture) group(name string) group {
 	r.t.Helper()
 	for _, g := range r.read().Groups {
 		if g.Name == name {

@@ -13,16 +13,16 @@ const slotOverhead = 192
 
 func sizeOf[T any]() int { return int(reflect.TypeFor[T]().Size()) }
 
-// A pool is a share of the memory. When it is full, its largest shelf gives up
-// its oldest item, so a flood of one kind pushes out only its own kind.
+// A pool is a share of the memory. When it is full, the oldest item of its
+// largest bucket is evicted, so a flood of one kind evicts only its own kind.
 type pool struct {
 	limit, bytes int
-	shelves      []*shelf
+	buckets      []*bucket
 }
 
-// A shelf holds one group's transitions, or its calls of one outcome, with the
+// A bucket holds one group's transitions, or its calls of one outcome, with the
 // least recently changed first.
-type shelf struct {
+type bucket struct {
 	pool  *pool
 	group *group
 	items list.List // of item
@@ -30,67 +30,67 @@ type shelf struct {
 }
 
 // An item is a *call or a *transition.
-type item interface{ place() *slot }
+type item interface{ itemSlot() *slot }
 
-// slot is an item's identity and its place on a shelf.
+// slot is an item's identity and its place in a bucket.
 type slot struct {
 	ID       uint64 `json:"id"`
 	revision uint64 // of the store, when the item last changed
-	shelf    *shelf
+	bucket   *bucket
 	element  *list.Element
-	charged  int
+	charged  int // bytes counted against the bucket and the pool
 }
 
-func (s *slot) place() *slot { return s }
+func (s *slot) itemSlot() *slot { return s }
 
-func (p *pool) newShelf(g *group) *shelf {
-	s := &shelf{pool: p, group: g}
-	p.shelves = append(p.shelves, s)
-	return s
+func (p *pool) newBucket(g *group) *bucket {
+	b := &bucket{pool: p, group: g}
+	p.buckets = append(p.buckets, b)
+	return b
 }
 
-// excess returns the next item to evict, or nil if the pool is within its limit.
-func (p *pool) excess() item {
+// nextToEvict returns nil if the pool is within its limit.
+func (p *pool) nextToEvict() item {
 	if p.bytes <= p.limit {
 		return nil
 	}
-	return slices.MaxFunc(p.shelves, func(a, b *shelf) int { return a.bytes - b.bytes }).oldest()
+	return slices.MaxFunc(p.buckets, func(a, b *bucket) int { return a.bytes - b.bytes }).oldest()
 }
 
-// put makes it the shelf's newest item, and takes it off any other shelf.
-func (s *shelf) put(it item, size int) {
-	at := it.place()
-	if at.shelf == s {
-		s.items.MoveToBack(at.element)
+// put makes it the bucket's newest item, and removes it from any other bucket.
+func (b *bucket) put(it item, size int) {
+	at := it.itemSlot()
+	if at.bucket == b {
+		b.items.MoveToBack(at.element)
 	} else {
-		at.vacate()
-		at.shelf, at.element = s, s.items.PushBack(it)
+		at.unlink()
+		at.bucket, at.element = b, b.items.PushBack(it)
 	}
 	at.charge(size)
 }
 
-// oldest returns nil if the shelf is empty.
-func (s *shelf) oldest() item {
-	if front := s.items.Front(); front != nil {
+// oldest returns nil if the bucket is empty.
+func (b *bucket) oldest() item {
+	if front := b.items.Front(); front != nil {
 		return front.Value.(item)
 	}
 	return nil
 }
 
-func (s *shelf) dismantle() {
-	s.pool.shelves = slices.DeleteFunc(s.pool.shelves, func(other *shelf) bool { return other == s })
+func (b *bucket) removeFromPool() {
+	b.pool.buckets = slices.DeleteFunc(b.pool.buckets, func(other *bucket) bool { return other == b })
 }
 
 func (s *slot) charge(size int) {
-	s.shelf.bytes += size - s.charged
-	s.shelf.pool.bytes += size - s.charged
+	s.bucket.bytes += size - s.charged
+	s.bucket.pool.bytes += size - s.charged
 	s.charged = size
 }
 
-func (s *slot) vacate() {
-	if s.shelf != nil {
+func (s *slot) unlink() {
+	if s.bucket != nil {
 		s.charge(0)
-		s.shelf.items.Remove(s.element)
-		s.shelf, s.element = nil, nil
+		s.bucket.items.Remove(s.element)
+		s.bucket, s.element = nil, nil
 	}
 }

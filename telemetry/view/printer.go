@@ -49,7 +49,7 @@ func newPrinter(w io.Writer) *printer {
 			if columns > 0 {
 				p.columns = min(max(columns, leastColumns), mostColumns)
 			}
-			p.colored = colored && os.Getenv("NO_COLOR") == "" && asTyped(os.Getenv("TERM")) != "dumb"
+			p.colored = colored && os.Getenv("NO_COLOR") == "" && normalize(os.Getenv("TERM")) != "dumb"
 		})
 	}
 	return p

@@ -21,7 +21,7 @@ import (
 
 func TestEachOutcomeSaysWhyTheCallEnded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		r.call("ok")
 		r.call("recovered", errBusy, resilience.RetryAfter(errBusy, 2*time.Second))
 		r.call("exhausted", errBusy, errBusy, errBusy)
@@ -54,7 +54,7 @@ func TestEachOutcomeSaysWhyTheCallEnded(t *testing.T) {
 
 func TestCallInProgress(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		go func() {
 			_, _ = resilience.Attempt(t.Context(), resilience.Tries(2).Base(10*time.Second), func(context.Context) (int, error) {
 				time.Sleep(2 * time.Second)
@@ -78,8 +78,8 @@ func TestCallInProgress(t *testing.T) {
 	})
 }
 
-func TestAcceptStreakShowsDistanceToGivingUp(t *testing.T) {
-	r := newRig(t)
+func TestFailingAcceptShowsDistanceToGivingUp(t *testing.T) {
+	r := newFixture(t)
 	c := begin(r.source(telemetry.ComponentListener, "accept"), time.Time{})
 	result := failure(errBusy, time.Second, telemetry.WaitCurve)
 	result.Attributes = append(result.Attributes, telemetry.RemainingKey.Int(7))
@@ -92,7 +92,7 @@ func TestAcceptStreakShowsDistanceToGivingUp(t *testing.T) {
 
 func TestWaitEndsWithTheNextAttemptOrTheCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		c := begin(r.source(telemetry.ComponentExporter, "otlp"), time.Time{})
 		for _, slept := range []time.Duration{time.Minute, time.Second, 2 * time.Second} {
 			try(c, failure(errBusy, 5*time.Second, telemetry.WaitCurve))
@@ -110,7 +110,7 @@ func TestWaitEndsWithTheNextAttemptOrTheCall(t *testing.T) {
 
 func TestSpansStartedLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		opts := r.named("quiet", resilience.WithoutSuccessSpans())
 		attempt(t.Context(), resilience.Tries(3), opts)
 		attempt(t.Context(), resilience.Tries(3), opts, errBusy)
@@ -121,7 +121,7 @@ func TestSpansStartedLate(t *testing.T) {
 }
 
 func TestKeepsOnlyHoldfastsCalls(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	_, own := r.tp.Tracer("app").Start(t.Context(), telemetry.AttemptSpan)
 	own.End()
 	source := r.source(telemetry.ComponentConnection, "conn")
@@ -135,7 +135,7 @@ func TestKeepsOnlyHoldfastsCalls(t *testing.T) {
 
 func TestBreakerBand(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		breaker := resilience.NewBreaker(1, time.Second, r.named("db")...)
 		r.Watch(breaker)
 		contains(t, r.text(), "breaker db: closed", "No spans yet")
@@ -154,7 +154,7 @@ func TestBreakerBand(t *testing.T) {
 
 func TestHeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		expect := func(want string) {
 			t.Helper()
 			check.Equal(t, "headline", r.read().Headline, want)
@@ -181,7 +181,7 @@ func TestHeadline(t *testing.T) {
 		batch.End(telemetry.OutcomeOK, nil, time.Time{}, telemetry.LostKey.Int(3))
 		expect("Nothing is failing. 3 items lost.")
 
-		// The books, once watched, replace what the spans say.
+		// The exporter's own counts, once watched, replace what the spans say.
 		status := telemetry.Status{Name: "otlp", Component: telemetry.ComponentExporter, State: telemetry.StateFailing, Since: time.Now()}
 		r.Watch(reporter(func() telemetry.Status { return status }))
 		time.Sleep(150 * time.Second)
@@ -198,7 +198,7 @@ func TestHeadline(t *testing.T) {
 }
 
 func TestWatch(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	names := func() (names []string) {
 		for _, s := range r.read().Statuses {
 			names = append(names, s.Name)
@@ -217,7 +217,7 @@ func TestWatch(t *testing.T) {
 }
 
 func TestStatusMayUseTheRecorder(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	var stop func()
 	stop = r.Watch(reporter(func() telemetry.Status {
 		r.call("from status")
@@ -228,7 +228,7 @@ func TestStatusMayUseTheRecorder(t *testing.T) {
 }
 
 func TestReadableAfterShutdown(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.fail("db", errBusy)
 	check.NoError(t, r.tp.ForceFlush(t.Context()))
 	check.NoError(t, r.tp.Shutdown(t.Context()))
@@ -236,7 +236,7 @@ func TestReadableAfterShutdown(t *testing.T) {
 }
 
 func TestConcurrentUse(t *testing.T) {
-	r := newRig(t, view.WithMaxBytes(1))
+	r := newFixture(t, view.WithMaxBytes(1))
 	var wg sync.WaitGroup
 	for range 4 {
 		wg.Go(func() {
@@ -259,7 +259,7 @@ func TestConcurrentUse(t *testing.T) {
 }
 
 func BenchmarkFullRecorderJSON(b *testing.B) {
-	r := newRig(b)
+	r := newFixture(b)
 	for range 3000 {
 		r.call("db")
 		attempt(b.Context(), resilience.Tries(3).Base(1), r.named("db"), errBusy, errBusy)
@@ -275,9 +275,9 @@ func BenchmarkFullRecorderJSON(b *testing.B) {
 }
 
 func BenchmarkSuccessfulCall(b *testing.B) {
-	without := newRig(b)
+	without := newFixture(b)
 	without.tp.UnregisterSpanProcessor(without.Recorder)
-	for name, r := range map[string]*rig{"recorder": newRig(b), "no recorder": without} {
+	for name, r := range map[string]*fixture{"recorder": newFixture(b), "no recorder": without} {
 		opts := r.named("db")
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

@@ -37,10 +37,10 @@ func (g seededIDs) NewSpanID(context.Context, trace.TraceID) (id trace.SpanID) {
 func TestEveryRetryIsSeenAndTheApplicationStaysAtOnePercent(t *testing.T) {
 	const requests = 2000
 	// run returns the recorder, and the application's spans that were exported.
-	run := func(t *testing.T, sampler sdktrace.Sampler) (r *rig, exported []string) {
+	run := func(t *testing.T, sampler sdktrace.Sampler) (r *fixture, exported []string) {
 		synctest.Test(t, func(*testing.T) {
 			rec, backend := view.NewRecorder(view.WithMaxBytes(64<<20)), tracetest.NewInMemoryExporter()
-			r = &rig{rec, t, sdktrace.NewTracerProvider(sdktrace.WithSampler(sampler), sdktrace.WithIDGenerator(newSeededIDs()),
+			r = &fixture{rec, t, sdktrace.NewTracerProvider(sdktrace.WithSampler(sampler), sdktrace.WithIDGenerator(newSeededIDs()),
 				sdktrace.WithSpanProcessor(rec), sdktrace.WithSyncer(backend))}
 			app := r.tp.Tracer("app")
 			breaker := resilience.NewBreaker(1, time.Millisecond, r.named("guard")...)

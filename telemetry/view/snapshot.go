@@ -11,15 +11,15 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// snapshot is what both views draw, and the JSON document.
+// snapshot is what the page and the text timeline draw, and the JSON document.
 type snapshot struct {
 	Now     millis `json:"now_ms"`
 	Started millis `json:"started_ms"`
 	Cursor  string `json:"cursor"`
-	verdict
-	Statuses  []status    `json:"statuses"`
-	Groups    []groupView `json:"groups"`
-	Forgotten int64       `json:"evicted_groups"`
+	health
+	Statuses      []status    `json:"statuses"`
+	Groups        []groupView `json:"groups"`
+	EvictedGroups int64       `json:"evicted_groups"`
 }
 
 type groupView struct {
@@ -34,8 +34,8 @@ type groupView struct {
 	// reader's cursor shows that it has them.
 	Unchanged []uint64 `json:"unchanged,omitzero"`
 
-	failingSince millis // zero unless a run of failures stands
-	bandOrigin   millis // zero unless every transition is kept
+	failingSince  millis // zero unless the group counts as failing
+	periodsOrigin millis // zero unless every transition is kept
 }
 
 // snapshot copies what is kept. With the cursor of an earlier snapshot, it
@@ -55,7 +55,7 @@ func (r *Recorder) snapshot(cursor string) *snapshot {
 	slices.SortFunc(s.Groups, func(a, b groupView) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Component, b.Component))
 	})
-	s.verdict = s.judge()
+	s.health = s.assessHealth()
 	return s
 }
 
@@ -72,29 +72,30 @@ func (s *store) revisionAt(cursor string) uint64 {
 	return 0
 }
 
-// copy does as little as it can, because every retry in the process waits.
+// copy does as little as it can, because it holds the lock that every recorded
+// span needs.
 func (s *store) copy(cursor string) *snapshot {
 	after := s.revisionAt(cursor)
 	snap := &snapshot{
-		Now:       instant(time.Now()),
-		Started:   s.started,
-		Cursor:    s.cursorPrefix() + strconv.FormatUint(s.revision, 10),
-		Groups:    make([]groupView, 0, len(s.groups)),
-		Forgotten: s.forgotten,
+		Now:           instant(time.Now()),
+		Started:       s.started,
+		Cursor:        s.cursorPrefix() + strconv.FormatUint(s.revision, 10),
+		Groups:        make([]groupView, 0, len(s.groups)),
+		EvictedGroups: s.evictedGroups,
 	}
 	for _, g := range s.groups {
 		v := newGroupView(g.label)
 		maps.Copy(v.Totals, g.totals)
 		v.Lost, v.Evicted = g.lost, g.evicted
-		if g.run.since+blip <= snap.Now && snap.Now <= g.run.expires {
-			v.failingSince = g.run.since
+		if g.failures.since+minFailingTime <= snap.Now && snap.Now <= g.failures.expires {
+			v.failingSince = g.failures.since
 		}
-		if !g.evictedTransitions && s.forgotten == 0 {
-			v.bandOrigin = s.started
+		if !g.evictedTransitions && s.evictedGroups == 0 {
+			v.periodsOrigin = s.started
 		}
-		for _, sh := range g.shelves {
-			for e := sh.items.Front(); e != nil; e = e.Next() {
-				v.take(e.Value.(item), after)
+		for _, b := range g.buckets {
+			for e := b.items.Front(); e != nil; e = e.Next() {
+				v.add(e.Value.(item), after)
 			}
 		}
 		snap.Groups = append(snap.Groups, v)
@@ -107,10 +108,10 @@ func newGroupView(l label) groupView {
 	return groupView{label: l, Totals: map[telemetry.Outcome]int64{}, Calls: []call{}, Transitions: []transition{}}
 }
 
-func (v *groupView) take(it item, after uint64) {
+func (v *groupView) add(it item, after uint64) {
 	switch it := it.(type) {
 	case *transition:
-		v.Transitions = append(v.Transitions, *it) // the band needs them all
+		v.Transitions = append(v.Transitions, *it) // periods needs them all
 	case *call:
 		if it.revision <= after {
 			v.Unchanged = append(v.Unchanged, it.ID)
@@ -128,7 +129,7 @@ func (v *groupView) complete(after uint64) {
 		v.Calls[i].complete()
 	}
 	slices.SortStableFunc(v.Transitions, func(a, b transition) int { return cmp.Compare(a.Start, b.Start) })
-	v.Periods = periods(v.Transitions, v.bandOrigin)
+	v.Periods = periods(v.Transitions, v.periodsOrigin)
 	v.Transitions = slices.DeleteFunc(v.Transitions, func(t transition) bool {
 		if t.revision <= after {
 			v.Unchanged = append(v.Unchanged, t.ID)
@@ -137,7 +138,8 @@ func (v *groupView) complete(after uint64) {
 	})
 }
 
-// addSteadyBreakers gives a band to each watched breaker with no transition.
+// addSteadyBreakers adds one closed period for each watched breaker that has no
+// transition.
 func (s *snapshot) addSteadyBreakers() {
 	if len(s.Groups) == 0 {
 		return // the recorder may not be wired up, and the views must say so
@@ -148,7 +150,7 @@ func (s *snapshot) addSteadyBreakers() {
 			continue
 		}
 		g, start := newGroupView(st.label), s.Started
-		if s.Forgotten > 0 { // perhaps with this breaker's transitions
+		if s.EvictedGroups > 0 { // perhaps with this breaker's transitions
 			start = max(start, st.Since)
 		}
 		g.Periods = []period{{State: st.State, Start: start}}

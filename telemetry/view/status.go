@@ -13,8 +13,8 @@ type status struct {
 	NextTry     millis               `json:"next_try_ms,omitzero"`
 	WaitSource  telemetry.WaitSource `json:"wait_source,omitzero"`
 	Items       *items               `json:"items,omitzero"`
-	// Streak words Failures and MaxFailures.
-	Streak string `json:"streak,omitzero"`
+	// FailureSummary is Failures and MaxFailures as a phrase.
+	FailureSummary string `json:"streak,omitzero"`
 }
 
 type items struct {
@@ -38,7 +38,7 @@ func newStatus(from telemetry.Status) status {
 	if from.Component == telemetry.ComponentExporter {
 		s.Items = new(items(from.Items))
 	}
-	s.Streak = s.streak()
+	s.FailureSummary = s.failureSummary()
 	return s
 }
 

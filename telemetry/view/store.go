@@ -9,9 +9,10 @@ type store struct {
 	revision uint64 // counts changes
 	groups   map[label]*group
 	running  map[callKey]*call
-	// forgotten counts the groups that made room for others.
-	forgotten int64
+	// evictedGroups counts the groups removed to make room for others.
+	evictedGroups int64
 
+	// Each has its own limit, so that successes cannot evict failures.
 	untroubled, troubled, transitions pool
 }
 
@@ -37,7 +38,7 @@ func (s *store) add(o *observation) {
 	if o.kind == kindTransition {
 		g, t := s.group(o.label, true), newTransition(o)
 		t.ID = s.revision
-		s.keep(t, g.shelf(&s.transitions, ""), transitionSize+t.bytes)
+		s.keep(t, g.bucket(&s.transitions, ""), transitionSize+t.bytes)
 		return
 	}
 
@@ -47,7 +48,7 @@ func (s *store) add(o *observation) {
 	}
 	c := s.running[key]
 	if c == nil {
-		// An attempt makes its call known too, which may have been evicted.
+		// The call is new, or was evicted and is brought back by this span.
 		c = &call{slot: slot{ID: s.revision}, origin: o.origin, span: span{SpanID: key.span, Start: o.Start}, Outcome: outcomeRunning}
 	}
 	if o.kind == kindAttempt {
@@ -73,20 +74,20 @@ func (s *store) add(o *observation) {
 	if c.Troubled {
 		p = &s.troubled
 	}
-	s.keep(c, g.shelf(p, c.Outcome), c.size())
+	s.keep(c, g.bucket(p, c.Outcome), c.size())
 }
 
-func (s *store) keep(it item, on *shelf, size int) {
-	it.place().revision = s.revision
-	on.put(it, size)
-	for old := on.pool.excess(); old != nil; old = on.pool.excess() {
+func (s *store) keep(it item, b *bucket, size int) {
+	it.itemSlot().revision = s.revision
+	b.put(it, size)
+	for old := b.pool.nextToEvict(); old != nil; old = b.pool.nextToEvict() {
 		s.evict(old)
 	}
 }
 
 func (s *store) evict(it item) {
-	g := it.place().shelf.group
-	it.place().vacate()
+	g := it.itemSlot().bucket.group
+	it.itemSlot().unlink()
 	if c, ok := it.(*call); !ok {
 		g.evictedTransitions = true
 	} else if c.End == 0 {
@@ -101,7 +102,7 @@ func (s *store) evict(it item) {
 func (s *store) group(l label, troubled bool) *group {
 	g := s.groups[l]
 	if g == nil {
-		if len(s.groups) == maxGroups && !s.forgetOne(troubled) {
+		if len(s.groups) == maxGroups && !s.evictGroup(troubled) {
 			return nil
 		}
 		g = newGroup(l)
@@ -111,25 +112,25 @@ func (s *store) group(l label, troubled bool) *group {
 	return g
 }
 
-// forgetOne removes the group that has been idle longest. A troubled group goes
-// only if all are troubled, and only to make room for trouble.
-func (s *store) forgetOne(forTrouble bool) bool {
+// evictGroup removes the group that has been idle longest. A troubled group goes
+// only if all are troubled, and only to make room for another troubled one.
+func (s *store) evictGroup(forTroubled bool) bool {
 	var idlest *group
 	for _, g := range s.groups {
 		if idlest == nil || idlest.troubled && !g.troubled || idlest.troubled == g.troubled && g.used < idlest.used {
 			idlest = g
 		}
 	}
-	if idlest.troubled && !forTrouble {
+	if idlest.troubled && !forTroubled {
 		return false
 	}
-	for _, sh := range idlest.shelves {
-		for it := sh.oldest(); it != nil; it = sh.oldest() {
+	for _, b := range idlest.buckets {
+		for it := b.oldest(); it != nil; it = b.oldest() {
 			s.evict(it)
 		}
-		sh.dismantle()
+		b.removeFromPool()
 	}
 	delete(s.groups, idlest.label)
-	s.forgotten++
+	s.evictedGroups++
 	return true
 }

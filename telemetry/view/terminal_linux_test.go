@@ -14,7 +14,7 @@ import (
 )
 
 // onTerminal returns the timeline as a new pseudo-terminal receives it.
-func onTerminal(t *testing.T, r *rig, columns uint16) string {
+func onTerminal(t *testing.T, r *fixture, columns uint16) string {
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	if err != nil {
 		t.Skipf("no pseudo-terminals here: %v", err)
@@ -35,7 +35,7 @@ func onTerminal(t *testing.T, r *rig, columns uint16) string {
 
 func TestTerminal(t *testing.T) {
 	escape := regexp.MustCompile("\x1b\\[[0-9]+m")
-	r := newRig(t)
+	r := newFixture(t)
 	r.fail("db", errBusy)
 	for _, c := range []struct {
 		noColor, term string

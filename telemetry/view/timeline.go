@@ -97,7 +97,7 @@ func (t *timeline) fit() scale {
 }
 
 func (t *timeline) printStatus(s *status) {
-	text := fmt.Sprintf("%s %s: %s", s.Component, s.Name, stateWords(s.State))
+	text := fmt.Sprintf("%s %s: %s", s.Component, s.Name, stateText(s.State))
 	c := plain
 	if failing(s.State) {
 		c = red
@@ -105,8 +105,8 @@ func (t *timeline) printStatus(s *status) {
 			text += ", first failure " + (t.Now - s.Since).String() + " ago"
 		}
 	}
-	if s.Streak != "" {
-		text += ", " + s.Streak
+	if s.FailureSummary != "" {
+		text += ", " + s.FailureSummary
 	}
 	if s.NextTry != 0 {
 		text += fmt.Sprintf(", next try in %v (%s)", s.NextTry-t.Now, s.WaitSource)
@@ -167,8 +167,8 @@ func (t *timeline) printCall(c *call) {
 	t.wrap(margin, marginColumns, dim, text)
 }
 
-// printEvents leaves out the middle of a long log: how the trouble began and
-// how it stands matter most.
+// printEvents leaves out the middle of a long log: the first and the latest
+// events matter most.
 func (t *timeline) printEvents(events []event) {
 	half := min(t.rows, len(events)) * eventsPerRow / 2
 	for i, e := range events {

@@ -45,7 +45,7 @@ func timeless(timeline string, start time.Time) string {
 
 func TestTimelineOfRetries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, start := newRig(t), time.Now()
+		r, start := newFixture(t), time.Now()
 		breaker := resilience.NewBreaker(3, 2*time.Second, r.named("guard")...)
 		r.Watch(breaker)
 		guarded := r.named("db", resilience.WithBreaker(breaker))
@@ -63,7 +63,7 @@ func TestTimelineOfRetries(t *testing.T) {
 
 // outage records what an exporter does when its collector is gone for a while:
 // probes rotate among the batches, which then all leave.
-func (r *rig) outage(batches, probes int) {
+func (r *fixture) outage(batches, probes int) {
 	source := r.source(telemetry.ComponentExporter, "otlp")
 	move := func(from, to circuit.State, reason string) {
 		source.Transition(circuit.Transition{From: from, To: to, Reason: reason}, trace.SpanContext{})
@@ -94,7 +94,7 @@ func (r *rig) outage(batches, probes int) {
 
 func TestTimelineOfAnOutageFitsAScreen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, start := newRig(t), time.Now()
+		r, start := newFixture(t), time.Now()
 		r.outage(400, 12)
 		checkGolden(t, "outage.txt", timeless(r.text(view.WithRows(0)), start))
 
@@ -106,15 +106,15 @@ func TestTimelineOfAnOutageFitsAScreen(t *testing.T) {
 
 func TestLongOutageReadsAsOpen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		r.outage(200, 200)
 		contains(t, r.text(), "  breaker     /###/###/###/")
 	})
 }
 
-func TestOthersTextStaysText(t *testing.T) {
+func TestUntrustedTextStaysText(t *testing.T) {
 	const hostile = "a\x1b[2J\x1b]0;title\a\r\nb\u009b31m\u202e\xff<script>"
-	r := newRig(t)
+	r := newFixture(t)
 	// Straight to the tracer, as if the recording side had cleaned nothing.
 	_, span := record.NewTracer(r.tp).Start(t.Context(), "call", trace.WithAttributes(
 		telemetry.NameKey.String(hostile), telemetry.ComponentKey.String(hostile), attribute.String(hostile, hostile)))
@@ -141,7 +141,7 @@ func TestOthersTextStaysText(t *testing.T) {
 
 func TestPipeGetsNoColor(t *testing.T) {
 	t.Setenv("NO_COLOR", "")
-	r := newRig(t)
+	r := newFixture(t)
 	r.call("db")
 	reader, writer, err := os.Pipe()
 	check.NoError(t, err)

@@ -137,8 +137,8 @@ func (t *track) drawCall(c *call) {
 	}
 }
 
-// drawBand thins out probes, or those of a long outage would cover the open
-// periods.
+// drawBand draws a breaker's periods. It leaves out probes that are close
+// together, or those of a long outage would cover the open periods.
 func (t *track) drawBand(band []period) {
 	const probeSpacing = 4 // cells
 	nextProbe := 0
@@ -150,7 +150,7 @@ func (t *track) drawBand(band []period) {
 			}
 			nextProbe = end + probeSpacing
 		}
-		t.fill(p.Start, p.End, stateGlyphs[p.State], " "+stateWords(p.State)+" ")
+		t.fill(p.Start, p.End, stateGlyphs[p.State], " "+stateText(p.State)+" ")
 	}
 }
 

@@ -28,7 +28,7 @@ func newTransition(o *observation) *transition {
 	}
 }
 
-// period is a stretch of a breaker's band.
+// period is a stretch of time that a breaker spent in one state.
 type period struct {
 	State telemetry.State `json:"state"`
 	Start millis          `json:"start_ms"`
@@ -37,8 +37,8 @@ type period struct {
 	Transition uint64 `json:"transition,omitzero"`
 }
 
-// periods turns transitions, in order of time, into a band. The band reaches
-// back to origin if that is not zero.
+// periods turns transitions, in order of time, into the periods that the views
+// draw as the breaker's band. They reach back to origin if that is not zero.
 func periods(transitions []transition, origin millis) []period {
 	band := make([]period, 0, len(transitions)+1)
 	if origin != 0 && len(transitions) > 0 && origin < transitions[0].Start {

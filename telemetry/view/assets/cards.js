@@ -21,7 +21,7 @@ function card(status, data) {
     h("p", { class: "since" }, since(status, data.now_ms), tripped && ` · breaker ${spaced(breaker.state)}`),
     h("p", { class: "next" }, nextStep(status, data.now_ms)),
     h("p", null, errorLine(status.last_error)),
-    status.items ? books(status.items) : streak(status));
+    status.items ? itemCounts(status.items) : failureMeter(status));
 }
 
 function since(status, now) {
@@ -40,18 +40,18 @@ function nextStep(status, now) {
   return status.state === "gave_up" && "It accepts no more connections";
 }
 
-function books(items) {
-  return h("dl", { class: "books" }, ["queued", "delivered", "dropped", "rejected"].map((count) => {
+function itemCounts(items) {
+  return h("dl", { class: "counts" }, ["queued", "delivered", "dropped", "rejected"].map((count) => {
     const lost = items[count] > 0 && (count === "dropped" || count === "rejected");
     return h("div", { class: lost ? "lost" : null }, h("dt", null, count, lost && sign("bad")), h("dd", null, number(items[count])));
   }));
 }
 
-// streak shows how much of the allowance of failures is spent.
-function streak(status) {
+// failureMeter shows the failures in a row against their limit.
+function failureMeter(status) {
   const limit = status.max_failures;
-  const calm = limit && `${status.component === "listener" ? "Gives up" : "Opens"} after ${plural(limit, "failure")} in a row`;
-  return h("div", { class: "streak" }, h("p", null, status.streak ?? calm), limit && meter(status.failures, limit));
+  const limitText = limit && `${status.component === "listener" ? "Gives up" : "Opens"} after ${plural(limit, "failure")} in a row`;
+  return h("div", { class: "failures" }, h("p", null, status.streak ?? limitText), limit && meter(status.failures, limit));
 }
 
 function meter(spent, limit) {

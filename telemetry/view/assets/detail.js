@@ -17,7 +17,7 @@ function detail(selected, width, now) {
 function callDetail(call, width, now) {
   const scale = makeScale(callWindow(call, now), width, now);
   return [
-    h("p", { class: "verdict" }, badge(callTone(call), outcomeWords(call.outcome)), call.summary),
+    h("p", { class: "outcome" }, badge(callTone(call), outcomeWords(call.outcome)), call.summary),
     call.error && h("p", { key: "error", class: "message" }, call.error),
     call.attempts.length > 0 && h("div", { class: "alone" }, track(callMarks(scale, call))),
     h("p", { key: "timing", class: "timing" },
@@ -35,7 +35,7 @@ function callDetail(call, width, now) {
 }
 
 function attemptDetail(a, call, now) {
-  const tone = { ok: "good", failed: "bad", flying: "busy" }[attemptKind(a)];
+  const tone = { ok: "good", failed: "bad", inflight: "busy" }[attemptKind(a)];
   const curve = a.wait_ms !== a.delay_ms && a.delay_ms && `; the curve gave ${duration(a.delay_ms)}`;
   return h("details", { key: a.span_id },
     h("summary", null,

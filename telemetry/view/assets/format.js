@@ -26,7 +26,7 @@ function clock(ms, precise) {
 }
 
 // Each tone has a sign as well as a colour.
-const SIGNS = { good: "✓", mended: "↻", bad: "✕", unsure: "!", busy: "…", idle: "–" };
+const SIGNS = { good: "✓", recovered: "↻", bad: "✕", unsure: "!", busy: "…", idle: "–" };
 
 const STATE_TONES = new Map(Object.entries({
   healthy: "good", closed: "good", failing: "bad", gave_up: "bad", open: "bad", half_open: "unsure",
@@ -36,7 +36,7 @@ const stateTone = (state) => STATE_TONES.get(state) ?? "idle";
 // In the order in which they deserve attention.
 const OUTCOME_TONES = {
   running: "busy", dropped: "bad", exhausted: "bad", permanent: "bad",
-  refused: "bad", canceled: "bad", recovered: "mended", ok: "good",
+  refused: "bad", canceled: "bad", recovered: "recovered", ok: "good",
 };
 const OUTCOMES = Object.keys(OUTCOME_TONES);
 

@@ -1,5 +1,5 @@
 // The timeline's body: for each name, all its attempts on one row, its
-// breaker's band, and a row for each call that deserves one.
+// breaker's band, and a row for each notable call.
 "use strict";
 
 const FIRST_ROWS = 3, MORE_ROWS = 20;
@@ -38,9 +38,9 @@ function groupSection(group, scale, view) {
   const inRange = group.calls.filter((call) => scale.shows(call.start_ms, call.end_ms));
   const extra = view.extraRows.get(group.key) ?? 0;
   // Unless asked for, a quick success is only a mark on the shared row.
-  const deserving = view.outcome || extra ? inRange : inRange.filter((call) =>
+  const candidates = view.outcome || extra ? inRange : inRange.filter((call) =>
     call.troubled || view.pinned.has(call.id) || (call.end_ms ?? scale.now) - call.start_ms > (call.end_ms ? Infinity : SECOND));
-  const rows = notable(deserving, (view.outcome ? MORE_ROWS : FIRST_ROWS) + extra, view.pinned);
+  const rows = notable(candidates, (view.outcome ? MORE_ROWS : FIRST_ROWS) + extra, view.pinned);
   const hidden = inRange.length - rows.length, outside = group.calls.length - inRange.length;
   const fault = view.data.failing.find((f) => sameLabel(f, group));
 
@@ -95,7 +95,7 @@ function bandRow(group, scale, view) {
 function callRow(call, scale, view) {
   const tone = callTone(call);
   const error = call.attempts.findLast((a) => a.failed)?.error ?? call.error;
-  const streak = !call.end_ms && call.max_attempts && call.attempts.findLast((a) => "remaining" in a);
+  const countdown = !call.end_ms && call.max_attempts && call.attempts.findLast((a) => "remaining" in a);
   return h("button", {
     key: call.id, class: "row call", "data-action": "select", "data-call": call.id,
     "data-outcome": call.outcome, "aria-expanded": view.selected?.call === call.id,
@@ -103,7 +103,7 @@ function callRow(call, scale, view) {
   h("span", { class: "label" },
     sign(tone),
     h("span", { class: "what", title: call.summary }, h("b", { class: tone }, outcomeWords(call.outcome)), h("small", null, call.summary)),
-    h("span", { class: "why" }, streak && meter(call.max_attempts - streak.remaining, call.max_attempts), errorLine(error))),
-  h("span", { class: "unseen" }, `Started ${clock(call.start_ms)}.`, call.wait_summary && ` Waits ${call.wait_summary}.`),
+    h("span", { class: "why" }, countdown && meter(call.max_attempts - countdown.remaining, call.max_attempts), errorLine(error))),
+  h("span", { class: "visually-hidden" }, `Started ${clock(call.start_ms)}.`, call.wait_summary && ` Waits ${call.wait_summary}.`),
   track(callMarks(scale, call), ending(scale, call)));
 }

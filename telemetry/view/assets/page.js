@@ -42,9 +42,9 @@ function renderTop() {
   byId("clock").className = paused || offline ? "still" : "live";
   patch(byId("clock"), paused ? "Paused" : offline ? "Offline" : "Live", h("time", null, ` · ${clock(data.now_ms)}`));
   // Unlike the headline, this changes rarely enough to be read aloud.
-  const news = data.failing.length ? `${data.failing.length} failing` : "nothing failing";
-  patch(byId("announcement"), news);
-  document.title = `holdfast: ${news}`;
+  const summary = data.failing.length ? `${data.failing.length} failing` : "nothing failing";
+  patch(byId("announcement"), summary);
+  document.title = `holdfast: ${summary}`;
 }
 
 function renderTimeline() {

@@ -21,14 +21,14 @@ function mark(classes, box, labels = [], props = {}) {
   return h("i", { class: classes, css, title: labels[0], ...props }, label && h("span", null, label));
 }
 
-const attemptKind = (a) => (a.failed ? "failed" : a.end_ms ? "ok" : "flying");
+const attemptKind = (a) => (a.failed ? "failed" : a.end_ms ? "ok" : "inflight");
 const lengthOf = (a, now) => duration((a.end_ms ?? now) - a.start_ms);
 const waitLabels = (a) => [`${duration(a.wait_ms)} ${a.wait_source}`, duration(a.wait_ms)];
 
 // attemptMarks draws attempts, given in order of time. Those of one kind that
 // touch become one mark. If selects is set, a click on a mark selects its call.
 function attemptMarks(scale, attempts, selects) {
-  const runs = { ok: [], flying: [], failed: [] };
+  const runs = { ok: [], inflight: [], failed: [] };
   for (const a of attempts) {
     if (!scale.shows(a.start_ms, a.end_ms)) continue;
     const box = extent(scale, a.start_ms, a.end_ms, LEAST_ATTEMPT);
@@ -40,7 +40,7 @@ function attemptMarks(scale, attempts, selects) {
     const length = lengthOf(run.first, scale.now);
     const labels = run.count > 1
       ? [plural(run.count, "attempt")]
-      : [`${run.first.error_type || (kind === "flying" ? "in flight" : kind)} · ${length}`, length];
+      : [`${run.first.error_type || (kind === "inflight" ? "in flight" : kind)} · ${length}`, length];
     if (kind === "failed") labels.push("✕");
     const classes = `attempt ${kind}${run.count === 1 && fits(run, length) ? " wide" : ""}`;
     return mark(classes, run, kind === "ok" && run.count > 1 ? [] : labels, selects && selecting(run.first.call));
