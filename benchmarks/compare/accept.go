@@ -10,10 +10,10 @@ import (
 	"github.com/holdfast/holdfast/transport/tcp"
 )
 
-const acceptContest = "accept, echo, close"
+const acceptComparison = "accept, echo, close"
 
-func acceptContests() []contest {
-	return []contest{{acceptContest, []contender{
+func acceptComparisons() []comparison {
+	return []comparison{{acceptComparison, []candidate{
 		{"a bare loop", echoes(bareLoop)},
 		{"the same over tcp.NewListener", echoes(func(ctx context.Context, ln net.Listener) { bareLoop(ctx, tcp.NewListener(ln)) })},
 		{"tcp.Serve", echoes(func(ctx context.Context, ln net.Listener) {

@@ -35,10 +35,10 @@ type subject struct {
 	build func() func() error
 }
 
-func alone(name string, subjects ...subject) contest {
-	c := contest{name: name}
+func alone(name string, subjects ...subject) comparison {
+	c := comparison{name: name}
 	for _, s := range subjects {
-		c.contenders = append(c.contenders, contender{s.name, func(b *testing.B) {
+		c.candidates = append(c.candidates, candidate{s.name, func(b *testing.B) {
 			call := s.build()
 			for b.Loop() {
 				must(b, call())
@@ -49,10 +49,10 @@ func alone(name string, subjects ...subject) contest {
 }
 
 // contended runs four goroutines to a core.
-func contended(name string, subjects ...subject) contest {
-	c := contest{name: name + ", contended"}
+func contended(name string, subjects ...subject) comparison {
+	c := comparison{name: name + ", contended"}
 	for _, s := range subjects {
-		c.contenders = append(c.contenders, contender{s.name, func(b *testing.B) {
+		c.candidates = append(c.candidates, candidate{s.name, func(b *testing.B) {
 			call := s.build()
 			b.SetParallelism(4)
 			b.RunParallel(func(pb *testing.PB) {
@@ -67,16 +67,16 @@ func contended(name string, subjects ...subject) contest {
 	return c
 }
 
-const withSDKContest = "Attempt that succeeds, spans with the SDK"
+const withSDKComparison = "Attempt that succeeds, spans with the SDK"
 
-func coreContests() []contest {
+func coreComparisons() []comparison {
 	global, sdk := otel.GetTracerProvider(), recordingProvider()
-	return []contest{
+	return []comparison{
 		alone("Limiter.Allow", limiters...), contended("Limiter.Allow", limiters...),
 		alone("closed Breaker", breakers...), contended("closed Breaker", breakers...),
 		alone("Attempt that succeeds, no spans", retriers(nil)...),
 		alone("Attempt that succeeds, spans without an SDK", retriers(global)...),
-		alone(withSDKContest, retriers(sdk)...),
+		alone(withSDKComparison, retriers(sdk)...),
 	}
 }
 

@@ -42,19 +42,19 @@ func officialTraces(more ...otlptracehttp.Option) func(string) (sdktrace.SpanExp
 	}
 }
 
-func exportContests() []contest {
-	return []contest{
-		{"512 spans over HTTP", []contender{
+func exportComparisons() []comparison {
+	return []comparison{
+		{"512 spans over HTTP", []candidate{
 			{"holdfast", exportSpans(512, httpSink, holdfastTraces())},
 			{"otlptracehttp", exportSpans(512, httpSink, officialTraces())},
 			{"floor: post the encoded bytes", postEncoded},
 		}},
-		{"512 spans over HTTP with gzip", []contender{
+		{"512 spans over HTTP with gzip", []candidate{
 			{"holdfast", exportSpans(512, httpSink, holdfastTraces(otlp.WithCompression(otlp.GzipCompression)))},
 			{"otlptracehttp", exportSpans(512, httpSink, officialTraces(otlptracehttp.WithCompression(otlptracehttp.GzipCompression)))},
 			{"holdfast with zstd", exportSpans(512, httpSink, holdfastTraces(otlp.WithCompression(otlp.ZstdCompression)))},
 		}},
-		{"512 spans over gRPC", []contender{
+		{"512 spans over gRPC", []candidate{
 			{"holdfast", exportSpans(512, grpcSink, func(addr string) (sdktrace.SpanExporter, error) {
 				return otlpgrpc.NewTraceExporter(ctx, ours(addr)...)
 			})},
@@ -62,19 +62,19 @@ func exportContests() []contest {
 				return otlptracegrpc.New(ctx, otlptracegrpc.WithEndpoint(addr), otlptracegrpc.WithInsecure())
 			})},
 		}},
-		{"512 log records over HTTP", []contender{
+		{"512 log records over HTTP", []candidate{
 			{"holdfast", exportRecords(func(addr string) (sdklog.Exporter, error) { return otlp.NewLogExporter(ctx, ours(addr)...) })},
 			{"otlploghttp", exportRecords(func(addr string) (sdklog.Exporter, error) {
 				return otlploghttp.New(ctx, otlploghttp.WithEndpoint(addr), otlploghttp.WithInsecure())
 			})},
 		}},
-		{"1000 metric points over HTTP", []contender{
+		{"1000 metric points over HTTP", []candidate{
 			{"holdfast", exportPoints(func(addr string) (sdkmetric.Exporter, error) { return otlp.NewMetricExporter(ctx, ours(addr)...) })},
 			{"otlpmetrichttp", exportPoints(func(addr string) (sdkmetric.Exporter, error) {
 				return otlpmetrichttp.New(ctx, otlpmetrichttp.WithEndpoint(addr), otlpmetrichttp.WithInsecure())
 			})},
 		}},
-		{"one span from Start to the wire", []contender{
+		{"one span from Start to the wire", []candidate{
 			{"holdfast", startToWire(holdfastTraces())},
 			{"otlptracehttp", startToWire(officialTraces())},
 			{"floor: the SDK with no exporter", func(b *testing.B) { emitAll(b, recordingProvider()) }},

@@ -14,11 +14,11 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp"
 )
 
-func growthContests() []contest {
-	tenfold := func(name string, n int, unit string, run func(n int) func(*testing.B)) contest {
-		return contest{"growth: " + name, []contender{{fmt.Sprint(n, " ", unit), run(n)}, {fmt.Sprint(10*n, " ", unit), run(10 * n)}}}
+func growthComparisons() []comparison {
+	tenfold := func(name string, n int, unit string, run func(n int) func(*testing.B)) comparison {
+		return comparison{"growth: " + name, []candidate{{fmt.Sprint(n, " ", unit), run(n)}, {fmt.Sprint(10*n, " ", unit), run(10 * n)}}}
 	}
-	return []contest{
+	return []comparison{
 		tenfold("export one batch", 512, "spans", func(n int) func(*testing.B) { return exportSpans(n, httpSink, holdfastTraces()) }),
 		tenfold("queue and drain a backlog", 200, "batches of 32 spans", func(n int) func(*testing.B) { return backlog(n, false) }),
 		tenfold("spool, restart and drain", 200, "batches of 32 spans", func(n int) func(*testing.B) { return backlog(n, true) }),

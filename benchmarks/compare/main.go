@@ -1,5 +1,5 @@
 // Command compare runs holdfast and its peers on the same work, and prints the
-// ratios. The contenders take turns, and each ratio is the median over the
+// ratios. The candidates take turns, and each ratio is the median over the
 // rounds, so that a noisy moment favors nobody.
 //
 // To profile one, use go test -bench.
@@ -19,29 +19,29 @@ import (
 	"time"
 )
 
-// A contest is one piece of work. The first contender is the one that the
+// A comparison is one piece of work. The first candidate is the one that the
 // others are compared with.
-type contest struct {
+type comparison struct {
 	name       string
-	contenders []contender
+	candidates []candidate
 }
 
-// Close races get more rounds, since one round cannot tell 3% from noise.
-var extraRounds = map[string]int{acceptContest: 6, withSDKContest: 3}
+// Close comparisons get more rounds, since one round cannot tell 3% from noise.
+var extraRounds = map[string]int{acceptComparison: 6, withSDKComparison: 3}
 
-type contender struct {
+type candidate struct {
 	name string
 	run  func(*testing.B)
 }
 
-func contests() []contest {
-	return slices.Concat(exportContests(), coreContests(), acceptContests(), growthContests())
+func comparisons() []comparison {
+	return slices.Concat(exportComparisons(), coreComparisons(), acceptComparisons(), growthComparisons())
 }
 
 func main() {
 	testing.Init()
-	only := flag.String("only", "", "run the contests that match this `regexp`")
-	rounds := flag.Int("rounds", 7, "how many turns each contender gets")
+	only := flag.String("only", "", "run the comparisons that match this `regexp`")
+	rounds := flag.Int("rounds", 7, "how many times each candidate runs")
 	_ = flag.Set("test.benchtime", "300ms") // a constant
 	flag.Parse()
 	pattern, err := regexp.Compile("(?i)" + *only)
@@ -56,9 +56,9 @@ func main() {
 func run(out io.Writer, only *regexp.Regexp, rounds int, sustainFor time.Duration) error {
 	fmt.Fprintf(out, "%s %s/%s, %d cores, %d rounds. A ratio is that line's figure over the first line's.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), rounds)
-	for _, c := range contests() {
+	for _, c := range comparisons() {
 		if only.MatchString(c.name) {
-			if err := c.hold(out, rounds*max(extraRounds[c.name], 1)); err != nil {
+			if err := c.run(out, rounds*max(extraRounds[c.name], 1)); err != nil {
 				return err
 			}
 		}
@@ -74,24 +74,24 @@ func run(out io.Writer, only *regexp.Regexp, rounds int, sustainFor time.Duratio
 	return nil
 }
 
-func (c contest) hold(out io.Writer, rounds int) error {
-	nanos, last := make([][]float64, len(c.contenders)), make([]testing.BenchmarkResult, len(c.contenders))
+func (c comparison) run(out io.Writer, rounds int) error {
+	nanos, last := make([][]float64, len(c.candidates)), make([]testing.BenchmarkResult, len(c.candidates))
 	for round := range rounds {
-		for turn := range c.contenders {
-			i := (round + turn) % len(c.contenders)
-			if last[i] = testing.Benchmark(c.contenders[i].run); last[i].N == 0 {
-				return fmt.Errorf("%s: %s failed; go test -bench says why", c.name, c.contenders[i].name)
+		for turn := range c.candidates {
+			i := (round + turn) % len(c.candidates)
+			if last[i] = testing.Benchmark(c.candidates[i].run); last[i].N == 0 {
+				return fmt.Errorf("%s: %s failed; go test -bench says why", c.name, c.candidates[i].name)
 			}
 			nanos[i] = append(nanos[i], float64(last[i].T)/float64(last[i].N))
 		}
 	}
 	table := newTable(out, c.name)
-	for i, contender := range c.contenders {
+	for i, candidate := range c.candidates {
 		ratios := make([]float64, rounds)
 		for round := range ratios {
 			ratios[round] = nanos[i][round] / nanos[0][round]
 		}
-		fmt.Fprintf(table, "  %s\t%.1f ns\t%.2f× (%.2f–%.2f)\t%d allocs\t%d B", contender.name, median(nanos[i]),
+		fmt.Fprintf(table, "  %s\t%.1f ns\t%.2f× (%.2f–%.2f)\t%d allocs\t%d B", candidate.name, median(nanos[i]),
 			median(ratios), slices.Min(ratios), slices.Max(ratios), last[i].AllocsPerOp(), last[i].AllocedBytesPerOp())
 		for unit, value := range last[i].Extra {
 			fmt.Fprintf(table, "\t%.0f %s (%.2f×)", value, unit, value/last[0].Extra[unit])

@@ -15,7 +15,7 @@ import (
 
 // A sink reads requests on loopback and throws them away, so that the
 // exporter's cost is what is measured. It runs in this process, and its own
-// time and allocations are in every contender's figures.
+// time and allocations are in every candidate's figures.
 type sink struct {
 	addr            string
 	requests, bytes atomic.Int64

@@ -78,8 +78,8 @@ func (f fault) try(setup string) (string, error) {
 		return "", err
 	}
 	defer collector.Stop()
-	w := &witness{fault: f, began: time.Now(), arrived: map[pcommon.SpanID]bool{}}
-	collector.Decide(w.decide)
+	backend := &faultyBackend{fault: f, began: time.Now(), arrived: map[pcommon.SpanID]bool{}}
+	collector.Decide(backend.decide)
 
 	self, err := os.Executable()
 	if err != nil {
@@ -96,16 +96,16 @@ func (f fault) try(setup string) (string, error) {
 		return "", err
 	}
 	collector.Stop()
-	lost := sent - len(w.arrived)
+	lost := sent - len(backend.arrived)
 	line := fmt.Sprintf("  %-22s lost %6d of %6d (%4.1f%%)  peak %3d MiB", setup, lost, sent, 100*float64(lost)/float64(sent), peakBytes>>20)
 	if f.hint > 0 {
-		line += fmt.Sprintf("  %d requests before the time was up", w.early)
+		line += fmt.Sprintf("  %d requests before the time was up", backend.early)
 	}
 	return line + "\n", nil
 }
 
-// witness plays the fault, and notes the distinct spans that it accepts.
-type witness struct {
+// faultyBackend plays the fault, and notes the distinct spans that it accepts.
+type faultyBackend struct {
 	fault
 	began time.Time
 
@@ -115,27 +115,27 @@ type witness struct {
 	early    int
 }
 
-func (w *witness) decide(req otlptest.Request) otlptest.Reply {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if req.Time.Before(w.hintEnds) {
-		w.early++
+func (b *faultyBackend) decide(req otlptest.Request) otlptest.Reply {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if req.Time.Before(b.hintEnds) {
+		b.early++
 	}
-	if at := req.Time.Sub(w.began); !w.constant && at >= before && at < before+w.lasts {
-		w.hintEnds = req.Time.Add(w.hint)
-		return w.reply
+	if at := req.Time.Sub(b.began); !b.constant && at >= before && at < before+b.lasts {
+		b.hintEnds = req.Time.Add(b.hint)
+		return b.reply
 	}
 	for _, rs := range req.Traces.ResourceSpans().All() {
 		for _, ss := range rs.ScopeSpans().All() {
 			for _, span := range ss.Spans().All() {
 				if span.Name() == load.SpanName {
-					w.arrived[span.SpanID()] = true
+					b.arrived[span.SpanID()] = true
 				}
 			}
 		}
 	}
-	if w.constant {
-		return w.reply
+	if b.constant {
+		return b.reply
 	}
 	return otlptest.Accept()
 }

@@ -30,7 +30,7 @@ var (
 	errNoReply = errors.New("payments: no healthy upstream")
 )
 
-// shop stands for an application: a listener that runs short of descriptors,
+// shop simulates an application: a listener that runs short of descriptors,
 // and a dependency behind a breaker. Both faults are simulated.
 type shop struct {
 	opened   time.Time

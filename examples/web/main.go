@@ -35,7 +35,7 @@ func run(out io.Writer, ln net.Listener, base http.RoundTripper) error {
 	go func() { _ = server.Serve(tcp.NewListener(ln)) }() // a failure shows in the client
 
 	policy := resilience.Tries(8).Base(50 * time.Millisecond).Cap(time.Second)
-	client := &http.Client{Transport: web.NewTransport(narrator{out, base}, policy), Timeout: time.Minute}
+	client := &http.Client{Transport: web.NewTransport(loggingTransport{out, base}, policy), Timeout: time.Minute}
 	for _, path := range []string{"/api/orders", "/api/orders", "/api/orders", "/healthz"} {
 		fmt.Fprintln(out, "GET", path)
 		resp, err := client.Get("http://" + ln.Addr().String() + path)
@@ -63,14 +63,14 @@ func routes() http.Handler {
 	return mux
 }
 
-// narrator sits beneath the retries, so it sees and prints every attempt.
-type narrator struct {
+// loggingTransport sits beneath the retries, so it sees and prints every attempt.
+type loggingTransport struct {
 	out  io.Writer
 	base http.RoundTripper
 }
 
-func (n narrator) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := n.base.RoundTrip(req)
+func (l loggingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := l.base.RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}
@@ -78,6 +78,6 @@ func (n narrator) RoundTrip(req *http.Request) (*http.Response, error) {
 	if seconds := resp.Header.Get("Retry-After"); seconds != "" {
 		line += ", Retry-After: " + seconds
 	}
-	fmt.Fprintln(n.out, " ", line)
+	fmt.Fprintln(l.out, " ", line)
 	return resp, nil
 }

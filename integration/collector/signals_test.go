@@ -39,7 +39,7 @@ type exporter interface {
 }
 
 // A signal can send the same batches with holdfast and with the official
-// exporter, which stands for what was meant.
+// exporter, whose output is the reference.
 type signal struct {
 	name     string
 	holdfast func(*testing.T, ...otlp.Option) (exporter, send)

@@ -1,5 +1,5 @@
-// Command holdfast is the least program that exports a span over HTTP with otlp.NewTraceExporter.
-// It is built to be weighed, and never run.
+// Command holdfast is the smallest program that exports a span over HTTP with otlp.NewTraceExporter.
+// It is built for its size to be measured, and never run.
 package main
 
 import (

@@ -1,5 +1,5 @@
-// Command official is the least program that exports a span over HTTP with otlptracehttp.New.
-// It is built to be weighed, and never run.
+// Command official is the smallest program that exports a span over HTTP with otlptracehttp.New.
+// It is built for its size to be measured, and never run.
 package main
 
 import (
