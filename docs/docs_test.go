@@ -23,8 +23,9 @@ var (
 // files returns the content of each file in the repository with that suffix.
 func files(t *testing.T, suffix string) map[string]string {
 	found := map[string]string{}
-	check.NoError(t, fs.WalkDir(repository, ".", func(name string, _ fs.DirEntry, err error) error {
-		if name == ".git" {
+	check.NoError(t, fs.WalkDir(repository, ".", func(name string, entry fs.DirEntry, err error) error {
+		// In a worktree .git is a file, where SkipDir would skip all its siblings.
+		if name == ".git" && entry.IsDir() {
 			return fs.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(name, suffix) {
