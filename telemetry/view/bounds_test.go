@@ -99,7 +99,7 @@ func TestNewTroubleAlwaysGetsAName(t *testing.T) {
 		r.fail(fmt.Sprint("db", i), errBusy)
 	}
 	d := r.read()
-	check.Equal(t, "kept, evicted", []int{len(d.Groups), d.EvictedGroups}, []int{100, 50})
+	check.Equal(t, "kept, evicted", []int{len(d.Groups), d.Forgotten}, []int{100, 50})
 	check.Equal(t, "the latest", r.group("db149").count("exhausted"), 1)
 }
 

@@ -122,7 +122,7 @@ func (r *fixture) group(name string) group {
 type document struct {
 	Cursor, Headline string
 	Lost             int
-	EvictedGroups    int `json:"evicted_groups"`
+	Forgotten        int `json:"evicted_groups"`
 	Statuses         []struct{ Name, State, Streak string }
 	Groups           []group
 }

@@ -17,9 +17,9 @@ type snapshot struct {
 	Started millis `json:"started_ms"`
 	Cursor  string `json:"cursor"`
 	health
-	Statuses      []status    `json:"statuses"`
-	Groups        []groupView `json:"groups"`
-	EvictedGroups int64       `json:"evicted_groups"`
+	Statuses  []status    `json:"statuses"`
+	Groups    []groupView `json:"groups"`
+	Forgotten int64       `json:"evicted_groups"` // groups removed to make room for others
 }
 
 type groupView struct {
@@ -77,11 +77,11 @@ func (s *store) revisionAt(cursor string) uint64 {
 func (s *store) copy(cursor string) *snapshot {
 	after := s.revisionAt(cursor)
 	snap := &snapshot{
-		Now:           instant(time.Now()),
-		Started:       s.started,
-		Cursor:        s.cursorPrefix() + strconv.FormatUint(s.revision, 10),
-		Groups:        make([]groupView, 0, len(s.groups)),
-		EvictedGroups: s.evictedGroups,
+		Now:       instant(time.Now()),
+		Started:   s.started,
+		Cursor:    s.cursorPrefix() + strconv.FormatUint(s.revision, 10),
+		Groups:    make([]groupView, 0, len(s.groups)),
+		Forgotten: s.evictedGroups,
 	}
 	for _, g := range s.groups {
 		v := newGroupView(g.label)
@@ -150,7 +150,7 @@ func (s *snapshot) addSteadyBreakers() {
 			continue
 		}
 		g, start := newGroupView(st.label), s.Started
-		if s.EvictedGroups > 0 { // perhaps with this breaker's transitions
+		if s.Forgotten > 0 { // perhaps with this breaker's transitions
 			start = max(start, st.Since)
 		}
 		g.Periods = []period{{State: st.State, Start: start}}

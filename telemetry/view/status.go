@@ -13,8 +13,9 @@ type status struct {
 	NextTry     millis               `json:"next_try_ms,omitzero"`
 	WaitSource  telemetry.WaitSource `json:"wait_source,omitzero"`
 	Items       *items               `json:"items,omitzero"`
-	// FailureSummary is Failures and MaxFailures as a phrase.
-	FailureSummary string `json:"streak,omitzero"`
+	// Streak is Failures and MaxFailures as a phrase, such as "3 failures in a
+	// row, 7 from giving up".
+	Streak string `json:"streak,omitzero"`
 }
 
 type items struct {
@@ -38,7 +39,7 @@ func newStatus(from telemetry.Status) status {
 	if from.Component == telemetry.ComponentExporter {
 		s.Items = new(items(from.Items))
 	}
-	s.FailureSummary = s.failureSummary()
+	s.Streak = s.failureSummary()
 	return s
 }
 

@@ -105,8 +105,8 @@ func (t *timeline) printStatus(s *status) {
 			text += ", first failure " + (t.Now - s.Since).String() + " ago"
 		}
 	}
-	if s.FailureSummary != "" {
-		text += ", " + s.FailureSummary
+	if s.Streak != "" {
+		text += ", " + s.Streak
 	}
 	if s.NextTry != 0 {
 		text += fmt.Sprintf(", next try in %v (%s)", s.NextTry-t.Now, s.WaitSource)
