@@ -85,9 +85,6 @@ func (c *Call) BeginAttempt(at time.Time) context.Context {
 	return c.ctx
 }
 
-// Reveal calls StartDeferredSpans.
-func (c *Call) Reveal() { c.StartDeferredSpans() }
-
 // StartDeferredSpans starts the spans that Source.Quiet has put off, with their
 // true start times. EndAttempt does so on a failure; call it earlier to link to
 // the call's span.

@@ -10,15 +10,16 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/httpwire"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
 )
 
 // The errors that exporters return and report match these with errors.Is.
 var (
 	// ErrRejected means that the collector refused items for good.
-	ErrRejected = delivery.ErrRejected
+	ErrRejected = ledger.ErrRejected
 	// ErrDropped means that the exporter gave items up.
-	ErrDropped = delivery.ErrDropped
+	ErrDropped = ledger.ErrDropped
 	// ErrQueued means that ForceFlush stopped with items still queued.
 	ErrQueued = delivery.ErrQueued
 	// ErrNotSpooled means that a batch could not be written to the spool. It
@@ -30,7 +31,7 @@ var (
 	ErrShutdown = delivery.ErrShutdown
 )
 
-// Stats are an exporter's books: Delivered, Rejected, Dropped and Queued add
+// Stats are an exporter's counts: Delivered, Rejected, Dropped and Queued add
 // up to the items it has taken, those found in its spool included.
 type Stats = telemetry.Items
 
@@ -55,11 +56,11 @@ func newPipeline(s *config.Settings) (*delivery.Pipeline, error) {
 	if !s.GRPC {
 		return delivery.New(s.Config, httpwire.New(s))
 	}
-	wire, err := s.DialGRPC(s)
+	w, err := s.DialGRPC(s)
 	if err != nil {
 		return nil, err
 	}
-	return delivery.New(s.Config, wire)
+	return delivery.New(s.Config, w)
 }
 
 // alsoShutdown makes an error that matches ErrShutdown match the SDK's own.
@@ -82,7 +83,7 @@ func (e exporter) ForceFlush(ctx context.Context) error { return e.pipeline.Flus
 // reported to the error handler. No goroutine or connection is left.
 func (e exporter) Shutdown(ctx context.Context) error { return e.pipeline.Shutdown(ctx, nil) }
 
-// Stats returns the exporter's books.
+// Stats returns the exporter's counts.
 func (e exporter) Stats() Stats { return e.pipeline.Stats() }
 
 // Status implements [telemetry.Reporter].

@@ -22,7 +22,7 @@ type Forwarder struct {
 	signals []exporter // traces, metrics, logs
 }
 
-// ForwarderStats are a forwarder's books, one set for each signal.
+// ForwarderStats are a forwarder's counts, one set for each signal.
 type ForwarderStats struct {
 	Traces, Metrics, Logs Stats
 }
@@ -66,7 +66,7 @@ func forward[T any](ctx context.Context, e exporter, data T, items int, marshal 
 	if err != nil {
 		return e.pipeline.Export(ctx, encode.Payload{Skipped: items, WhySkipped: err})
 	}
-	return e.pipeline.Export(ctx, encode.Payload{Data: e.pipeline.Signal().MendUTF8(request), Items: items})
+	return e.pipeline.Export(ctx, encode.Payload{Data: e.pipeline.Signal().RepairUTF8(request), Items: items})
 }
 
 // ForceFlush is the exporters' ForceFlush, for all signals at once.
@@ -85,7 +85,7 @@ func (f *Forwarder) each(ctx context.Context, call func(exporter, context.Contex
 	return errors.Join(errs...)
 }
 
-// Stats returns the forwarder's books.
+// Stats returns the forwarder's counts.
 func (f *Forwarder) Stats() ForwarderStats {
 	return ForwarderStats{f.signals[0].Stats(), f.signals[1].Stats(), f.signals[2].Stats()}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp"
 )
 
-func TestForwarderKeepsItsSignalsApartAndMendsTheirText(t *testing.T) {
+func TestForwarderKeepsItsSignalsApartAndRepairsTheirText(t *testing.T) {
 	for _, w := range wires {
 		inBubble(t, pdata, w, func(r *rig) {
 			fwd, err := otlp.NewForwarder(r.Context(), r.options(otlp.WithName("relay"))...)

@@ -36,7 +36,7 @@ func FuzzVariables(f *testing.F) {
 	})
 }
 
-// Whatever the answer, the books balance and its text is fit to show.
+// Whatever the answer, the counts add up and its text is fit to show.
 func FuzzResponses(f *testing.F) {
 	f.Add(uint16(200), false, []byte("\n\x06\b\x02\x12\x02no"))
 	f.Add(uint16(200), true, []byte(`{"partialSuccess":{"rejectedSpans":"99999999999999999999","errorMessage":"\u001b"}}`))
@@ -53,7 +53,7 @@ func FuzzResponses(f *testing.F) {
 		err := exp.send(t.Context(), upTo(0, 5), "")
 		stats := exp.Stats()
 		if min(stats.Delivered, stats.Rejected, stats.Dropped) < 0 || stats.Delivered+stats.Rejected+stats.Dropped != 5 || (err == nil) != (stats.Delivered == 5) {
-			t.Errorf("the books say %+v, and the error is %v", stats, err)
+			t.Errorf("Stats say %+v, and the error is %v", stats, err)
 		}
 		if err != nil && strings.ContainsFunc(err.Error(), unicode.IsControl) {
 			t.Errorf("the error is %q", err)
@@ -86,7 +86,7 @@ func FuzzSpoolFiles(f *testing.F) {
 		left, err := os.ReadDir(filepath.Join(dir, "logs"))
 		check.NoError(t, err)
 		if stats := exp.Stats(); stats.Queued != 0 || len(left) < 2 && stats.Delivered+stats.Dropped == 0 {
-			t.Errorf("the books say %+v, and the files are %v", stats, left)
+			t.Errorf("Stats say %+v, and the files are %v", stats, left)
 		}
 	})
 }

@@ -108,7 +108,7 @@ func WithEncoding(e Encoding) Option {
 // WithTimeout bounds one attempt, not all the retries of a batch as it does in
 // the official exporters. The default is 10 s. Zero or less means 5 minutes.
 func WithTimeout(d time.Duration) Option {
-	return func(s *config.Settings) { s.AttemptTimeout = d }
+	return func(s *config.Settings) { s.Destination.AttemptTimeout = d }
 }
 
 // WithMaxRequestSize bounds a request's bytes before compression. A larger

@@ -18,7 +18,7 @@ import (
 // WithPolicy sets the backoff curve, and the attempts that a batch gets. The
 // default is Forever().Base(100ms).Cap(5s).
 func WithPolicy(policy resilience.Retry) Option {
-	return func(s *config.Settings) { s.Policy = policy }
+	return func(s *config.Settings) { s.Destination.Policy = policy }
 }
 
 // RetryConfig is the official exporters' way to set the policy and the age
@@ -38,12 +38,12 @@ type RetryConfig struct {
 func WithRetry(rc RetryConfig) Option {
 	return func(s *config.Settings) {
 		if !rc.Enabled {
-			s.Policy = resilience.Tries(1).Cap(config.DefaultCap)
+			s.Destination.Policy = resilience.Tries(1).Cap(config.DefaultCap)
 			return
 		}
 		ceiling := cmp.Or(max(rc.MaxInterval, 0), max(config.DefaultCap, rc.InitialInterval))
-		s.Policy = resilience.Forever().Base(rc.InitialInterval).Cap(ceiling)
-		s.MaxAge = cmp.Or(max(rc.MaxElapsedTime, 0), s.MaxAge)
+		s.Destination.Policy = resilience.Forever().Base(rc.InitialInterval).Cap(ceiling)
+		s.Store.MaxAge = cmp.Or(max(rc.MaxElapsedTime, 0), s.Store.MaxAge)
 	}
 }
 
@@ -51,7 +51,7 @@ func WithRetry(rc RetryConfig) Option {
 // says. By default each is up to 20% longer, so that a fleet does not retry in
 // step.
 func WithoutJitter() Option {
-	return func(s *config.Settings) { s.Jitter = false }
+	return func(s *config.Settings) { s.Destination.Jitter = false }
 }
 
 // WithBreaker opens the exporter's breaker after that many failures in a row,
@@ -59,14 +59,14 @@ func WithoutJitter() Option {
 // default is 5 failures, and 5 s or the policy's cap if that is less.
 func WithBreaker(failures int, openFor time.Duration) Option {
 	return func(s *config.Settings) {
-		s.BreakerFailures, s.BreakerOpenFor = positive(s, "WithBreaker", failures), positive(s, "WithBreaker", openFor)
+		s.Destination.BreakerFailures, s.Destination.BreakerOpenFor = positive(s, "WithBreaker", failures), positive(s, "WithBreaker", openFor)
 	}
 }
 
 // WithHintCeiling bounds the pause that a server can ask for. The default is
 // 10 minutes.
 func WithHintCeiling(d time.Duration) Option {
-	return func(s *config.Settings) { s.HintCeiling = positive(s, "WithHintCeiling", d) }
+	return func(s *config.Settings) { s.Destination.HintCeiling = positive(s, "WithHintCeiling", d) }
 }
 
 // WithLimiter paces a backlog: until the exporter has caught up after a
@@ -79,7 +79,7 @@ func WithLimiter(l *resilience.Limiter) Option {
 // WithConcurrency bounds the requests in flight. The default is 4. Metrics
 // always go one at a time.
 func WithConcurrency(n int) Option {
-	return func(s *config.Settings) { s.Concurrency = positive(s, "WithConcurrency", n) }
+	return func(s *config.Settings) { s.Destination.Concurrency = positive(s, "WithConcurrency", n) }
 }
 
 // WithAnswerWait bounds how long an export call waits for a healthy
@@ -98,7 +98,7 @@ func WithFlushPatience(d time.Duration) Option {
 // protobuf. The oldest batches are dropped first. The default is 32 MiB, or
 // 8 MiB for metrics.
 func WithQueueBytes(n int) Option {
-	return func(s *config.Settings) { s.QueueBytes = int64(positive(s, "WithQueueBytes", n)) }
+	return func(s *config.Settings) { s.Store.QueueBytes = int64(positive(s, "WithQueueBytes", n)) }
 }
 
 // WithoutQueue keeps a batch only while its export call lasts, as the official
@@ -111,7 +111,7 @@ func WithoutQueue() Option {
 // WithMaxAge drops a batch that has waited for d. The default is 1 hour, or 24
 // with a spool.
 func WithMaxAge(d time.Duration) Option {
-	return func(s *config.Settings) { s.MaxAge = positive(s, "WithMaxAge", d) }
+	return func(s *config.Settings) { s.Store.MaxAge = positive(s, "WithMaxAge", d) }
 }
 
 // WithSpool keeps the queue on disk, so that it survives a crash or a restart.
@@ -120,7 +120,7 @@ func WithMaxAge(d time.Duration) Option {
 // A second exporter of the signal there fails with [ErrSpoolLocked].
 func WithSpool(dir string) Option {
 	return func(s *config.Settings) {
-		if s.SpoolDir = strings.TrimSpace(dir); s.SpoolDir == "" {
+		if s.Store.SpoolDir = strings.TrimSpace(dir); s.Store.SpoolDir == "" {
 			s.Fail("WithSpool", errors.New("the directory's name is empty"))
 		}
 	}
@@ -129,14 +129,14 @@ func WithSpool(dir string) Option {
 // WithSpoolBytes bounds each signal's spool. The oldest batches are dropped
 // first. The default is 1 GiB.
 func WithSpoolBytes(n int64) Option {
-	return func(s *config.Settings) { s.SpoolBytes = positive(s, "WithSpoolBytes", n) }
+	return func(s *config.Settings) { s.Store.SpoolBytes = positive(s, "WithSpoolBytes", n) }
 }
 
 // WithoutSplitting sends each batch as exactly one request. By default, and
 // beyond what OTLP specifies, a batch that is too large is halved until its
 // parts fit, and small batches in a backlog share a request.
 func WithoutSplitting() Option {
-	return func(s *config.Settings) { s.Split = false }
+	return func(s *config.Settings) { s.Schedule.Split = false }
 }
 
 // WithName names the exporter in its spans, metrics, status and errors. The

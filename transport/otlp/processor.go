@@ -10,7 +10,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/holdfast/holdfast/internal/record"
-	"github.com/holdfast/holdfast/transport/otlp/internal/own"
+	"github.com/holdfast/holdfast/transport/otlp/internal/selftrace"
 )
 
 const (
@@ -80,10 +80,10 @@ func (p *spanProcessor) allowanceOf(s sdktrace.ReadOnlySpan) *allowance {
 	if !id.IsSampled() {
 		return nil
 	}
-	switch scope := s.InstrumentationScope(); own.KindOf(s, id.TraceID(), &scope) {
-	case own.Echo:
+	switch scope := s.InstrumentationScope(); selftrace.KindOf(s, id.TraceID(), &scope) {
+	case selftrace.Echo:
 		return nil
-	case own.Own:
+	case selftrace.Own:
 		return &p.own
 	}
 	return &p.user

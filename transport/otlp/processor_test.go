@@ -141,7 +141,7 @@ func TestMemoryLevelsOffWhenTheCollectorIsGoneForGood(t *testing.T) {
 			}
 			r.sleep(0)
 			stats := a.Stats()
-			check.Equal(r, "the books", stats.Dropped+stats.Queued, ended.n.Load())
+			check.Equal(r, "the counts", stats.Dropped+stats.Queued, ended.n.Load())
 		}
 		r.wantElapsed(30 * time.Second)
 	})
@@ -366,7 +366,7 @@ func TestShutdownDoesNotWaitForTheApplicationsMetrics(t *testing.T) {
 	wg.Wait()
 }
 
-func TestConcurrentUseKeepsTheBooks(t *testing.T) {
+func TestConcurrentUseKeepsTheCounts(t *testing.T) {
 	collector := startCollector(t)
 	var requests atomic.Int64
 	collector.Decide(func(otlptest.Request) otlptest.Reply {
@@ -389,5 +389,5 @@ func TestConcurrentUseKeepsTheBooks(t *testing.T) {
 	_ = exp.ForceFlush(t.Context())
 	_ = exp.Shutdown(t.Context())
 	stats := exp.Stats()
-	check.Equal(t, "the books", []int64{stats.Delivered + stats.Rejected + stats.Queued, stats.Dropped}, []int64{400, 0})
+	check.Equal(t, "the counts", []int64{stats.Delivered + stats.Rejected + stats.Queued, stats.Dropped}, []int64{400, 0})
 }

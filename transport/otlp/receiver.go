@@ -19,8 +19,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/holdfast/holdfast/internal/record"
-	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 )
 
 const (
@@ -166,14 +166,14 @@ func newRoute[T any](heavy chan struct{}, signal *encode.Signal, export func(con
 // answerTo tells the client whether to forget its items, to send them again, or
 // to send fewer.
 func answerTo(signal *encode.Signal, items int64, err error, isJSON bool) (int, []byte) {
-	switch loss, isLoss := errors.AsType[*delivery.LossError](err); {
+	switch loss, isLoss := errors.AsType[*ledger.LossError](err); {
 	case err == nil:
 		return http.StatusOK, signal.Success(isJSON, 0, "")
 	case isLoss && loss.Items < items:
 		return http.StatusOK, signal.Success(isJSON, loss.Items, record.Message(err))
-	case record.ErrorType(err) == delivery.TypeTooLarge:
+	case errors.Is(err, ledger.ErrTooLarge):
 		return refuse(http.StatusRequestEntityTooLarge, isJSON, err.Error())
-	case errors.Is(err, ErrRejected), record.ErrorType(err) == delivery.TypeEncoding:
+	case errors.Is(err, ErrRejected), errors.Is(err, ledger.ErrEncoding):
 		return refuse(http.StatusBadRequest, isJSON, err.Error())
 	case errors.Is(err, ErrNotSpooled) && !isLoss:
 		return http.StatusOK, signal.Success(isJSON, 0, record.Message(err))

@@ -67,7 +67,7 @@ const (
 	behaviors
 )
 
-// world is the collector, and the judge of what reaches it.
+// world is the collector, and checks what reaches it.
 type world struct {
 	t           *testing.T
 	signal      signal
@@ -249,7 +249,7 @@ func simulate(t *testing.T, seed uint64) {
 	s.start()
 	for range 60 {
 		s.step()
-		s.checkBooks()
+		s.checkCounts()
 	}
 	w.setMood(time.Millisecond, accept)
 	time.Sleep(5 * time.Minute)
@@ -267,7 +267,7 @@ func (s *simulation) start() {
 
 func (s *simulation) stopped() {
 	s.calls.Wait()
-	s.checkBooks()
+	s.checkCounts()
 	stats := s.Stats()
 	if s.spool == "" && stats.Queued != 0 {
 		s.Errorf("%d items are queued after Shutdown", stats.Queued)
@@ -331,16 +331,16 @@ func (s *simulation) restart(ctx context.Context) {
 	s.start()
 }
 
-func (s *simulation) checkBooks() {
+func (s *simulation) checkCounts() {
 	synctest.Wait()
 	stats := s.Stats()
 	if min(stats.Delivered, stats.Rejected, stats.Dropped, stats.Queued) < 0 || stats.Delivered+stats.Rejected+stats.Dropped+stats.Queued != s.taken {
-		s.Fatalf("%d items were taken, and the books say %+v", s.taken, stats)
+		s.Fatalf("%d items were taken, and Stats say %+v", s.taken, stats)
 	}
 }
 
 func (s *simulation) checkOutcome() {
-	w, books := s.world, s.earlier
+	w, stats := s.world, s.earlier
 	var unanswered, onlyRefused int64
 	for id := range s.nextID {
 		if !w.answered[id] && w.refused[id] {
@@ -350,14 +350,14 @@ func (s *simulation) checkOutcome() {
 		}
 	}
 	// WithoutQueue may give up a batch whose answer is still to come.
-	if s.roomy && books.Delivered != w.delivered || books.Delivered > w.delivered {
-		s.Errorf("the collector took %d items, and the books say %+v", w.delivered, books)
+	if s.roomy && stats.Delivered != w.delivered || stats.Delivered > w.delivered {
+		s.Errorf("the collector took %d items, and Stats say %+v", w.delivered, stats)
 	}
-	if unanswered > books.Dropped || books.Rejected > w.rejected+onlyRefused {
-		s.Errorf("%d items were never answered, %d refused, %d rejected in part; the books say %+v", unanswered, onlyRefused, w.rejected, books)
+	if unanswered > stats.Dropped || stats.Rejected > w.rejected+onlyRefused {
+		s.Errorf("%d items were never answered, %d refused, %d rejected in part; Stats say %+v", unanswered, onlyRefused, w.rejected, stats)
 	}
-	if s.roomy && (s.Stats().Dropped != 0 || s.spool != "" && books.Dropped != 0) {
-		s.Errorf("items were dropped within the limits: %+v", books)
+	if s.roomy && (s.Stats().Dropped != 0 || s.spool != "" && stats.Dropped != 0) {
+		s.Errorf("items were dropped within the limits: %+v", stats)
 	}
 	if s.spool != "" {
 		check.Equal(s, "files left", batchFiles(s, s.spool), nil)

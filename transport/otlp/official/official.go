@@ -18,7 +18,7 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
-	"github.com/holdfast/holdfast/transport/otlp/internal/own"
+	"github.com/holdfast/holdfast/transport/otlp/internal/selftrace"
 )
 
 // NewTraceExporter returns an exporter whose spans otlptracehttp encodes, and
@@ -52,7 +52,7 @@ func NewTraceExporter(ctx context.Context, officialOpts []otlptracehttp.Option, 
 	return otlp.NewTraceExporter(ctx, slices.Concat([]otlp.Option{addressedLike(sample)}, opts, []otlp.Option{
 		func(s *config.Settings) {
 			s.EncodeSpans = encoder.encode
-			if s.SpoolDir != "" {
+			if s.Store.SpoolDir != "" {
 				s.Fail("WithSpool", errors.New("is not offered underneath otlptracehttp; use otlp.NewTraceExporter"))
 			}
 		},
@@ -94,10 +94,10 @@ func (h host) encode(spans []sdktrace.ReadOnlySpan) encode.Payload {
 		if s == nil {
 			continue
 		}
-		switch scope := s.InstrumentationScope(); own.KindOf(s, s.SpanContext().TraceID(), &scope) {
-		case own.User:
+		switch scope := s.InstrumentationScope(); selftrace.KindOf(s, s.SpanContext().TraceID(), &scope) {
+		case selftrace.User:
 			users = append(users, s)
-		case own.Own:
+		case selftrace.Own:
 			owns = append(owns, s)
 		}
 	}

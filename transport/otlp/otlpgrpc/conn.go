@@ -15,14 +15,14 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 )
 
-// reconnectWait is how long a borrowed connection gets to come back.
+// reconnectWait is how long a user's connection gets to come back.
 const reconnectWait = time.Second
 
 // connection is a ClientConn that can be told to start afresh. Left alone,
 // gRPC waits up to two minutes before it reconnects, fails every call
 // meanwhile, and keeps using a connection that has silently died.
 type connection struct {
-	dial func() (*grpc.ClientConn, error) // nil if the ClientConn is borrowed
+	dial func() (*grpc.ClientConn, error) // nil if the ClientConn is the user's
 
 	mu     sync.Mutex
 	conn   *grpc.ClientConn
@@ -86,7 +86,7 @@ func (c *connection) redial(ctx context.Context) error {
 	return spare.Close()
 }
 
-// Close implements delivery.Wire.
+// Close implements wire.Wire.
 func (c *connection) Close() error {
 	if c.dial == nil {
 		return nil

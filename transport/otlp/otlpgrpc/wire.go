@@ -16,13 +16,14 @@ import (
 
 	"github.com/holdfast/holdfast/internal/grpcstatus"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
-	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	_ "github.com/holdfast/holdfast/transport/otlp/internal/grpccompress" // for WithCompressor
+	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
-type wire struct {
+type grpcWire struct {
 	*connection
 	settings *config.Settings
 	// answerLimit is odd. gRPC uses the same words for a request and for an
@@ -30,16 +31,16 @@ type wire struct {
 	answerLimit int
 }
 
-func newWire(s *config.Settings) (delivery.Wire, error) {
+func newWire(s *config.Settings) (wire.Wire, error) {
 	c, err := newConnection(s)
 	if err != nil {
 		return nil, err
 	}
-	return &wire{c, s, int(min(s.MaxResponseSize, math.MaxInt32)) | 1}, nil
+	return &grpcWire{c, s, int(min(s.MaxResponseSize, math.MaxInt32)) | 1}, nil
 }
 
-// Send implements delivery.Wire.
-func (w *wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
+// Send implements wire.Wire.
+func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
 	if result, oversized := w.settings.Oversized(len(r.Data)); oversized {
 		return result
 	}
@@ -48,7 +49,7 @@ func (w *wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 		err = w.redial(ctx)
 	}
 	if err != nil {
-		return delivery.Result{Verdict: delivery.Retry, Err: err, Unsent: true}
+		return wire.Result{Verdict: classify.Retry, Err: err, Unsent: true}
 	}
 	if len(headers) > 0 {
 		ctx = metadata.NewOutgoingContext(ctx, metadata.New(headers))
@@ -66,7 +67,7 @@ func (w *wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	defer request.Reset() // an interceptor may have kept it, and r.Data is to be reused
 	s := status.Convert(w.current().Invoke(ctx, w.settings.Signal.Method, &request, &answer, opts...))
 
-	result := delivery.Result{Attributes: []attribute.KeyValue{grpcstatus.Attribute(s)}}
+	result := wire.Result{Attributes: []attribute.KeyValue{grpcstatus.Attribute(s)}}
 	if s.Code() == codes.OK {
 		var message string
 		result.Rejected, message = encode.PartialSuccess(answer.ProtoReflect().GetUnknown())
@@ -75,30 +76,19 @@ func (w *wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	}
 	var hasHint bool
 	result.Hint, hasHint = grpcstatus.RetryDelay(s)
-	if result.Verdict = w.verdictOn(s, hasHint); reached.Addr == nil {
+	if result.Verdict = w.classify(s, hasHint); reached.Addr == nil {
 		// Whatever its code, an error from this side, such as that of a token
 		// source, is no verdict on the data.
-		result.Verdict = delivery.Retry
+		result.Verdict = classify.Retry
 	}
 	result.Err = record.Typed(grpcstatus.Name(s), headers.Redact(s.Err()))
 	return result
 }
 
-// verdictOn follows the table in the OTLP specification. gRPC has no code for
-// a request that is too large, so that is told by its message.
-func (w *wire) verdictOn(s *status.Status, hasRetryInfo bool) delivery.Verdict {
-	switch s.Code() {
-	case codes.Canceled, codes.DeadlineExceeded, codes.Aborted, codes.OutOfRange, codes.Unavailable, codes.DataLoss:
-		return delivery.Retry
-	case codes.Unauthenticated, codes.PermissionDenied, codes.NotFound, codes.Unimplemented:
-		return delivery.Denied
-	case codes.ResourceExhausted:
-		if hasRetryInfo {
-			return delivery.Retry
-		}
-		if strings.Contains(s.Message(), "larger than max") && !strings.Contains(s.Message(), strconv.Itoa(w.answerLimit)) {
-			return delivery.TooLarge
-		}
+func (w *grpcWire) classify(s *status.Status, hasRetryInfo bool) classify.Verdict {
+	message := s.Message()
+	if strings.Contains(message, strconv.Itoa(w.answerLimit)) {
+		message = "" // it is about the answer's size, not the request's
 	}
-	return delivery.Refused
+	return classify.GRPC(grpcstatus.Name(s), message, hasRetryInfo)
 }

@@ -100,7 +100,7 @@ func (s *Settings) setTimeout(value string) error {
 	if err != nil || millis < 0 || millis > math.MaxInt64/int64(time.Millisecond) {
 		return errors.New("want a whole number of milliseconds")
 	}
-	s.AttemptTimeout = time.Duration(millis) * time.Millisecond
+	s.Destination.AttemptTimeout = time.Duration(millis) * time.Millisecond
 	return nil
 }
 

@@ -25,8 +25,14 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
+	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
+	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
+	"github.com/holdfast/holdfast/transport/otlp/internal/store"
+	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
 // UserAgent identifies the exporters to collectors.
@@ -69,7 +75,7 @@ type Settings struct {
 
 	// DialGRPC is set by package otlpgrpc, which keeps gRPC out of programs
 	// that do not import it. GRPCOptions belongs to that package too.
-	DialGRPC    func(*Settings) (delivery.Wire, error)
+	DialGRPC    func(*Settings) (wire.Wire, error)
 	GRPCOptions any
 	// ProtocolFromEnv leaves the choice of wire to the protocol variable.
 	ProtocolFromEnv bool
@@ -139,19 +145,20 @@ func Load[Option ~func(*Settings)](signal *encode.Signal, opts []Option) (*Setti
 func defaults(signal *encode.Signal, grpc bool) *Settings {
 	s := &Settings{
 		Config: delivery.Config{
-			Signal:          signal,
-			Source:          record.Source{Component: telemetry.ComponentExporter},
-			Policy:          resilience.Forever().Base(100 * time.Millisecond).Cap(DefaultCap),
-			Jitter:          true,
-			BreakerFailures: 5,
-			HintCeiling:     10 * time.Minute,
-			Concurrency:     4,
-			Split:           true,
-			AttemptTimeout:  10 * time.Second,
-			AnswerWait:      time.Second,
-			FlushPatience:   5 * time.Second,
-			QueueBytes:      32 << 20,
-			SpoolBytes:      1 << 30,
+			Signal: signal,
+			Source: record.Source{Component: telemetry.ComponentExporter},
+			Destination: destination.Config{
+				Policy:          resilience.Forever().Base(100 * time.Millisecond).Cap(DefaultCap),
+				Jitter:          true,
+				BreakerFailures: 5,
+				HintCeiling:     10 * time.Minute,
+				Concurrency:     4,
+				AttemptTimeout:  10 * time.Second,
+			},
+			Schedule:      schedule.Config{Split: true},
+			Store:         store.Config{QueueBytes: 32 << 20, SpoolBytes: 1 << 30},
+			AnswerWait:    time.Second,
+			FlushPatience: 5 * time.Second,
 		},
 		GRPC:            grpc,
 		Host:            "localhost:4318",
@@ -164,7 +171,7 @@ func defaults(signal *encode.Signal, grpc bool) *Settings {
 		s.Host, s.MaxRequestSize = "localhost:4317", 4<<20
 	}
 	if signal == encode.Metrics {
-		s.QueueBytes = 8 << 20
+		s.Store.QueueBytes = 8 << 20
 	}
 	return s
 }
@@ -176,31 +183,32 @@ func (s *Settings) complete() {
 	s.Headers = s.usableHeaders("WithHeaders", s.Headers)
 
 	if s.HTTPClient != nil && s.HTTPClient.Timeout > 0 && !s.GRPC {
-		s.AttemptTimeout = s.HTTPClient.Timeout
+		s.Destination.AttemptTimeout = s.HTTPClient.Timeout
 	}
-	if s.AttemptTimeout <= 0 {
-		s.AttemptTimeout = longestAttempt
+	if s.Destination.AttemptTimeout <= 0 {
+		s.Destination.AttemptTimeout = longestAttempt
 	}
 	// A breaker that stayed open past the policy's cap would overrule it.
-	s.BreakerOpenFor = cmp.Or(s.BreakerOpenFor, min(DefaultCap, s.Policy.Delay(math.MaxInt)))
+	s.Destination.BreakerOpenFor = cmp.Or(s.Destination.BreakerOpenFor, min(DefaultCap, s.Destination.Policy.Delay(math.MaxInt)))
 
-	if s.SpoolDir != "" {
-		s.SpoolDir, s.MaxAge = filepath.Join(s.SpoolDir, s.Signal.Name), cmp.Or(s.MaxAge, 24*time.Hour)
+	if s.Store.SpoolDir != "" {
+		s.Store.SpoolDir, s.Store.MaxAge = filepath.Join(s.Store.SpoolDir, s.Signal.Name), cmp.Or(s.Store.MaxAge, 24*time.Hour)
 		if s.NoQueue {
 			s.Fail("WithSpool", errors.New("a spool is a queue, and WithoutQueue asks for none"))
 		}
 	}
-	s.MaxAge = cmp.Or(s.MaxAge, time.Hour)
+	s.Store.MaxAge = cmp.Or(s.Store.MaxAge, time.Hour)
 
-	if s.Ordered = s.Signal == encode.Metrics; s.Ordered {
-		s.Concurrency = 1
+	s.Schedule.Policy = s.Destination.Policy
+	if s.Schedule.Ordered = s.Signal == encode.Metrics; s.Schedule.Ordered {
+		s.Destination.Concurrency = 1
 	}
 	// A shared request that is refused has to be sent again in its parts. And
 	// a limiter's token should mean one batch.
-	if !s.Ordered && s.Split && !s.Policy.Exhausted(1) && s.Limiter == nil {
-		s.MergeBytes = mergeBytes
+	if !s.Schedule.Ordered && s.Schedule.Split && !s.Destination.Policy.Exhausted(1) && s.Limiter == nil {
+		s.Destination.MergeBytes = mergeBytes
 		if s.MaxRequestSize > 0 {
-			s.MergeBytes = min(mergeBytes, s.MaxRequestSize)
+			s.Destination.MergeBytes = min(mergeBytes, s.MaxRequestSize)
 		}
 	}
 
@@ -228,10 +236,10 @@ func (s *Settings) component() []attribute.KeyValue {
 }
 
 // Oversized returns the verdict on a request that is over MaxRequestSize.
-func (s *Settings) Oversized(size int) (delivery.Result, bool) {
+func (s *Settings) Oversized(size int) (wire.Result, bool) {
 	if s.MaxRequestSize <= 0 || size <= s.MaxRequestSize {
-		return delivery.Result{}, false
+		return wire.Result{}, false
 	}
 	err := fmt.Errorf("the request has %d bytes, and WithMaxRequestSize allows %d", size, s.MaxRequestSize)
-	return delivery.Result{Verdict: delivery.TooLarge, Err: record.Typed(delivery.TypeTooLarge, err), Unsent: true}, true
+	return wire.Result{Verdict: classify.TooLarge, Err: ledger.TooLarge(err), Unsent: true}, true
 }

@@ -7,165 +7,161 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
+	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
+	"github.com/holdfast/holdfast/transport/otlp/internal/store"
 )
 
-// Export takes a batch. While the destination is healthy it waits for the
-// answer. The error says what was lost of this batch before it returned, or
-// that the batch could not be spooled.
-func (p *Pipeline) Export(ctx context.Context, payload encode.Payload) error {
-	return p.take(ctx, payload, false)
+var errNoAnswer = record.Typed("timeout", errors.New("not delivered in time"))
+
+// A call is an export call that has not returned.
+type call struct {
+	// returnsLosses is false for a processor's call, whose losses are reported.
+	returnsLosses bool
+	losses        ledger.Losses
+	batch         *batch
+	// ref pins the batch, so that it is not evicted before the call has been
+	// able to put it in the spool.
+	ref store.Ref
+	// woken is nil unless the call waits for the answer.
+	woken chan struct{}
 }
 
-// Expect counts an item that a span processor has taken as queued.
-func (p *Pipeline) Expect() { p.expected.Add(1) }
-
-// HandOver takes a batch of expected items without waiting for the answer,
-// unless there is no queue. Until Shutdown its problems are reported, not
-// returned, because a span processor would pass every one of them on.
-func (p *Pipeline) HandOver(ctx context.Context, payload encode.Payload) error {
-	err := p.take(ctx, payload, true)
-	if errors.Is(err, ErrNotSpooled) {
-		p.warn(err)
-		return nil
-	}
-	return err
-}
-
-// Drop counts items that were lost before they could be queued, and reports
-// the loss.
-func (p *Pipeline) Drop(items int, cause error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.dropUnqueued(nil, items, cause)
-	p.pump(time.Now())
-}
-
-func (p *Pipeline) take(ctx context.Context, payload encode.Payload, handedOver bool) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if items := payload.Items + payload.Skipped; handedOver {
-		p.expected.Add(-int64(items))
-		if p.closed { // the processor has outlived its exporter
-			p.dropUnqueued(nil, items, ErrShutdown)
-		}
-	}
-	if p.closed {
-		return p.named(ErrShutdown)
-	}
-	now := time.Now()
-	c := &caller{returnsLosses: !handedOver}
-	if payload.Skipped > 0 {
-		p.dropUnqueued(c, payload.Skipped, record.Typed(TypeEncoding, payload.WhySkipped))
-	}
-	b := p.admit(payload, now)
-	if b == nil {
-		p.pump(now)
-		return p.named(c.losses.err(p.cfg.Signal.Noun))
-	}
-	b.caller = c
-	p.callers++
-	if p.shouldWait(b, handedOver) {
-		c.finished = make(chan struct{})
-	}
-	p.pump(now)
-	if c.finished != nil {
-		p.waitForAnswer(ctx, b)
-	}
-	err := p.leave(b)
-	p.callers--
-	return p.named(errors.Join(c.losses.err(p.cfg.Signal.Noun), err))
-}
-
-// admit queues payload. It returns nil if that leaves nothing to send.
-func (p *Pipeline) admit(payload encode.Payload, now time.Time) *batch {
-	if own := p.queue.own; own.used+int64(payload.OwnBytes) > own.limit {
-		p.dropUnqueued(nil, payload.OwnItems, errOwnSpansFull)
-		payload = encode.Payload{Data: payload.Data[:len(payload.Data)-payload.OwnBytes], Items: payload.Items - payload.OwnItems}
-	}
-	if payload.Items == 0 {
-		return nil
-	}
-	b := &batch{
-		id: p.queue.lastID + 1, born: now,
-		items: payload.Items, size: len(payload.Data), data: payload.Data, ownBytes: payload.OwnBytes,
-	}
-	p.queue.push(b)
-	p.books.Queued += int64(b.items)
-	return b
-}
-
-func (p *Pipeline) shouldWait(b *batch, handedOver bool) bool {
-	if b.ownOnly() {
-		return false // the caller may be the worker that ends our spans
-	}
-	return p.cfg.NoQueue || !handedOver && !p.behind && !p.gate.failing()
-}
-
-// waitForAnswer unlocks until b is finished or its caller should stop waiting.
-// Without a queue, that is the end of b.
-func (p *Pipeline) waitForAnswer(ctx context.Context, b *batch) {
-	limit, trouble, finished := p.cfg.AnswerWait, p.trouble, b.caller.finished
-	if p.cfg.NoQueue {
-		limit, trouble = p.cfg.AttemptTimeout, nil
-	}
-	p.mu.Unlock()
-	timer := time.NewTimer(limit)
-	var reason error
+func (c *call) wake() {
 	select {
-	case <-finished:
-	case <-trouble:
-	case <-p.life.Done():
-		reason = ErrShutdown
+	case c.woken <- struct{}{}:
+	default:
+	}
+}
+
+// An intake takes the export calls' batches, and decides how long each call
+// waits.
+type intake struct {
+	cfg         *Config
+	monitor     *monitor
+	queue       *queue
+	destination *destination.Destination
+	// stopped is closed when Shutdown has stopped sending.
+	stopped <-chan struct{}
+
+	// These are used under the lock.
+	calls  map[*call]struct{}
+	closed bool
+}
+
+// take queues payload and, while the backend is healthy, waits for its answer.
+// Items from a processor have been counted already, and are not waited for
+// unless there is no queue.
+func (in *intake) take(ctx context.Context, payload encode.Payload, fromProcessor bool) (err error) {
+	c := &call{returnsLosses: !fromProcessor}
+	in.monitor.update(func(now time.Time) { err = in.enter(c, payload, fromProcessor, now) })
+	if c.batch == nil {
+		return errors.Join(err, c.losses.Err(in.cfg.Signal.Noun))
+	}
+	var reason error
+	if c.woken != nil {
+		reason = in.wait(ctx, c)
+	}
+	err = in.spool(c)
+	in.monitor.update(func(now time.Time) {
+		if in.leave(c, reason, now); c.batch.Finished() {
+			err = nil
+		}
+	})
+	return errors.Join(c.losses.Err(in.cfg.Signal.Noun), err)
+}
+
+func (in *intake) enter(c *call, payload encode.Payload, fromProcessor bool, now time.Time) error {
+	if items := payload.Items + payload.Skipped; fromProcessor {
+		in.queue.ledger.Expect(-items)
+		if in.closed { // the processor has outlived its exporter
+			in.queue.loseUnqueued(ledger.Dropped(items, ErrShutdown), nil)
+		}
+	}
+	if in.closed {
+		return ErrShutdown
+	}
+	if payload.Skipped > 0 {
+		in.queue.loseUnqueued(ledger.Dropped(payload.Skipped, ledger.Unencodable(payload.WhySkipped)), c)
+	}
+	b := in.queue.add(payload, c, now)
+	if b == nil {
+		return nil
+	}
+	in.calls[c], c.batch, c.ref = struct{}{}, b, in.queue.store.Pin(b.entry)
+	healthy := !in.queue.scheduler.Behind() && !in.destination.Health().Failing
+	// A background batch is never awaited: its caller may be the goroutine that
+	// records the exporter's spans.
+	if b.Awaited = !b.Background && (in.cfg.NoQueue || healthy && !fromProcessor); b.Awaited {
+		c.woken = make(chan struct{}, 1)
+	}
+	return nil
+}
+
+// wait returns nil when c is woken, or why it stopped waiting.
+func (in *intake) wait(ctx context.Context, c *call) error {
+	limit := in.cfg.AnswerWait
+	if in.cfg.NoQueue {
+		limit = in.cfg.Destination.AttemptTimeout
+	}
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	select {
+	case <-c.woken:
+		return nil
+	case <-in.stopped:
+		return ErrShutdown
 	case <-ctx.Done():
-		reason = ctx.Err()
+		return ctx.Err()
 	case <-timer.C:
-		reason = errNoAnswer
+		return errNoAnswer
 	}
-	timer.Stop()
-	p.mu.Lock()
+}
 
+// spool writes the call's batch to disk, if it is still needed and there is a
+// spool.
+func (in *intake) spool(c *call) error {
+	b, needed := c.batch, in.queue.store.HasSpool() && !c.batch.Background
+	if needed {
+		in.monitor.read(func(time.Time) { needed = !b.Finished() })
+	}
+	if !needed {
+		return nil
+	}
+	if err := c.ref.Write(); err != nil {
+		return fmt.Errorf("%d %s are kept in memory but %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, err)
+	}
+	return nil
+}
+
+// leave makes the batch the store's to keep, because its call is returning. If
+// the call gave up waiting, reason says why.
+func (in *intake) leave(c *call, reason error, now time.Time) {
+	b := c.batch
+	delete(in.calls, c)
+	in.queue.store.Unpin(&c.ref)
 	switch {
-	case b.finished():
-	case p.cfg.NoQueue:
-		p.abandon(b, p.because(reason), time.Now())
-	case errors.Is(reason, errNoAnswer):
-		p.behind = true
-	}
-}
-
-// leave makes b the queue's to keep, because its export call is returning.
-func (p *Pipeline) leave(b *batch) (err error) {
-	if !b.finished() && p.spool != nil && !b.ownOnly() {
-		if err = p.store(b); err != nil {
-			err = fmt.Errorf("%d %s are kept in memory but %w: %w", b.items, p.cfg.Signal.Noun, ErrNotSpooled, err)
+	case b.Finished():
+	case in.cfg.NoQueue && b.Awaited:
+		in.queue.drop(b, in.destination.Health().Explain(reason), now)
+	default:
+		if errors.Is(reason, errNoAnswer) {
+			in.queue.scheduler.FallBehind()
+		}
+		if !in.queue.store.Keep(b.entry) && b.State() == schedule.Waiting {
+			in.queue.drop(b, store.ErrOversized, now) // while there is a call to tell
 		}
 	}
-	now := time.Now()
-	if !b.finished() {
-		p.queue.charge(b)
-		if !b.flying && !b.ownOnly() && b.cost == 0 {
-			p.abandon(b, errOverQueue, now) // while there is a caller to tell
+	b.call, b.Awaited = nil, false
+}
+
+// releaseCalls ends the wait of every call whose batch can be left in the queue.
+func (in *intake) releaseCalls() {
+	if !in.cfg.NoQueue {
+		for c := range in.calls {
+			c.wake()
 		}
 	}
-	b.caller = nil
-	p.pump(now)
-	if b.finished() {
-		return nil
-	}
-	return err
-}
-
-// releaseCallers ends the wait of every export call.
-func (p *Pipeline) releaseCallers() {
-	close(p.trouble)
-	p.trouble = make(chan struct{})
-}
-
-// named puts the exporter's name before err.
-func (p *Pipeline) named(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("holdfast: %s: %w", p.cfg.Source.Name, err)
 }

@@ -1,36 +1,37 @@
-// Package delivery is the one pipeline under every exporter. It knows bytes
-// and item counts, not signals or protocols.
+// Package delivery connects the parts under every exporter. It knows bytes and
+// item counts, not signals or protocols, and leaves the decisions to the parts.
 //
-// A batch goes from an export call (intake.go) into the queue (queue.go), past
-// the gate (gate.go), onto the wire (flight.go), and its verdict into the
-// books (books.go).
+// A batch goes one way:
 //
-// One mutex guards all of that state, and every event ends in pump, which
-// starts whatever may start and sets the one timer. No I/O and no user code
-// runs under the mutex: requests have a goroutine each, and spans, reports and
-// file removals go to workers. An idle pipeline has no goroutine.
+//	intake → queue (store, scheduler) → sender (destination, wire) → queue (ledger)
+//
+// One lock guards all of their state. No I/O and none of the application's code
+// runs under it. An idle pipeline has no goroutine.
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
+	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
-	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
+	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
+	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
+	"github.com/holdfast/holdfast/transport/otlp/internal/store"
+	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
+	"github.com/holdfast/holdfast/transport/otlp/internal/worker"
 )
 
-// The errors that package otlp exports, and documents.
+// Errors that package otlp exports, and documents.
 var (
-	ErrRejected   = errors.New("rejected")
-	ErrDropped    = errors.New("dropped")
 	ErrQueued     = errors.New("still queued")
 	ErrNotSpooled = errors.New("not on disk")
 	ErrShutdown   = errors.New("exporter is shut down")
@@ -42,202 +43,207 @@ type Config struct {
 	Signal *encode.Signal
 	Source record.Source
 
-	Policy          resilience.Retry
-	Jitter          bool
-	BreakerFailures int
-	BreakerOpenFor  time.Duration
-	HintCeiling     time.Duration
-	Limiter         *resilience.Limiter
+	Destination destination.Config
+	Schedule    schedule.Config
+	Store       store.Config
 
-	Concurrency int
-	// Ordered sends batches strictly in turn.
-	Ordered bool
-	// Split allows a request that is too large to be halved.
-	Split bool
-	// MergeBytes is the largest request to build from several batches.
-	MergeBytes int
-
-	AttemptTimeout time.Duration
-	AnswerWait     time.Duration
-	FlushPatience  time.Duration
-
-	NoQueue    bool
-	QueueBytes int64
-	MaxAge     time.Duration
-	SpoolDir   string
-	SpoolBytes int64
+	Limiter       *resilience.Limiter
+	AnswerWait    time.Duration
+	FlushPatience time.Duration
+	NoQueue       bool
 }
 
-// Pipeline delivers one signal's batches to one destination.
+// Pipeline delivers one signal's batches. It is safe for concurrent use.
 type Pipeline struct {
 	cfg     Config
-	wire    Wire
-	spool   *spool.Dir // nil if there is none
-	metrics *record.Exporter
-
-	// life ends when Shutdown has stopped sending.
-	life context.Context
-	stop context.CancelFunc
-	done chan struct{} // closed when Shutdown has finished
-
-	spans, reports, removals worker
-
-	// expected counts items that a span processor still holds.
-	expected atomic.Int64
-
-	mu      sync.Mutex
+	monitor monitor
 	queue   queue
-	gate    gate
-	books   books
-	notices notices
-	timer   *time.Timer
-	flights []*flight
-	callers int // export calls
-	flushes []*flush
-	// mergeBytes is cfg.MergeBytes, or less if the collector found that too much.
-	mergeBytes int
-	// behind says that a backlog has built up, by a failure or a slow answer,
-	// so that export calls should not wait for their turn.
-	behind bool
-	// trouble is closed, and replaced, to release the export calls that wait.
-	trouble chan struct{}
-	// changed, if not nil, is closed by the next pump.
-	changed       chan struct{}
-	token, pacing bool // see paid
-	openOnRecord  bool // see recordTransitions
-	closed        bool // to new batches
-	stopped       bool // sending
+	intake  intake
+	sender  sender
+	flusher flusher
+
+	stopSending context.CancelFunc
+	done        chan struct{} // closed when Shutdown has finished
 }
 
-// New returns a pipeline that owns wire, and starts to send what its spool
-// holds.
-func New(cfg Config, wire Wire) (*Pipeline, error) {
-	p := &Pipeline{cfg: cfg, wire: wire, mergeBytes: cfg.MergeBytes, done: make(chan struct{}), trouble: make(chan struct{})}
-	var found spool.Contents
-	if cfg.SpoolDir != "" {
-		var err error
-		if p.spool, found, err = spool.Open(cfg.SpoolDir); err != nil {
-			return nil, errors.Join(fmt.Errorf("WithSpool: %w", err), wire.Close())
-		}
+// New returns a pipeline that owns w, and starts to send what its spool holds.
+func New(cfg Config, w wire.Wire) (*Pipeline, error) {
+	p := &Pipeline{cfg: cfg, done: make(chan struct{})}
+	maxAttempts, _ := cfg.Schedule.Policy.MaxAttempts()
+	observer := observe.New(observe.Config{Signal: cfg.Signal, Source: cfg.Source, MaxAttempts: maxAttempts, QueueBytes: cfg.Store.QueueBytes})
+	stored, found, err := store.Open(cfg.Store, observer.Reports.Warn)
+	if err != nil {
+		return nil, errors.Join(err, w.Close())
 	}
-	p.life, p.stop = context.WithCancel(context.Background())
-	p.queue.init(&p.cfg)
-	p.gate.init(&p.cfg)
-	p.cfg.Source.BreakerState(circuit.Closed)
-	p.metrics = record.NewExporter(&p.cfg.Source, cfg.Signal.Kind, cfg.Signal.Unit, p.backlog)
+	life, stop := context.WithCancel(context.Background())
+	to := destination.New(cfg.Destination, w)
 
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := time.Now()
-	p.replay(found, now)
-	p.pump(now)
+	p.stopSending, p.monitor.advance = stop, p.advance
+	p.queue = queue{store: stored, scheduler: schedule.New(cfg.Schedule), ledger: new(ledger.Ledger), observer: observer, batches: map[uint64]*batch{}}
+	p.intake = intake{cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, destination: to, stopped: life.Done(), calls: map[*call]struct{}{}}
+	p.sender = sender{
+		cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, destination: to, life: life, completed: p.completed,
+		tokens: tokenFetcher{limiter: cfg.Limiter, monitor: &p.monitor},
+	}
+	p.flusher = flusher{cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender}
+
+	observer.Start(p.backlog)
+	p.monitor.update(func(now time.Time) { p.queue.replay(found, now) })
 	return p, nil
+}
+
+// advance acts on the state as it is. It follows every change.
+func (p *Pipeline) advance(now time.Time) (next time.Time) {
+	stopped := p.sender.life.Err() != nil
+	if !stopped {
+		// The limiter must not hold back what Shutdown would otherwise drop.
+		limited := !p.intake.closed || p.queue.store.HasSpool()
+		next = p.queue.expire(now)
+		next = earliest(next, p.sender.dispatch(len(p.flusher.calls) > 0, limited, now))
+		p.queue.trim(now)
+	}
+	nextReport := p.queue.observer.Reports.Publish(p.sender.destination.Health(), p.queue.ledger.Counts().Queued, stopped, now)
+	if stopped {
+		return time.Time{}
+	}
+	return earliest(next, nextReport)
+}
+
+// completed tells those who wait of a request's result.
+func (p *Pipeline) completed(r *request, result *wire.Result, now time.Time) {
+	if result.Verdict == classify.Retry {
+		p.intake.releaseCalls()
+	}
+	p.flusher.completed(r, result, now)
 }
 
 // Signal returns the signal that the pipeline carries.
 func (p *Pipeline) Signal() *encode.Signal { return p.cfg.Signal }
 
-// pump acts on the state as it is now. Every change of state ends with it.
-func (p *Pipeline) pump(now time.Time) {
-	var wake time.Time
-	if !p.stopped {
-		expiry := p.expire(now)
-		wake = earliest(expiry, p.dispatch(now))
-		p.evict(now)
-	}
-	p.wakeAt(earliest(wake, p.publish(now)), now)
-	if p.changed != nil {
-		close(p.changed)
-		p.changed = nil
-	}
+// Export takes a batch. While the backend is healthy it waits for the answer.
+// The error says what was lost of this batch before it returned, or that the
+// batch could not be spooled.
+func (p *Pipeline) Export(ctx context.Context, payload encode.Payload) error {
+	return p.named(p.intake.take(ctx, payload, false))
 }
 
-func (p *Pipeline) wakeAt(at, now time.Time) {
-	switch {
-	case at.IsZero() || p.stopped:
-		if p.timer != nil {
-			p.timer.Stop()
+// Expect counts an item that a processor has taken as queued.
+func (p *Pipeline) Expect() { p.queue.ledger.Expect(1) }
+
+// HandOver takes a batch of expected items without waiting for the answer,
+// unless there is no queue. Until Shutdown its problems are reported, not
+// returned, because a processor would pass every one of them on.
+func (p *Pipeline) HandOver(ctx context.Context, payload encode.Payload) error {
+	err := p.intake.take(ctx, payload, true)
+	if errors.Is(err, ErrNotSpooled) {
+		p.queue.observer.Reports.Warn(err)
+		return nil
+	}
+	return p.named(err)
+}
+
+// Drop counts items that were lost before they could be queued, and reports
+// the loss.
+func (p *Pipeline) Drop(items int, cause error) {
+	p.monitor.update(func(time.Time) { p.queue.loseUnqueued(ledger.Dropped(items, cause), nil) })
+}
+
+// Flush calls feed, if it is not nil. Then it sends the backlog without the
+// usual waits. The error counts what was lost meanwhile and what remains.
+func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
+	var closed bool
+	if p.monitor.read(func(time.Time) { closed = p.intake.closed }); closed {
+		return nil
+	}
+	f := p.flusher.begin(ctx, feed, false)
+	reason := p.flusher.drain(ctx, f)
+	p.monitor.read(func(time.Time) {
+		if err = p.flusher.end(f); reason != nil {
+			err = errors.Join(err, fmt.Errorf("%d %s %w: %w", p.queue.ledger.Counts().Queued, p.cfg.Signal.Noun, ErrQueued, reason))
 		}
-	case p.timer != nil:
-		p.timer.Reset(at.Sub(now))
-	default:
-		p.timer = time.AfterFunc(at.Sub(now), func() {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.pump(time.Now())
-		})
-	}
+	})
+	ctx, cancel := context.WithTimeout(ctx, worker.Grace)
+	defer cancel()
+	p.queue.store.CatchUp(ctx)
+	p.queue.observer.CatchUp(ctx)
+	return p.named(err)
 }
 
-// await unlocks until the next pump, the given time or the end of ctx.
-func (p *Pipeline) await(ctx context.Context, until time.Time) {
-	if p.changed == nil {
-		p.changed = make(chan struct{})
+// Shutdown flushes as Flush does, and then stops for good. What remains stays
+// in the spool, or is dropped. The error counts what was lost meanwhile.
+//
+// Later calls wait for the first and return nil.
+func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
+	f := p.flusher.begin(ctx, feed, true)
+	var again bool
+	p.monitor.read(func(time.Time) {
+		if again, p.intake.closed = p.intake.closed, true; again {
+			_ = p.flusher.end(f) // the first call tells of the losses
+		} else {
+			f.upTo = p.queue.store.LastID()
+		}
+	})
+	if again {
+		select {
+		case <-p.done:
+		case <-ctx.Done():
+		}
+		return nil
 	}
-	changed := p.changed
-	p.mu.Unlock()
-	defer p.mu.Lock()
-	timer := time.NewTimer(time.Until(until))
-	defer timer.Stop()
-	select {
-	case <-changed:
-	case <-timer.C:
-	case <-ctx.Done():
-	}
+	defer close(p.done)
+	reason := cmp.Or(p.flusher.drain(ctx, f), ErrShutdown)
+
+	left := p.stop()
+	left.write()
+	p.monitor.update(func(now time.Time) {
+		left.settle(&p.queue, record.Typed("shutdown", fmt.Errorf("at shutdown: %w", reason)), now)
+		err = p.flusher.end(f)
+	})
+	closeErr := errors.Join(p.sender.destination.Close(), p.queue.store.Close(ctx))
+	p.queue.observer.Close()
+	return errors.Join(p.named(err), p.named(closeErr))
 }
 
-// Stats returns the books.
-func (p *Pipeline) Stats() telemetry.Items {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.items()
+// stop cancels the requests in flight, and waits for them and for the export
+// calls, which may be writing to the spool.
+func (p *Pipeline) stop() (left *leftovers) {
+	p.monitor.update(func(time.Time) {
+		p.sender.cancelAll()
+		p.stopSending()
+	})
+	until := time.Now().Add(worker.Grace)
+	p.monitor.await(context.Background(), func(now time.Time) time.Time {
+		if busy := !p.sender.idle() || len(p.intake.calls) > 0; busy && now.Before(until) {
+			return until
+		}
+		left = collectLeftovers(&p.queue)
+		return time.Time{}
+	})
+	return left
 }
 
-func (p *Pipeline) items() telemetry.Items {
-	items := p.books.Items
-	items.Queued += p.expected.Load()
+// Stats returns the ledger's counts.
+func (p *Pipeline) Stats() (items telemetry.Items) {
+	p.monitor.read(func(time.Time) { items = p.queue.ledger.Counts() })
 	return items
 }
 
-func (p *Pipeline) backlog() record.Backlog {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return record.Backlog{Items: p.items().Queued, MemoryBytes: p.queue.memory.used, DiskBytes: p.queue.disk.used}
+func (p *Pipeline) backlog() (b record.Backlog) {
+	p.monitor.read(func(time.Time) {
+		b.Items = p.queue.ledger.Counts().Queued
+		b.MemoryBytes, b.DiskBytes = p.queue.store.Used()
+	})
+	return b
 }
 
 // Status returns the pipeline's present state.
 func (p *Pipeline) Status() telemetry.Status {
-	p.mu.Lock()
-	g := &p.gate
-	status := telemetry.Status{
-		Name:        p.cfg.Source.Name,
-		Component:   telemetry.ComponentExporter,
-		State:       telemetry.StateHealthy,
-		Since:       g.since,
-		Failures:    g.breaker.Failures(),
-		MaxFailures: p.cfg.BreakerFailures,
-		Items:       p.items(),
-	}
-	if p.stopped {
-		status.State = telemetry.StateStopped
-	} else if g.failing() {
-		status.State = telemetry.StateFailing
-	}
-	if !p.stopped && time.Now().Before(g.opensAt) {
-		status.NextTry, status.WaitSource = g.opensAt, g.closedBy
-	}
-	cause := g.cause
-	p.mu.Unlock()
-	if cause != nil {
-		status.LastError = record.Message(cause)
-	}
+	var health destination.Health
+	var items telemetry.Items
+	p.monitor.read(func(time.Time) { health, items = p.sender.destination.Health(), p.queue.ledger.Counts() })
+	status := observe.Status(health, p.sender.life.Err() != nil, time.Now())
+	status.Name, status.Items, status.MaxFailures = p.cfg.Source.Name, items, p.cfg.Destination.BreakerFailures
 	return status
 }
 
-// earliest returns the earlier of two times, where zero means never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
+func (p *Pipeline) named(err error) error { return observe.Named(p.cfg.Source.Name, err) }

@@ -1,161 +1,125 @@
 package delivery
 
 import (
-	"cmp"
-	"container/list"
-	"iter"
-	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
+	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
+	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
+	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
+	"github.com/holdfast/holdfast/transport/otlp/internal/store"
 )
 
-// minOwnBytes leaves room for a full batch of own spans beside a tiny queue.
-const minOwnBytes = 256 << 10
+// A batch joins what each part holds of one export call's data.
+type batch struct {
+	schedule.Batch
+	entry *store.Entry
+	spans observe.Batch
+	// call is the export call that brought it, until that returns.
+	call *call
+}
 
-// maxMerged keeps a request of tiny batches from making more spans at once
-// than can be recorded.
-const maxMerged = 128
-
-type budget struct{ used, limit int64 }
-
-// queue holds the unfinished batches, oldest first, and chooses among them.
+// A queue keeps the store, the scheduler, the ledger and the observer in step
+// as batches come and go. It is used under the lock.
 type queue struct {
-	batches list.List
-	lastID  uint64
-	ordered bool
-	epoch   int
-	// lastFailed is where the turn to probe has got to, if anywhere.
-	lastFailed *list.Element
-
-	// Own spans have an allowance apart, so that they never evict other data.
-	memory, disk, own budget
-	// oversized are the batches that would not fit in an empty queue. They
-	// stay only while in flight, and push out no others.
-	oversized []*batch
+	store     *store.Store
+	scheduler *schedule.Scheduler
+	ledger    *ledger.Ledger
+	observer  *observe.Observer
+	batches   map[uint64]*batch
 }
 
-func (q *queue) init(cfg *Config) {
-	q.ordered = cfg.Ordered
-	q.memory.limit, q.disk.limit = cfg.QueueBytes, cfg.SpoolBytes
-	q.own.limit = max(cfg.QueueBytes/16, minOwnBytes)
-}
-
-func (q *queue) push(b *batch) {
-	q.lastID = b.id
-	q.own.used += int64(b.ownBytes)
-	b.place = q.batches.PushBack(b)
-}
-
-// charge makes b count toward the limit of the place where it is kept.
-func (q *queue) charge(b *batch) {
-	b.budget, b.cost = &q.memory, int64(b.size-b.ownBytes)
-	if b.onDisk {
-		b.budget, b.cost = &q.disk, spool.DiskBytes(b.size-b.ownBytes)
+// add queues payload for c. It returns nil if that leaves nothing to send.
+func (q *queue) add(payload encode.Payload, c *call, now time.Time) *batch {
+	payload, loss := q.observer.Spans.Admit(payload)
+	q.loseUnqueued(loss, nil)
+	if payload.Items == 0 {
+		return nil
 	}
-	if b.cost > b.budget.limit {
-		q.oversized, b.cost = append(q.oversized, b), 0
-	}
-	b.budget.used += b.cost
+	b := q.track(q.store.Add(payload.Data, payload.Items, payload.OwnBytes, now), payload.OwnBytes)
+	b.call = c
+	return b
 }
 
-func (q *queue) remove(b *batch) {
-	if q.lastFailed == b.place {
-		q.lastFailed = b.place.Prev()
+// replay queues what an earlier run left in the spool.
+func (q *queue) replay(found []*store.Entry, now time.Time) {
+	for _, e := range found {
+		q.track(e, 0)
+		q.scheduler.FallBehind()
 	}
-	q.batches.Remove(b.place)
-	q.own.used -= int64(b.ownBytes)
-	if b.budget != nil {
-		b.budget.used -= b.cost
-	}
-	b.place, b.data = nil, nil
+	q.trim(now) // before anything is sent: the limit may be smaller than it was
 }
 
-// from yields the batches from e on. The one yielded may be removed.
-func from(e *list.Element) iter.Seq[*batch] {
-	return func(yield func(*batch) bool) {
-		for e != nil {
-			b := e.Value.(*batch)
-			if e = e.Next(); !yield(b) {
-				return
-			}
-		}
+// track makes a batch of an entry, of which ownBytes are the exporters' own spans.
+func (q *queue) track(e *store.Entry, ownBytes int) *batch {
+	b := &batch{
+		Batch: schedule.Batch{ID: e.ID, Items: e.Items, Size: e.Size, Background: ownBytes == e.Size},
+		entry: e,
+		spans: q.observer.Spans.Queued(e.Born, e.Items, e.Size, ownBytes),
+	}
+	q.batches[b.ID] = b
+	q.scheduler.Add(&b.Batch)
+	q.ledger.Take(b.Items)
+	return b
+}
+
+// count enters an outcome in the ledger.
+func (q *queue) count(b *batch, o schedule.Outcome) {
+	if o.Delivered > 0 {
+		q.ledger.Deliver(o.Delivered)
+		q.observer.Counts.Delivered(o.Delivered)
+	}
+	if o.Loss.Items > 0 {
+		b.spans.Lost(o.Loss, o.GaveUp)
+		q.lose(o.Loss, b.call)
 	}
 }
 
-func (q *queue) all() iter.Seq[*batch] { return from(q.batches.Front()) }
-
-// holdsUpTo reports whether a batch with that id or a lower one is unfinished.
-func (q *queue) holdsUpTo(id uint64) bool {
-	front := q.batches.Front()
-	return front != nil && front.Value.(*batch).id <= id
+// retire lets go of b if the scheduler has finished with it.
+func (q *queue) retire(b *batch, now time.Time) {
+	if !b.Finished() || q.batches[b.ID] == nil {
+		return
+	}
+	delete(q.batches, b.ID)
+	q.store.Remove(b.entry)
+	q.observer.Spans.Finished(&b.spans, now)
+	if b.call != nil {
+		b.call.wake()
+	}
 }
 
-// next returns the batch to send now or, failing that, when one will be ready.
-//
-// While the destination is failing, the batches that have not failed go first,
-// and the others take turns. Own spans go last, because their attempts would
-// leave no trace of the outage. Batches that keep failing may not take the last
-// slot, or a few that hang would hold them all.
-func (q *queue) next(now time.Time, failing, lastSlot bool) (chosen *batch, readyAt time.Time) {
-	e := q.batches.Front()
-	if failing && !q.ordered && q.lastFailed != nil {
-		e = q.lastFailed.Next()
-	}
-	for range q.batches.Len() {
-		e = cmp.Or(e, q.batches.Front())
-		switch b := e.Value.(*batch); {
-		case b.flying, lastSlot && b.failures > 1:
-		case b.epoch == q.epoch && now.Before(b.notBefore):
-			readyAt = earliest(readyAt, b.notBefore)
-		case !failing || b.failures == 0 && !b.ownOnly():
-			return b, time.Time{}
-		case chosen == nil || chosen.ownOnly() && !b.ownOnly():
-			chosen = b
-		}
-		if q.ordered {
-			break
-		}
-		e = e.Next()
-	}
-	return chosen, readyAt
+// drop gives up what remains of b.
+func (q *queue) drop(b *batch, cause error, now time.Time) {
+	q.count(b, q.scheduler.Drop(&b.Batch, cause))
+	q.retire(b, now)
 }
 
-// merge returns first and the batches behind it that fit in the same request.
-// Batches that failed together go again in ever smaller groups, in case one of
-// them is the cause.
-func (q *queue) merge(first *batch, room int) []*batch {
-	merged := []*batch{first}
-	if !first.mergeable() {
-		return merged
-	}
-	room = room>>(2*first.failures) - first.size
-	for b := range from(first.place.Next()) {
-		if room -= b.size; room < 0 || len(merged) == maxMerged || !b.mergeable() || b.failures != first.failures {
-			break
-		}
-		merged = append(merged, b)
-	}
-	return merged
+// expire drops the batches that are too old, and returns when the next will be.
+func (q *queue) expire(now time.Time) time.Time {
+	return q.store.Expire(now, func(e *store.Entry, cause error) { q.drop(q.batches[e.ID], cause, now) })
 }
 
-// overflow yields the batches that must go for the queue to be within its
-// limits. The caller removes each.
-func (q *queue) overflow() iter.Seq[*batch] {
-	return func(yield func(*batch) bool) {
-		for _, b := range q.oversized {
-			if !b.finished() && b.idle() && !yield(b) {
-				return
-			}
-		}
-		q.oversized = slices.DeleteFunc(q.oversized, (*batch).finished)
-		for b := range q.all() {
-			if q.memory.used <= q.memory.limit && q.disk.used <= q.disk.limit {
-				return
-			}
-			if b.idle() && b.cost > 0 && b.budget.used > b.budget.limit && !yield(b) {
-				return
-			}
-		}
+// trim drops the oldest batches until the store is within its limits.
+func (q *queue) trim(now time.Time) {
+	q.store.Trim(func(e *store.Entry, cause error) { q.drop(q.batches[e.ID], cause, now) })
+}
+
+// loseUnqueued counts items that were lost before they could be queued.
+func (q *queue) loseUnqueued(loss ledger.Loss, c *call) {
+	if loss.Items > 0 {
+		q.ledger.Take(loss.Items)
+		q.lose(loss, c)
+	}
+}
+
+// lose counts a loss and sees to it that someone hears: the export call c, if
+// there is one that can return it, and otherwise the error handler.
+func (q *queue) lose(loss ledger.Loss, c *call) {
+	q.ledger.Lose(loss)
+	q.observer.Counts.Lost(loss)
+	if c != nil && c.returnsLosses {
+		c.losses.Add(loss)
+	} else {
+		q.observer.Reports.Lost(loss)
 	}
 }

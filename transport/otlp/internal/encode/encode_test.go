@@ -118,26 +118,26 @@ func TestSliceKeepsEachItemInItsPlace(t *testing.T) {
 
 // Every valid string that has the marker is spoiled in place, wherever in the
 // schema it is, and must come out acceptable to a strict decoder.
-func TestMendUTF8ReachesEveryString(t *testing.T) {
+func TestRepairUTF8ReachesEveryString(t *testing.T) {
 	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, _ []byte) {
-		if mended := s.signal.MendUTF8(ours.Data); !bytes.Equal(mended, ours.Data) {
+		if mended := s.signal.RepairUTF8(ours.Data); !bytes.Equal(mended, ours.Data) {
 			t.Fatal("a valid request was changed")
 		}
 		spoiled := bytes.ReplaceAll(ours.Data, []byte("xxxxxxxx"), []byte("xxx\xffxxxx"))
-		if got := itemsIn(t, s, s.signal.MendUTF8(spoiled)); len(got) != ours.Items {
+		if got := itemsIn(t, s, s.signal.RepairUTF8(spoiled)); len(got) != ours.Items {
 			t.Fatalf("%d of %d items are left", len(got), ours.Items)
 		}
 	})
 }
 
-func TestMendUTF8AgreesWithTheEncoder(t *testing.T) {
+func TestRepairUTF8AgreesWithTheEncoder(t *testing.T) {
 	request := func(text string) []byte {
 		return encode.Spans([]sdktrace.ReadOnlySpan{tracetest.SpanStub{
 			Name: text, Attributes: []attribute.KeyValue{attribute.StringSlice(text, []string{text})},
 		}.Snapshot()}).Data
 	}
 	spoiled := bytes.ReplaceAll(request("caf?"), []byte("caf?"), []byte("caf\xe9"))
-	check.Equal(t, "request", encode.Traces.MendUTF8(spoiled), request("caf\xe9"))
+	check.Equal(t, "request", encode.Traces.RepairUTF8(spoiled), request("caf\xe9"))
 }
 
 func TestAMetricThatOTLPCannotExpressIsSkippedAlone(t *testing.T) {

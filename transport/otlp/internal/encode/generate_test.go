@@ -47,7 +47,7 @@ func (g gen) bytes(n int) []byte { return draw(g, rapid.SliceOfN(rapid.Byte(), n
 func (g gen) string() string {
 	switch draw(g, rapid.IntRange(0, 40)) {
 	case 0, 1, 2, 3:
-		return "xxxxxxxx" // for TestMendUTF8ReachesEveryString
+		return "xxxxxxxx" // for TestRepairUTF8ReachesEveryString
 	case 7, 8, 9:
 		return string(draw(g, rapid.SliceOfN(rapid.Byte(), 0, 20))) // seldom valid UTF-8
 	case 4, 10:

@@ -7,7 +7,7 @@ import (
 )
 
 // A shape says where a message keeps text and nested messages. That is enough
-// of the schema to check and mend a request that was encoded elsewhere.
+// of the schema to check and repair a request that was encoded elsewhere.
 type shape struct {
 	text   fieldSet
 	nested [16]*shape
@@ -53,13 +53,13 @@ func requestShape(item *shape) *shape {
 	return &shape{nested: [16]*shape{1: byResource}}
 }
 
-// MendUTF8 treats invalid UTF-8 in a request as the encoders here do. pdata
+// RepairUTF8 treats invalid UTF-8 in a request as the encoders here do. pdata
 // lets it through, and a strict receiver would refuse the whole request.
-func (s *Signal) MendUTF8(request []byte) []byte {
+func (s *Signal) RepairUTF8(request []byte) []byte {
 	if s.shape.valid(request) {
 		return request
 	}
-	return s.shape.mend(nil, request)
+	return s.shape.repair(nil, request)
 }
 
 // Messages counts the messages nested in a request, each of which costs a
@@ -95,13 +95,13 @@ func (s *shape) valid(message []byte) bool {
 	return true
 }
 
-func (s *shape) mend(b, message []byte) []byte {
+func (s *shape) repair(b, message []byte) []byte {
 	for f := range fields(message) {
 		switch inner := s.inside(f); {
 		case inner != nil:
 			var mark int
 			b, mark = begin(b, field(f.number))
-			b = end(inner.mend(b, f.bytes), mark)
+			b = end(inner.repair(b, f.bytes), mark)
 		case !s.text.has(f.number) || utf8.Valid(f.bytes):
 			b = append(b, f.whole...)
 		case s == anyValue:

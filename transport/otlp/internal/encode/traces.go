@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/holdfast/holdfast/transport/otlp/internal/own"
+	"github.com/holdfast/holdfast/transport/otlp/internal/selftrace"
 )
 
 // Spans encodes an ExportTraceServiceRequest.
@@ -19,8 +19,8 @@ func Spans(spans []sdktrace.ReadOnlySpan) Payload {
 			continue
 		}
 		id, scope := span.SpanContext(), span.InstrumentationScope()
-		if kind := own.KindOf(span, id.TraceID(), &scope); kind != own.Echo {
-			into := g.next(span.Resource(), &scope, kind == own.Own)
+		if kind := selftrace.KindOf(span, id.TraceID(), &scope); kind != selftrace.Echo {
+			into := g.next(span.Resource(), &scope, kind == selftrace.Own)
 			into.body = appendSpan(into.body, span, &id)
 		}
 	}

@@ -7,42 +7,43 @@ import (
 	"sync"
 )
 
-var errBodyTakenBack = errors.New("the request has ended")
+var errRequestEnded = errors.New("the request has ended")
 
-// A loan lets net/http read a body until the loan ends. net/http may go on
-// reading after a request has returned, and by then the bytes are being reused.
-type loan struct {
+// A sharedBody lets net/http read a request's body until end is called. net/http
+// may go on reading after the request has returned, when the bytes are being
+// reused.
+type sharedBody struct {
 	mu    sync.Mutex
 	body  []byte
 	ended bool
 }
 
 // open is an http.Request.GetBody.
-func (l *loan) open() (io.ReadCloser, error) {
-	r := &loanReader{loan: l}
-	r.reader.Reset(l.body)
+func (b *sharedBody) open() (io.ReadCloser, error) {
+	r := &bodyReader{shared: b}
+	r.reader.Reset(b.body)
 	return r, nil
 }
 
-func (l *loan) end() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ended = true
+func (b *sharedBody) end() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ended = true
 }
 
-type loanReader struct {
-	loan   *loan
+type bodyReader struct {
+	shared *sharedBody
 	reader bytes.Reader
 }
 
-func (r *loanReader) Read(p []byte) (int, error) {
-	r.loan.mu.Lock()
-	defer r.loan.mu.Unlock()
+func (r *bodyReader) Read(p []byte) (int, error) {
+	r.shared.mu.Lock()
+	defer r.shared.mu.Unlock()
 	// The last read, which only looks for the end, may well come late.
-	if r.loan.ended && r.reader.Len() > 0 {
-		return 0, errBodyTakenBack
+	if r.shared.ended && r.reader.Len() > 0 {
+		return 0, errRequestEnded
 	}
 	return r.reader.Read(p)
 }
 
-func (*loanReader) Close() error { return nil }
+func (*bodyReader) Close() error { return nil }

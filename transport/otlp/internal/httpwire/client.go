@@ -21,7 +21,7 @@ const maxRedirects = 10
 // silent may never become idle.
 type client struct {
 	http.Client
-	borrowed bool
+	users bool
 
 	mu    sync.Mutex
 	conns map[*conn]struct{} // nil once closed
@@ -30,16 +30,16 @@ type client struct {
 func newClient(s *config.Settings) *client {
 	c := &client{conns: map[*conn]struct{}{}}
 	if s.HTTPClient != nil {
-		c.Client, c.borrowed = *s.HTTPClient, true
+		c.Client, c.users = *s.HTTPClient, true
 	} else {
 		transport := &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         c.dial,
 			TLSClientConfig:     s.TLS,
 			ForceAttemptHTTP2:   true,
-			MaxIdleConnsPerHost: s.Concurrency,
+			MaxIdleConnsPerHost: s.Destination.Concurrency,
 			IdleConnTimeout:     90 * time.Second,
-			TLSHandshakeTimeout: s.AttemptTimeout,
+			TLSHandshakeTimeout: s.Destination.AttemptTimeout,
 		}
 		if s.Proxy != nil {
 			transport.Proxy = s.Proxy
@@ -114,11 +114,11 @@ func (c *conn) Close() error {
 }
 
 // redial makes the next request resolve the name and connect afresh. Of a
-// borrowed client's connections, only the idle ones can be closed.
+// user's client, only the idle connections can be closed.
 func (c *client) redial() { c.disconnect(map[*conn]struct{}{}) }
 
 func (c *client) close() {
-	if !c.borrowed {
+	if !c.users {
 		c.disconnect(nil)
 	}
 }

@@ -1,4 +1,4 @@
-// Package httpwire sends OTLP requests over HTTP and judges the answers.
+// Package httpwire sends OTLP requests over HTTP and reads the answers.
 package httpwire
 
 import (
@@ -10,9 +10,10 @@ import (
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
-	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
+	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 	jsonType     = "application/json"
 )
 
-// Wire is a delivery.Wire.
+// Wire is a wire.Wire.
 type Wire struct {
 	settings *config.Settings
 	url      *url.URL
@@ -32,13 +33,13 @@ func New(s *config.Settings) *Wire {
 	return &Wire{settings: s, url: s.URL(), client: newClient(s)}
 }
 
-// Send implements delivery.Wire.
-func (w *Wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
+// Send implements wire.Wire.
+func (w *Wire) Send(ctx context.Context, r wire.Request) wire.Result {
 	body, contentType := r.Data, protobufType
 	if w.settings.JSON {
 		var err error
 		if body, err = w.settings.Signal.JSON(body); err != nil {
-			return delivery.Result{Verdict: delivery.Refused, Err: record.Typed(delivery.TypeEncoding, err), Unsent: true}
+			return wire.Result{Verdict: classify.Refused, Err: ledger.Unencodable(err), Unsent: true}
 		}
 		contentType = jsonType
 	}
@@ -47,7 +48,7 @@ func (w *Wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	}
 	headers, err := w.settings.AttemptHeaders(ctx)
 	if err != nil {
-		return delivery.Result{Verdict: delivery.Retry, Err: err, Unsent: true}
+		return wire.Result{Verdict: classify.Retry, Err: err, Unsent: true}
 	}
 	if r.Redial {
 		w.client.redial()
@@ -59,15 +60,15 @@ func (w *Wire) Send(ctx context.Context, r delivery.Request) delivery.Result {
 	return result
 }
 
-func (w *Wire) post(ctx context.Context, headers config.Headers, contentType string, body []byte) delivery.Result {
-	lent := &loan{body: body}
-	defer lent.end()
+func (w *Wire) post(ctx context.Context, headers config.Headers, contentType string, body []byte) wire.Result {
+	shared := &sharedBody{body: body}
+	defer shared.end()
 	target := *w.url // a user's transport may edit it
 	req := (&http.Request{Method: http.MethodPost, URL: &target, Host: target.Host, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}).WithContext(ctx)
 	// Some receivers insist on a Content-Length. GetBody lets net/http replay
 	// the request after a redirect or a GOAWAY.
-	req.ContentLength, req.GetBody = int64(len(body)), lent.open
-	req.Body, _ = lent.open()
+	req.ContentLength, req.GetBody = int64(len(body)), shared.open
+	req.Body, _ = shared.open()
 	req.Header = http.Header{"User-Agent": {config.UserAgent}}
 	for name, value := range headers {
 		req.Header.Set(name, value)
@@ -80,8 +81,8 @@ func (w *Wire) post(ctx context.Context, headers config.Headers, contentType str
 	resp, err := w.client.Do(req)
 	if err != nil {
 		// Whatever kept the answer away, from DNS to a certificate, is no
-		// verdict on the data, and someone may mend it.
-		return delivery.Result{Verdict: delivery.Retry, Err: headers.Redact(err)}
+		// verdict on the data, and someone may fix it.
+		return wire.Result{Verdict: classify.Retry, Err: headers.Redact(err)}
 	}
 	defer resp.Body.Close()
 	// The status has been given. A body that breaks off cannot take it back.
@@ -89,14 +90,14 @@ func (w *Wire) post(ctx context.Context, headers config.Headers, contentType str
 	if resp.Body != http.NoBody {
 		answer, _ = io.ReadAll(io.LimitReader(resp.Body, w.settings.MaxResponseSize))
 	}
-	result := judge(resp, answer, headers)
-	if result.Verdict == delivery.Denied {
+	result := resultOf(resp, answer, headers)
+	if result.Verdict == classify.Denied {
 		result.Err = fmt.Errorf("%s: %w", w.url, result.Err)
 	}
 	return result
 }
 
-// Close implements delivery.Wire.
+// Close implements wire.Wire.
 func (w *Wire) Close() error {
 	w.client.close()
 	return nil

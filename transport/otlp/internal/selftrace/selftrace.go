@@ -1,6 +1,7 @@
-// Package own recognizes the spans that exporting itself causes. Exporting
-// them must cause no more, or an idle program would never fall silent.
-package own
+// Package selftrace recognizes the spans that exporting itself causes.
+// Exporting them must cause no more, or an idle program would never fall
+// silent.
+package selftrace
 
 import (
 	"context"

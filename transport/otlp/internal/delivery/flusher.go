@@ -1,0 +1,131 @@
+package delivery
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/transport/otlp/internal/flush"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
+	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
+)
+
+// A Feed has a processor hand over what it holds. Without a queue that takes as
+// long as delivery does, so ctx ends when the flush should.
+type Feed func(ctx context.Context)
+
+// A flushCall is a ForceFlush or a Shutdown that has not returned.
+type flushCall struct {
+	flush.Flush
+	lostBefore ledger.Losses
+	// upTo is the ID of the last batch that it waits for.
+	upTo uint64
+	// progressed and failed are news for the rule's next step.
+	progressed, failed bool
+	// watchdog ends a feed that makes no progress, and stalled says that it did.
+	watchdog *time.Timer
+	stalled  bool
+}
+
+// A flusher carries out the flush rule.
+type flusher struct {
+	cfg     *Config
+	monitor *monitor
+	queue   *queue
+	sender  *sender
+
+	calls []*flushCall // used under the lock
+}
+
+// begin registers a flush and runs feed, if that is not nil. The flush will
+// wait for the batches that are queued by then. Call end when it is over.
+func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall {
+	f := &flushCall{Flush: flush.Flush{Patience: fl.cfg.FlushPatience, Final: final}}
+	f.Deadline, _ = ctx.Deadline()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	fl.monitor.read(func(now time.Time) {
+		f.lostBefore, fl.calls = fl.queue.ledger.Lost(), append(fl.calls, f)
+		f.watchdog = time.AfterFunc(f.FeedPatience(fl.sender.destination.Health().HintEnds, now), cancel)
+	})
+	if feed != nil {
+		feed(ctx)
+	}
+	fl.monitor.read(func(time.Time) {
+		f.stalled, f.watchdog = !f.watchdog.Stop() && feed != nil, nil
+		f.upTo = fl.queue.store.LastID()
+	})
+	return f
+}
+
+// drain waits until the batches of f are finished, or returns why it stopped.
+func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
+	var state flush.State
+	fl.monitor.read(func(now time.Time) {
+		facts := fl.facts(ctx, f, now)
+		// Without a queue, the feed was the wait for delivery.
+		state = flush.Begin(f.Flush, facts, f.stalled && fl.cfg.NoQueue)
+		if slices.ContainsFunc(fl.sender.inFlight, func(r *request) bool {
+			timesOut := r.started.Add(fl.cfg.Destination.AttemptTimeout)
+			return f.Hangs(flush.Request{Started: r.started, TimesOut: timesOut, ForFlush: r.forFlush}, facts)
+		}) {
+			fl.sender.cancelAll()
+		}
+	})
+	var step flush.Step
+	fl.monitor.await(ctx, func(now time.Time) time.Time {
+		for {
+			state, step = flush.Next(state, fl.facts(ctx, f, now))
+			f.progressed, f.failed = false, false
+			switch step.Action {
+			case flush.Hurry:
+				fl.sender.hurry(now)
+				fl.monitor.react(now)
+				continue
+			case flush.Stop:
+				step.Reason = fl.sender.destination.Health().Explain(step.Reason)
+			}
+			return step.Until
+		}
+	})
+	return step.Reason
+}
+
+func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush.Facts {
+	health := fl.sender.destination.Health()
+	facts := flush.Facts{
+		Now: now, Pending: fl.queue.scheduler.HoldsUpTo(f.upTo), Durable: fl.queue.store.Durable(),
+		Progressed: f.progressed, Failed: f.failed, HintEnds: health.HintEnds,
+		InFlight: len(fl.sender.inFlight), Interrupted: ctx.Err(),
+	}
+	if health.Failing {
+		facts.FailingSince = health.Since
+	}
+	if fl.sender.life.Err() != nil {
+		facts.Interrupted = ErrShutdown
+	}
+	return facts
+}
+
+// end forgets f, and returns what was lost while it lasted. It is called under
+// the lock.
+func (fl *flusher) end(f *flushCall) error {
+	fl.calls = slices.DeleteFunc(fl.calls, func(other *flushCall) bool { return other == f })
+	return fl.queue.ledger.Lost().Since(f.lostBefore).Err(fl.cfg.Signal.Noun)
+}
+
+// completed tells the flushes of a request's result. It is called under the lock.
+func (fl *flusher) completed(r *request, result *wire.Result, now time.Time) {
+	failed, hintEnds := result.Verdict.Failed(), fl.sender.destination.Health().HintEnds
+	for _, f := range fl.calls {
+		if f.watchdog != nil && (!failed || result.Hint > 0 && f.WaitsOut(hintEnds)) {
+			f.watchdog.Reset(f.FeedPatience(hintEnds, now))
+		}
+		switch {
+		case failed:
+			f.failed = f.failed || r.forFlush // an earlier try is not the flush's own
+		case r.batches[0].ID <= f.upTo:
+			f.progressed = true
+		}
+	}
+}

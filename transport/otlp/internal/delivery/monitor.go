@@ -1,0 +1,90 @@
+package delivery
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// A monitor is the pipeline's one lock and one timer. The lock is taken only
+// here, for the length of a function that does no I/O and runs none of the
+// application's code.
+type monitor struct {
+	// advance acts on the state as it is, and returns when to call it again,
+	// or zero if only a change can make that necessary.
+	advance func(now time.Time) time.Time
+
+	mu    sync.Mutex
+	timer *time.Timer
+	// changed, if not nil, is closed by the next update.
+	changed chan struct{}
+}
+
+// read runs f under the lock. If f makes anything due, it must call react.
+func (m *monitor) read(f func(now time.Time)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f(time.Now())
+}
+
+// update runs change under the lock, and then whatever has become due.
+func (m *monitor) update(change func(now time.Time)) {
+	m.read(func(now time.Time) {
+		change(now)
+		m.react(now)
+	})
+}
+
+// react starts whatever a change has made due, and wakes those who await one.
+// It is called under the lock.
+func (m *monitor) react(now time.Time) {
+	m.wakeAt(m.advance(now), now)
+	if m.changed != nil {
+		close(m.changed)
+		m.changed = nil
+	}
+}
+
+func (m *monitor) wakeAt(at, now time.Time) {
+	switch {
+	case at.IsZero():
+		if m.timer != nil {
+			m.timer.Stop()
+		}
+	case m.timer != nil:
+		m.timer.Reset(at.Sub(now))
+	default:
+		m.timer = time.AfterFunc(at.Sub(now), func() { m.update(func(time.Time) {}) })
+	}
+}
+
+// await calls check under the lock until it returns the zero time. In between
+// it waits for an update, for the time that check returned, or for ctx to end.
+func (m *monitor) await(ctx context.Context, check func(now time.Time) (again time.Time)) {
+	for {
+		var again time.Time
+		var changed chan struct{}
+		m.read(func(now time.Time) {
+			if again = check(now); m.changed == nil && !again.IsZero() {
+				m.changed = make(chan struct{})
+			}
+			changed = m.changed
+		})
+		if again.IsZero() {
+			return
+		}
+		select {
+		case <-changed:
+		case <-time.After(time.Until(again)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// earliest returns the earlier of two times, where zero means never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

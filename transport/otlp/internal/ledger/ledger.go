@@ -1,0 +1,49 @@
+// Package ledger counts what became of every item that an exporter took, and
+// keeps the reasons for loss.
+package ledger
+
+import (
+	"sync/atomic"
+
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// A Ledger keeps each item taken in exactly one of four counts. The zero value
+// is empty. Only Expect is safe for concurrent use.
+type Ledger struct {
+	delivered, queued int64
+	lost              Losses
+	expected          atomic.Int64
+}
+
+// Expect counts items as queued while a processor still holds them. When the
+// processor hands them over, call it again with the negative number.
+func (l *Ledger) Expect(items int) { l.expected.Add(int64(items)) }
+
+// Take counts items as queued.
+func (l *Ledger) Take(items int) { l.queued += int64(items) }
+
+// Deliver counts queued items as delivered.
+func (l *Ledger) Deliver(items int) {
+	l.queued -= int64(items)
+	l.delivered += int64(items)
+}
+
+// Lose counts queued items as rejected or dropped.
+func (l *Ledger) Lose(loss Loss) {
+	l.queued -= int64(loss.Items)
+	l.lost.Add(loss)
+}
+
+// Counts returns the four counts.
+func (l *Ledger) Counts() telemetry.Items {
+	return telemetry.Items{
+		Delivered: l.delivered,
+		Rejected:  l.lost.rejected.items,
+		Dropped:   l.lost.dropped.items,
+		Queued:    l.queued + l.expected.Load(),
+	}
+}
+
+// Lost returns all losses so far.
+func (l *Ledger) Lost() Losses { return l.lost }

@@ -1,0 +1,78 @@
+package observe
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel"
+
+	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
+	"github.com/holdfast/holdfast/transport/otlp/internal/worker"
+)
+
+// quietPeriod is the least time between two reports of one kind.
+const quietPeriod = 30 * time.Second
+
+// Reports tells the error handler of outages, losses and warnings, without
+// flooding it.
+type Reports struct {
+	worker     *worker.Worker
+	name, noun string
+
+	losses ledger.Losses
+	// outageSince is the start of the outage that was reported, if it lasts.
+	outageSince          time.Time
+	nextOutage, nextLoss time.Time
+
+	mu          sync.Mutex
+	nextWarning time.Time
+}
+
+// Warn reports err, unless another warning was reported lately. It is safe for
+// concurrent use.
+func (r *Reports) Warn(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if now := time.Now(); !now.Before(r.nextWarning) && !r.worker.Overloaded() {
+		r.nextWarning = now.Add(quietPeriod)
+		r.report(err)
+	}
+}
+
+// Lost adds a loss to the next report. Losses are added up, never skipped.
+func (r *Reports) Lost(loss ledger.Loss) { r.losses.Add(loss) }
+
+// Publish sends the reports that are due, and returns when more will be, or
+// zero. Once the exporter has stopped, losses are due at once.
+func (r *Reports) Publish(health destination.Health, queued int64, stopped bool, now time.Time) (next time.Time) {
+	if r.worker.Overloaded() {
+		return now.Add(quietPeriod)
+	}
+	switch reported := !r.outageSince.IsZero(); {
+	case reported && !health.Failing:
+		r.report(fmt.Errorf("delivery resumed after %v, with %d %s queued", health.Since.Sub(r.outageSince).Round(time.Millisecond), queued, r.noun))
+		r.outageSince = time.Time{}
+	case reported || !health.Failing:
+	case now.Before(r.nextOutage):
+		next = r.nextOutage
+	default:
+		r.report(fmt.Errorf("delivery is failing: %w", health.Cause))
+		r.outageSince, r.nextOutage = health.Since, now.Add(quietPeriod)
+	}
+
+	switch {
+	case !r.losses.Any():
+	case stopped || !now.Before(r.nextLoss):
+		r.report(r.losses.Err(r.noun))
+		r.losses, r.nextLoss = ledger.Losses{}, now.Add(quietPeriod)
+	case next.IsZero() || r.nextLoss.Before(next):
+		next = r.nextLoss
+	}
+	return next
+}
+
+func (r *Reports) report(err error) {
+	r.worker.Post(func() { otel.Handle(Named(r.name, err)) })
+}

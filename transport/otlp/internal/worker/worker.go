@@ -1,0 +1,107 @@
+// Package worker runs tasks in the background, for callers that hold a lock or
+// must not wait.
+package worker
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+)
+
+// Grace bounds the wait for the application's code where it ought to be quick:
+// a span processor, an error handler, or an HTTP client whose request was
+// canceled.
+const Grace = time.Second
+
+// overloadedAt is the number of waiting tasks at which a worker is overloaded.
+const overloadedAt = 4096
+
+// A Worker runs tasks in order, on a goroutine that exists only while there are
+// any. To keep the tasks bounded, check Overloaded before posting one that can
+// be left out. The zero value is ready, and is safe for concurrent use.
+type Worker struct {
+	mu      sync.Mutex
+	tasks   []func()
+	running bool
+	closed  bool
+}
+
+// Post queues task. It returns false if the worker is closed.
+func (w *Worker) Post(task func()) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return false
+	}
+	w.tasks = append(w.tasks, task)
+	if !w.running {
+		w.running = true
+		go w.run()
+	}
+	return true
+}
+
+func (w *Worker) run() {
+	for task := w.next(); task != nil; task = w.next() {
+		task()
+	}
+}
+
+func (w *Worker) next() (task func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.running = len(w.tasks) > 0; w.running {
+		task, w.tasks[0] = w.tasks[0], nil
+		w.tasks = w.tasks[1:]
+	}
+	return task
+}
+
+// Overloaded reports whether tasks have piled up, as they do behind a span
+// processor or an error handler that is stuck.
+func (w *Worker) Overloaded() bool { return w.waiting() >= overloadedAt }
+
+func (w *Worker) waiting() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.tasks)
+}
+
+// CatchUp waits for the tasks posted so far, or until ctx ends. It does not
+// wait for a worker that is overloaded.
+func (w *Worker) CatchUp(ctx context.Context) {
+	if !w.Overloaded() {
+		w.wait(ctx)
+	}
+}
+
+func (w *Worker) wait(ctx context.Context) {
+	done := make(chan struct{})
+	if w.Post(func() { close(done) }) {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Close waits for the tasks for one Grace period, and for further ones while
+// the tasks make progress and ctx lasts. It abandons the rest, and reports
+// whether there were any.
+func (w *Worker) Close(ctx context.Context) (abandoned bool) {
+	for waiting := math.MaxInt; ; {
+		period, cancel := context.WithTimeout(context.Background(), Grace)
+		w.wait(period)
+		cancel()
+		before := waiting
+		if waiting = w.waiting(); waiting == 0 || waiting >= before || ctx.Err() != nil {
+			break
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	abandoned = len(w.tasks) > 0
+	w.closed, w.tasks = true, nil
+	return abandoned
+}
