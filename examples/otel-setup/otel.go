@@ -34,7 +34,7 @@ func setupOTel(ctx context.Context, opts ...otlp.Option) (shutdown func() error,
 
 	tracerProvider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(otlp.NewSpanProcessor(traces)))
 	meterProvider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewPeriodicReader(metrics)))
-	loggerProvider := sdklog.NewLoggerProvider(sdklog.WithProcessor(sdklog.NewBatchProcessor(logs)))
+	loggerProvider := sdklog.NewLoggerProvider(sdklog.WithProcessor(otlp.NewLogProcessor(logs)))
 
 	otel.SetTextMapPropagator(propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{}))
 	otel.SetTracerProvider(tracerProvider)

@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/metric/noop"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -31,7 +32,7 @@ func NewMeter(mp metric.MeterProvider) *Meter {
 	if mp == nil {
 		return nil
 	}
-	m := &Meter{meter: mp.Meter(telemetry.ScopeName)}
+	m := &Meter{meter: mp.Meter(telemetry.ScopeName, metric.WithSchemaURL(semconv.SchemaURL))}
 	var errs [4]error
 	m.attempts, errs[0] = m.meter.Int64Counter("holdfast.retry.attempts", metric.WithUnit("{attempt}"),
 		metric.WithDescription("Attempts that have ended. Failed ones have error.type."))

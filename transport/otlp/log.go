@@ -5,21 +5,26 @@ import (
 
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 
+	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 )
 
-// LogExporter is a [sdklog.Exporter]. It is safe for concurrent use.
-type LogExporter struct{ exporter }
+// LogExporter is a [sdklog.Exporter]. It is safe for concurrent use. Give it to
+// [NewLogProcessor].
+type LogExporter struct {
+	exporter
+	source *record.Source
+}
 
 var _ sdklog.Exporter = (*LogExporter)(nil)
 
 // NewLogExporter is [NewTraceExporter] for logs.
 func NewLogExporter(_ context.Context, opts ...Option) (*LogExporter, error) {
-	e, _, err := newExporter(encode.Logs, opts)
+	e, s, err := newExporter(encode.Logs, opts)
 	if err != nil {
 		return nil, err
 	}
-	return &LogExporter{e}, nil
+	return &LogExporter{e, &s.Source}, nil
 }
 
 // Export sends records, or queues them. Nil means that they are delivered or

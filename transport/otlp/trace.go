@@ -5,6 +5,7 @@ import (
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 )
 
@@ -12,6 +13,7 @@ import (
 // Give it to [NewSpanProcessor].
 type TraceExporter struct {
 	exporter
+	source *record.Source
 	encode func([]sdktrace.ReadOnlySpan) encode.Payload
 }
 
@@ -25,7 +27,7 @@ func NewTraceExporter(_ context.Context, opts ...Option) (*TraceExporter, error)
 	if err != nil {
 		return nil, err
 	}
-	return &TraceExporter{e, s.EncodeSpans}, nil
+	return &TraceExporter{e, &s.Source, s.EncodeSpans}, nil
 }
 
 // ExportSpans sends spans, or queues them. Nil means that they are delivered

@@ -1,0 +1,196 @@
+package batcher
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// ownRoom is how many of the exporters' own spans a queue holds. It is apart
+// from the room for the application's items, so that they take none of that.
+const ownRoom = 8192
+
+// An admission says whether a queue took an item, and if not, why.
+type admission uint8
+
+const (
+	taken admission = iota
+	full
+	closed
+)
+
+type batch[T any] struct {
+	items []T
+	own   int
+	// done, if not nil, is closed when the batch has been consumed.
+	done chan struct{}
+}
+
+// A queue holds items until their batch is full or due, and then passes the
+// batches on, in order and one at a time.
+type queue[T any] struct {
+	settings Settings
+	// count is called under the lock for each item that is taken.
+	count func()
+	// consume is called without the lock, and must not keep the slice.
+	consume func([]T)
+
+	mu   sync.Mutex
+	room sync.Cond
+	// open is being filled, and due says that it has waited long enough.
+	open  batch[T]
+	due   bool
+	timer *time.Timer
+	// ready batches wait their turn. While running, the first is being consumed.
+	ready   []batch[T]
+	running bool
+	spare   []T
+	// held and ownHeld count the items in open and ready.
+	held, ownHeld int
+	closed        bool
+}
+
+func newQueue[T any](s Settings, count func(), consume func([]T)) *queue[T] {
+	q := &queue[T]{settings: s, count: count, consume: consume}
+	q.room.L = &q.mu
+	return q
+}
+
+func (q *queue[T]) add(item T, own bool) admission {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for q.settings.Blocking && !own && !q.closed && q.isFull() {
+		q.room.Wait()
+	}
+	switch {
+	case q.closed:
+		return closed
+	case own && q.ownHeld >= ownRoom, !own && q.isFull():
+		return full
+	case own:
+		q.ownHeld++
+		q.open.own++
+	default:
+		q.held++
+	}
+	q.count()
+	q.open.items = append(q.open.items, item)
+	switch n := len(q.open.items); {
+	case n >= q.settings.BatchSize:
+		q.seal()
+	case n > 1:
+	case q.timer == nil:
+		q.timer = time.AfterFunc(q.settings.Delay, q.timeUp)
+	default:
+		q.timer.Reset(q.settings.Delay)
+	}
+	return taken
+}
+
+// isFull allows one batch on top of the queue's size, as the SDK does.
+func (q *queue[T]) isFull() bool { return q.held-q.settings.BatchSize >= q.settings.QueueSize }
+
+// size returns how much of the queue's size is in use.
+func (q *queue[T]) size() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	waiting := q.held
+	if q.running {
+		waiting -= len(q.ready[0].items) - q.ready[0].own
+	}
+	return min(waiting, q.settings.QueueSize)
+}
+
+// timeUp makes the open batch due. Behind other batches, it goes on filling
+// until its turn comes.
+func (q *queue[T]) timeUp() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.due = len(q.open.items) > 0; !q.running {
+		q.seal()
+	}
+}
+
+// seal makes the open batch ready, unless it is empty.
+func (q *queue[T]) seal() {
+	if len(q.open.items) == 0 {
+		return
+	}
+	if q.timer != nil {
+		q.timer.Stop()
+	}
+	q.ready = append(q.ready, q.open)
+	q.open, q.due, q.spare = batch[T]{items: q.spare}, false, nil
+	if !q.running {
+		q.running = true
+		go q.run(q.ready[0].items)
+	}
+}
+
+func (q *queue[T]) run(items []T) {
+	for ; items != nil; items = q.next() {
+		q.consume(items)
+		clear(items)
+	}
+}
+
+// next lets go of the batch that was consumed, and returns the items of the one
+// after it, or nil.
+func (q *queue[T]) next() []T {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	b := q.ready[0]
+	q.ready[0], q.ready = batch[T]{}, q.ready[1:]
+	q.held, q.ownHeld, q.spare = q.held-(len(b.items)-b.own), q.ownHeld-b.own, b.items[:0]
+	q.room.Broadcast()
+	if b.done != nil {
+		close(b.done)
+	}
+	if len(q.ready) == 0 && q.due {
+		q.seal()
+	}
+	if q.running = len(q.ready) > 0; !q.running {
+		return nil
+	}
+	return q.ready[0].items
+}
+
+// drain waits until the items added so far are consumed, and returns zero. If
+// ctx ends first, it returns how many items the queue holds.
+func (q *queue[T]) drain(ctx context.Context) (held int) {
+	done := q.sealAll()
+	if done == nil {
+		return 0
+	}
+	select {
+	case <-done:
+		return 0
+	case <-ctx.Done():
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.held + q.ownHeld
+}
+
+// sealAll returns a channel that is closed when the items added so far are
+// consumed, or nil if they are already.
+func (q *queue[T]) sealAll() <-chan struct{} {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.seal(); len(q.ready) == 0 {
+		return nil
+	}
+	last := &q.ready[len(q.ready)-1]
+	if last.done == nil {
+		last.done = make(chan struct{})
+	}
+	return last.done
+}
+
+// close refuses further items, and those that are waiting for room.
+func (q *queue[T]) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.room.Broadcast()
+}
