@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
@@ -50,10 +51,16 @@ func Request(ctx context.Context, ownOnly bool) context.Context {
 // KindOf tells what caused s. The caller passes the span's
 // trace id and scope because it has them at hand, and they are slow to copy.
 func KindOf(s sdktrace.ReadOnlySpan, id trace.TraceID, scope *instrumentation.Scope) Kind {
+	return Classify(id, scope.Name, func(want attribute.KeyValue) bool { return slices.Contains(s.Attributes(), want) })
+}
+
+// Classify is KindOf for a span in any form. It may ask whether the span has a
+// string attribute.
+func Classify(id trace.TraceID, scopeName string, has func(attribute.KeyValue) bool) Kind {
 	switch prefix := binary.BigEndian.Uint64(id[:8]); {
 	case prefix == echoPrefix:
 		return Echo
-	case prefix == ownPrefix, scope.Name == telemetry.ScopeName && slices.Contains(s.Attributes(), byExporter):
+	case prefix == ownPrefix, scopeName == telemetry.ScopeName && has(byExporter):
 		return Own
 	}
 	return User

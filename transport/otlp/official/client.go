@@ -1,0 +1,15 @@
+package official
+
+import (
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
+
+	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/internal/traceclient"
+)
+
+// NewClient takes the place of otlptracehttp.NewClient. Its Start is
+// [otlp.NewTraceExporter] with opts, and its UploadTraces and Stop are that
+// exporter's ExportSpans and Shutdown.
+//
+// The client is also a [github.com/holdfast/holdfast/telemetry.Reporter].
+func NewClient(opts ...otlp.Option) otlptrace.Client { return traceclient.New(opts) }
