@@ -26,8 +26,10 @@ func TestLossIsCountedAtTheCollector(t *testing.T) {
 		"lost    100 of    100": refusal,
 		"lost      0 of    100": {lasts: time.Hour, perSecond: 100, constant: true},
 	} {
-		if line, err := f.try("holdfast"); err != nil || !strings.Contains(line, want) {
-			t.Errorf("got %q and %v, want %q", line, err, want)
+		for _, s := range signals {
+			if line, err := f.try(s, holdfast); err != nil || !strings.Contains(line, want) {
+				t.Errorf("%s: got %q and %v, want %q", s.noun, line, err, want)
+			}
 		}
 	}
 }
