@@ -90,11 +90,11 @@ func (w *Worker) wait(ctx context.Context) {
 // the tasks make progress and ctx lasts. It abandons the rest, and reports
 // whether there were any.
 func (w *Worker) Close(ctx context.Context) (abandoned bool) {
-	for waiting := math.MaxInt; ; {
+	for waiting := math.MaxInt - 1; ; {
 		period, cancel := context.WithTimeout(context.Background(), Grace)
 		w.wait(period)
 		cancel()
-		before := waiting
+		before := waiting + 1 // the one that wait posted is no lack of progress
 		if waiting = w.waiting(); waiting == 0 || waiting >= before || ctx.Err() != nil {
 			break
 		}
