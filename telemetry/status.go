@@ -28,12 +28,12 @@ type Status struct {
 	// Both are zero if the component is not waiting.
 	NextTry    time.Time
 	WaitSource WaitSource
-	// Items are an exporter's books. They are zero for other components.
+	// Items are an exporter's counts. They are zero for other components.
 	Items Items
 }
 
 // Items counts spans, metric data points or log records. Each item that an
-// exporter has taken is in exactly one of the four counts.
+// exporter has taken is in exactly one of the first four counts.
 type Items struct {
 	// Delivered items were accepted by the collector.
 	Delivered int64
@@ -43,6 +43,10 @@ type Items struct {
 	Dropped int64
 	// Queued items are waiting or in flight, in memory or on disk.
 	Queued int64
+	// Resent is apart from those four. It counts each time that an item was sent
+	// again after an answer was lost, and so bounds the duplicates that this
+	// process can have caused.
+	Resent int64
 }
 
 // State is a component's condition in a word.

@@ -25,6 +25,7 @@ type Backlog struct {
 type Exporter struct {
 	source       *Source
 	exported     metric.Int64Counter
+	resent       metric.Int64Counter
 	duration     metric.Float64Histogram
 	registration metric.Registration
 }
@@ -49,10 +50,12 @@ func newExporter(s *Source, m metric.Meter, kind, unit string, backlog func() Ba
 		metric.WithDescription("Items taken whose export has not ended."))
 	size, err4 := m.Int64ObservableUpDownCounter("holdfast.queue.size", metric.WithUnit("By"),
 		metric.WithDescription("Bytes that count toward the limit of an exporter's queue."))
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
+	resent, err5 := m.Int64Counter("holdfast.export.resent", metric.WithUnit("{item}"),
+		metric.WithDescription("Items sent again after an answer was lost, which may be duplicates."))
+	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
 		return nil, err
 	}
-	e := &Exporter{source: s, exported: exported, duration: duration}
+	e := &Exporter{source: s, exported: exported, resent: resent, duration: duration}
 	all, memory, disk := e.labels(), e.labels(storageKey.String("memory")), e.labels(storageKey.String("disk"))
 	var err error
 	e.registration, err = m.RegisterCallback(func(_ context.Context, o metric.Observer) error {
@@ -77,6 +80,9 @@ func (e *Exporter) Exported(items int64, errorType string) {
 		e.exported.Add(ctx, items, e.labels(semconv.ErrorTypeKey.String(errorType)))
 	}
 }
+
+// Resent counts items that were sent again after an answer was lost.
+func (e *Exporter) Resent(items int64) { e.resent.Add(context.Background(), items, e.labels()) }
 
 // Request records how long a request took.
 func (e *Exporter) Request(took time.Duration, err error) {

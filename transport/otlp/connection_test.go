@@ -1,12 +1,21 @@
 package otlp_test
 
 import (
+	"context"
 	"crypto/tls"
+	"encoding/binary"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"runtime"
 	"testing"
 	"time"
 
+	"golang.org/x/net/dns/dnsmessage"
+
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
@@ -93,5 +102,79 @@ func TestAnUntrustedServerGetsNothingAndLosesNothing(t *testing.T) {
 		check.NoError(t, exp.send(t.Context(), upTo(0, 3), ""))
 		check.Equal(t, "stats", exp.Stats(), otlp.Stats{Queued: 3})
 		check.ErrorHas(t, exp.Shutdown(expired()), "certificate")
+	})
+}
+
+func TestHostAmongTheHeadersIsSentAsTheHost(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, protocol otlp.Option) {
+		hosts := make(chan string, 1)
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { hosts <- req.Host }))
+		id := check.NewIdentity(t) // which is not for that host
+		server.EnableHTTP2, server.TLS = true, &tls.Config{Certificates: []tls.Certificate{id.Certificate}}
+		server.StartTLS()
+		defer server.Close()
+		exp := openAt(t, server.URL, protocol, otlp.WithTLSClientConfig(&tls.Config{RootCAs: id.Pool}),
+			otlp.WithRetry(otlp.RetryConfig{}), otlp.WithHeaders(map[string]string{" Host ": "tenant.test"}))
+		if err := exp.send(t.Context(), []int{1}, ""); len(hosts) == 0 { // an error is expected of gRPC, which the server does not speak
+			t.Fatalf("no request arrived: %v", err)
+		}
+		check.Equal(t, "host", <-hosts, "tenant.test")
+	})
+}
+
+func init() { childRoles["two addresses"] = exportToTwoAddresses }
+
+// exportToTwoAddresses replaces the process's resolver by one that gives every
+// name two loopback addresses, and sends to the port in args.
+func exportToTwoAddresses(args []string) error {
+	net.DefaultResolver.PreferGo = true
+	net.DefaultResolver.Dial = func(context.Context, string, string) (net.Conn, error) {
+		client, server := net.Pipe()
+		go answerDNS(server, [4]byte{127, 0, 0, 1}, [4]byte{127, 0, 0, 2})
+		return client, nil
+	}
+	exp, err := traces.open(append(patient, otlpgrpc.WithProtocolFromEnv(), otlp.WithEndpoint("http://collector.test:"+args[0]),
+		otlp.WithoutQueue(), otlp.WithPolicy(resilience.Tries(3).Base(time.Millisecond)))...)
+	if err != nil {
+		return err
+	}
+	return exp.send(context.Background(), []int{1}, "")
+}
+
+// answerDNS answers one query that comes as over TCP, after its length.
+func answerDNS(conn net.Conn, addresses ...[4]byte) {
+	defer conn.Close()
+	query := make([]byte, 1024)
+	n, _ := conn.Read(query)
+	var m dnsmessage.Message
+	if n < 2 || m.Unpack(query[2:n]) != nil {
+		return
+	}
+	m.Response, m.RecursionAvailable, m.Additionals = true, true, nil
+	for _, address := range addresses {
+		if q := m.Questions[0]; q.Type == dnsmessage.TypeA {
+			m.Answers = append(m.Answers, dnsmessage.Resource{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class}, Body: &dnsmessage.AResource{A: address}})
+		}
+	}
+	if packed, err := m.Pack(); err == nil {
+		_, _ = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(packed))), packed...))
+	}
+}
+
+func TestTheOtherAddressOfANameIsTried(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has 127.0.0.2 without set-up")
+	}
+	overBothProtocols(t, func(t *testing.T, _ otlp.Option) {
+		overloaded, other := startCollector(t), startCollector(t)
+		overloaded.Always(unavailable)
+		_, port, _ := net.SplitHostPort(overloaded.Addr())
+		startProxyAt(t, "127.0.0.2:"+port, other.Addr(), nil)
+		cmd := child(t, "two addresses", port)
+		cmd.Env = append(cmd.Env, "NO_PROXY=*", "no_proxy=*")
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		check.Equal(t, "requests", []int{len(overloaded.Requests()), len(other.Requests())}, []int{1, 1})
 	})
 }

@@ -27,7 +27,7 @@ type contract []struct {
 
 // TestContract holds every signal on every wire to the same behavior.
 func TestContract(t *testing.T) {
-	for _, c := range slices.Concat(exportCalls, backoff, verdicts, limits, flushing, spooling) {
+	for _, c := range slices.Concat(exportCalls, backoff, verdicts, unclearAnswers, badData, sizes, limits, flushing, spooling) {
 		t.Run(c.name, func(t *testing.T) { everywhere(t, c.test) })
 	}
 }
@@ -304,13 +304,26 @@ var backoff = contract{
 	}},
 	{"a flapping collector does not flood the error handler", func(r *rig) {
 		r.start()
-		for range 50 {
-			r.collector.Script(unavailable)
+		for range 25 {
+			r.collector.Script(unavailable, unavailable)
 			r.queue(1, 1)
-			r.sleep(time.Second)
+			r.sleep(2 * time.Second)
 		}
 		r.wantReports("delivery is failing", 2)
 		r.wantReports("delivery resumed", 2)
+	}},
+	{"one failure is not reported if the retry succeeds, unless the wait is long", func(r *rig) {
+		r.start()
+		for _, reply := range []otlptest.Reply{unavailable, otlptest.Reset(), otlptest.Throttle(3 * time.Second)} {
+			r.collector.Script(reply)
+			r.queue(1, 1)
+			r.sleep(time.Minute)
+		}
+		r.wantReports("", 0)
+		r.collector.Script(otlptest.Throttle(time.Minute))
+		r.queue(1, 1)
+		r.sleep(10 * time.Second)
+		r.wantReports("delivery is failing", 1)
 	}},
 	{"success spans can be left out", func(r *rig) {
 		r.start(otlp.WithoutSuccessSpans(), otlp.WithName("quiet"))
@@ -327,8 +340,8 @@ var backoff = contract{
 }
 
 var verdicts = contract{
-	{"a final refusal is the call's error, with the server's message", func(r *rig) {
-		r.start()
+	{"with strict retries, any other answer is final, and is the call's error", func(r *rig) {
+		r.start(otlp.WithStrictRetries())
 		for _, status := range []int{400, 405, 408, 409, 415, 422, 500, 501, 505, 400} {
 			r.collector.Script(otlptest.Fail(status, "that will not do"))
 			err := r.export(2)
@@ -341,9 +354,9 @@ var verdicts = contract{
 		check.Equal(r, "transitions", len(r.recording.Transitions()), 0)
 		check.Equal(r, "outcome", r.recording.Calls().Strings(telemetry.OutcomeKey)[0], "permanent")
 	}},
-	{"a bad token cannot empty a backlog", func(r *rig) {
+	{"with strict retries, a bad token cannot empty a backlog", func(r *rig) {
 		for _, status := range []int{401, 403, 404} {
-			r.start()
+			r.start(otlp.WithStrictRetries())
 			r.collector.Always(otlptest.Fail(status, "who are you"))
 			r.collector.Script(unavailable)
 			r.queue(50, 1)

@@ -38,7 +38,7 @@ func Example() {
 	fmt.Printf("%+v after %d requests\n", exp.Stats(), len(collector.Requests()))
 	// Output:
 	// <nil>
-	// {Delivered:1 Rejected:0 Dropped:0 Queued:0} after 4 requests
+	// {Delivered:1 Rejected:0 Dropped:0 Queued:0 Resent:1} after 4 requests
 }
 
 func ExampleForwarder_Handler() {

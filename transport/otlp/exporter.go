@@ -20,7 +20,10 @@ var (
 	ErrRejected = ledger.ErrRejected
 	// ErrDropped means that the exporter gave items up.
 	ErrDropped = ledger.ErrDropped
-	// ErrQueued means that ForceFlush stopped with items still queued.
+	// ErrQueued means that items are still queued, and will be sent again:
+	// ForceFlush stopped before they were delivered, or their export call met an
+	// answer that may be the fault of the backend, a proxy or the credentials. Do
+	// not export them again.
 	ErrQueued = delivery.ErrQueued
 	// ErrNotSpooled means that a batch could not be written to the spool. It
 	// is queued in memory, so do not export it again.
@@ -30,6 +33,16 @@ var (
 	// ErrShutdown means that the exporter has been shut down.
 	ErrShutdown = delivery.ErrShutdown
 )
+
+// LossError is in the chain of every error that tells of lost items, whether it
+// is returned or reported. Find it with errors.As. It matches [ErrRejected],
+// [ErrDropped] or both, and has two fields:
+//
+//	Items  int64  // how many spans, data points or log records were lost
+//	Reason string // the error.type of the metrics, such as "400" or "queue_full"
+//
+// A report adds up the losses since the one before, and gives the latest reason.
+type LossError = ledger.LossError
 
 // Stats are an exporter's counts: Delivered, Rejected, Dropped and Queued add
 // up to the items it has taken, those found in its spool included.

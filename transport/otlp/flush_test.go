@@ -117,12 +117,75 @@ var flushing = contract{
 		check.NoError(r, r.Shutdown(r.Context()))
 		r.wantRequestsAt(0)
 	}},
-	{"shutdown does not wait for a limiter", func(r *rig) {
-		r.start(otlp.WithLimiter(resilience.NewLimiter(0.01, 1)))
-		r.collector.Script(unavailable)
-		r.queue(10, 1)
-		check.NoError(r, r.Shutdown(r.Context()))
-		r.wantAllArrived()
+	{"a flush does not wait for a limiter", func(r *rig) {
+		for _, flush := range []func(exporter, context.Context) error{exporter.ForceFlush, exporter.Shutdown} {
+			for _, opt := range []otlp.Option{otlp.WithName("in memory"), otlp.WithSpool(r.TempDir())} {
+				r.start(otlp.WithLimiter(resilience.NewLimiter(0.01, 1)), opt)
+				r.collector.Script(unavailable)
+				r.queue(10, 1)
+				check.NoError(r, flush(r.exporter, r.Context()))
+				r.wantAllArrived()
+			}
+		}
+		r.wantElapsed(0)
+	}},
+	{"a short job with a spool and a slow collector delivers its data once", func(r *rig) {
+		dir, arrivals := r.TempDir(), newTally()
+		for _, latency := range []time.Duration{1500 * time.Millisecond, 1500 * time.Millisecond, 5900 * time.Millisecond} {
+			r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+				arrivals.add(idsIn(req))
+				return otlptest.Accept().After(latency)
+			})
+			r.start(otlp.WithSpool(dir))
+			r.queue(1, 3)
+			check.NoError(r, r.Shutdown(context.Background()))
+			r.wantStats(otlp.Stats{Delivered: 3})
+		}
+		for id := range r.nextID {
+			check.Equal(r, "arrivals", arrivals.of(id), 1)
+		}
+	}},
+	{"shutdown with a spool has the patience that it was given", func(r *rig) {
+		r.start(otlp.WithSpool(r.TempDir()), otlp.WithFlushPatience(8*time.Second))
+		r.collector.Always(otlptest.Hang())
+		r.queue(1, 3)
+		check.NoError(r, r.Shutdown(context.Background()))
+		r.wantElapsed(9 * time.Second)
+	}},
+	{"shutdown with a spool gives a collector that is known to hang one short try", func(r *rig) {
+		r.start(otlp.WithSpool(r.TempDir()))
+		r.collector.Always(otlptest.Hang())
+		r.queue(1, 3)
+		r.sleep(11 * time.Second)
+		check.NoError(r, r.Shutdown(context.Background()))
+		r.wantElapsed(13 * time.Second)
+	}},
+	{"shutdown tries a new connection if the idle one is dead", func(r *rig) {
+		for _, dead := range []otlptest.Reply{otlptest.Hang(), otlptest.Reset()} {
+			for _, opt := range []otlp.Option{otlp.WithName("in memory"), otlp.WithSpool(r.TempDir())} {
+				for _, timeout := range []time.Duration{time.Hour, 2 * time.Second} {
+					r.start(opt)
+					r.queue(1, 1)
+					r.sleep(time.Minute)
+					r.collector.Script(dead.After(time.Millisecond))
+					r.nextID++
+					check.NoError(r, r.send(expired(), []int{r.nextID - 1}, ""))
+					check.NoError(r, r.Shutdown(r.deadlineIn(timeout)))
+					r.wantStats(otlp.Stats{Delivered: 2, Resent: 1})
+				}
+			}
+		}
+	}},
+	{"shutdown does not wait again for what a flush has waited for", func(r *rig) {
+		for reply, want := range map[otlptest.Reply]time.Duration{unavailable: 0, otlptest.Hang(): time.Second} {
+			r.start()
+			r.collector.Always(reply)
+			r.queue(3, 2)
+			check.ErrorIs(r, r.ForceFlush(context.Background()), otlp.ErrQueued)
+			r.began = time.Now()
+			check.ErrorIs(r, r.Shutdown(context.Background()), otlp.ErrDropped)
+			r.wantElapsed(want)
+		}
 	}},
 	{"a flush obeys a hint", func(r *rig) {
 		r.start()

@@ -220,7 +220,7 @@ func TestRedirects(t *testing.T) {
 				}
 			}))
 			check.ErrorHas(t, exp.send(t.Context(), []int{1}, ""), fmt.Sprint("HTTP ", status))
-			check.Equal(t, "stats", exp.Stats(), otlp.Stats{Rejected: 1})
+			check.Equal(t, "stats", exp.Stats(), otlp.Stats{Queued: 1})
 		})
 	}
 	t.Run("TLS is not given up", func(t *testing.T) {
@@ -228,7 +228,7 @@ func TestRedirects(t *testing.T) {
 		secure := httptest.NewTLSServer(http.RedirectHandler(collector.URL(), http.StatusTemporaryRedirect))
 		defer secure.Close()
 		exp := openAt(t, secure.URL, otlp.WithHTTPClient(secure.Client()))
-		check.ErrorIs(t, exp.send(t.Context(), []int{1}, ""), otlp.ErrRejected)
+		check.ErrorIs(t, exp.send(t.Context(), []int{1}, ""), otlp.ErrQueued)
 		check.Equal(t, "requests in the clear", len(collector.Requests()), 0)
 	})
 }
@@ -245,7 +245,11 @@ type proxy struct {
 // startProxy runs greet, if it is not nil, on each connection first. It passes
 // the connection on if greet returns true.
 func startProxy(t *testing.T, target string, greet func(net.Conn) bool) *proxy {
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	return startProxyAt(t, "127.0.0.1:0", target, greet)
+}
+
+func startProxyAt(t *testing.T, address, target string, greet func(net.Conn) bool) *proxy {
+	ln, err := net.Listen("tcp", address)
 	check.NoError(t, err)
 	p := &proxy{Listener: ln, target: target, silenced: make(chan struct{})}
 	var accepting, copying sync.WaitGroup
@@ -388,4 +392,25 @@ func TestLinksNoGRPC(t *testing.T) {
 	if deps := string(out); strings.Contains(deps, "grpc") || !strings.Contains(deps, "net/http") {
 		t.Errorf("package otlp depends on:\n%s", deps)
 	}
+}
+
+func TestAnAnswerIsUnpackedWhateverTheHeadersAskFor(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Encoding", "gzip")
+		_, _ = io.WriteString(w, zipped(t, strings.NewReader(`{"partialSuccess":{"rejectedSpans":"2"}}`)))
+	})
+	for _, accept := range []string{"gzip", "br, gzip", "identity"} {
+		exp := openAt(t, url, otlp.WithHeaders(map[string]string{"Accept-Encoding": accept}))
+		check.ErrorIs(t, exp.send(t.Context(), upTo(0, 5), ""), otlp.ErrRejected)
+		check.Equal(t, "stats", exp.Stats(), otlp.Stats{Delivered: 3, Rejected: 2})
+	}
+}
+
+func TestAStatusIsReadWithoutItsContentType(t *testing.T) {
+	exp := openAt(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusBadRequest)
+		_, _ = io.WriteString(w, "\x12\x07no good")
+	}))
+	check.ErrorHas(t, exp.send(t.Context(), []int{1}, ""), "Bad Request: no good")
 }

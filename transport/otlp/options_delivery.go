@@ -47,6 +47,14 @@ func WithRetry(rc RetryConfig) Option {
 	}
 }
 
+// WithStrictRetries retries only what the OTLP specification calls retryable, and
+// rejects a batch on any other answer. By default the exporter also keeps a batch
+// whose failure may be the fault of the backend, a proxy or the credentials, such
+// as a 500, a 404 or a 401.
+func WithStrictRetries() Option {
+	return func(s *config.Settings) { s.Destination.Strict = true }
+}
+
 // WithoutJitter makes waits exactly what the policy, the breaker or the server
 // says. By default each is up to 20% longer, so that a fleet does not retry in
 // step.
@@ -71,7 +79,8 @@ func WithHintCeiling(d time.Duration) Option {
 
 // WithLimiter paces a backlog: until the exporter has caught up after a
 // failure or a restart, each batch takes a token. The rate must exceed that of
-// new batches. Several exporters may share a limiter.
+// new batches. A flush does not wait for tokens. Several exporters may share a
+// limiter.
 func WithLimiter(l *resilience.Limiter) Option {
 	return func(s *config.Settings) { s.Limiter = l }
 }

@@ -279,7 +279,7 @@ func TestAnIdleProgramFallsSilent(t *testing.T) {
 		"after a 503": func(c *otlptest.Collector) {
 			c.Script(unavailable, unavailable, unavailable, unavailable, unavailable, unavailable)
 		},
-		"a bad token": func(c *otlptest.Collector) { c.Always(otlptest.Fail(http.StatusUnauthorized, "")) },
+		"all is refused": func(c *otlptest.Collector) { c.Always(otlptest.Fail(http.StatusBadRequest, "")) },
 	} {
 		for _, sampler := range []sdktrace.Sampler{sdktrace.AlwaysSample(), sdktrace.ParentBased(sdktrace.AlwaysSample())} {
 			t.Run(name, func(t *testing.T) {

@@ -177,6 +177,8 @@ func answerTo(signal *encode.Signal, items int64, err error, isJSON bool) (int, 
 		return refuse(http.StatusBadRequest, isJSON, err.Error())
 	case errors.Is(err, ErrNotSpooled) && !isLoss:
 		return http.StatusOK, signal.Success(isJSON, 0, record.Message(err))
+	case errors.Is(err, ErrQueued) && !isLoss:
+		return http.StatusOK, signal.Success(isJSON, 0, "")
 	}
 	return refuse(http.StatusServiceUnavailable, isJSON, err.Error())
 }

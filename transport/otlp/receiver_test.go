@@ -34,7 +34,7 @@ func TestReceiverPassesOnDataAndVerdicts(t *testing.T) {
 				check.ErrorHas(t, exp.send(t.Context(), upTo(3, 6), ""), "too old")
 				check.ErrorHas(t, exp.send(t.Context(), upTo(9, 12), ""), "HTTP 400", "no good")
 				check.NoError(t, exp.send(t.Context(), upTo(6, 9), ""))
-				check.Equal(t, "the sender's books", exp.Stats(), otlp.Stats{Delivered: 7, Rejected: 5})
+				check.Equal(t, "the sender's counts", exp.Stats(), otlp.Stats{Delivered: 7, Rejected: 5})
 				check.NoError(t, fwd.Shutdown(t.Context()))
 				check.Equal(t, "items", accepted(collector), upTo(0, 9))
 
@@ -44,6 +44,17 @@ func TestReceiverPassesOnDataAndVerdicts(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestReceiverKeepsWhatGetsAnUnclearAnswerAndSaysSuccess(t *testing.T) {
+	collector := startCollector(t)
+	collector.Script(otlptest.Fail(http.StatusUnauthorized, "who are you"))
+	fwd, url := receiverBefore(t, collector)
+	exp := openAt(t, url)
+	check.NoError(t, exp.send(t.Context(), upTo(0, 3), ""))
+	check.Equal(t, "the sender's counts", exp.Stats(), otlp.Stats{Delivered: 3})
+	check.NoError(t, fwd.Shutdown(t.Context()))
+	check.Equal(t, "items", accepted(collector), upTo(0, 3))
 }
 
 func zipped(t *testing.T, content io.Reader) string {

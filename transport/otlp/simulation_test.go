@@ -1,6 +1,7 @@
 package otlp_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -41,7 +42,7 @@ func TestSimulation(t *testing.T) {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			defer func() {
 				if t.Failed() {
-					t.Logf("to repeat: go test ./transport/otlp -run TestSimulation -seed %d -schedules 1", seed)
+					t.Logf("to repeat: go test ./transport/otlp -v -run TestSimulation -seed %d -schedules 1", seed)
 				}
 			}()
 			// The bubble itself fails the test if a goroutine is left behind.
@@ -52,20 +53,28 @@ func TestSimulation(t *testing.T) {
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-type behavior int
+type behavior string
 
 const (
-	accept behavior = iota
-	throttle
-	overload
-	hang
-	reset
-	partial
-	refuse
-	deny
-	tooLarge
-	behaviors
+	accept       behavior = "accepted"
+	partial      behavior = "a partial success"
+	throttle     behavior = "429 with a hint"
+	rateLimited  behavior = "429"
+	overload     behavior = "503"
+	hang         behavior = "no answer"
+	reset        behavior = "a reset"
+	deny         behavior = "401"
+	notFound     behavior = "404"
+	broken       behavior = "500"
+	refuse       behavior = "400"
+	tooOld       behavior = "400, out of order"
+	partlyStored behavior = "429, partly stored"
+	tooLarge     behavior = "413"
 )
+
+var behaviors = []behavior{accept, partial, throttle, rateLimited, overload, hang, reset, deny, notFound, broken, refuse, tooOld, partlyStored, tooLarge}
+
+func (b behavior) unclear() bool { return b == deny || b == broken || b == notFound }
 
 // world is the collector, and checks what reaches it.
 type world struct {
@@ -80,8 +89,13 @@ type world struct {
 	inFlight int
 	// The rules bind requests that begin after, not at, these instants.
 	hintGiven, hintEnds time.Time
-	failedAt            time.Time // zero once a later request has been answered
-	lastID              int
+	// failedAt is the first failure of an outage, and zero once a later request
+	// has been answered. A failure soon after a success begins no outage.
+	failedAt, servedAt time.Time
+
+	order  orderCheck
+	poison map[int]behavior // what a request with that item always gets
+	flukes map[int]int      // unclear answers that an item got among successes
 
 	answered, refused map[int]bool
 	delivered         int64
@@ -108,12 +122,22 @@ func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 	defer w.mu.Unlock()
 	w.inFlight--
 	now := time.Now()
-	if slices.Contains([]behavior{throttle, overload, hang, reset, deny}, act) {
-		if w.failedAt.IsZero() {
-			w.failedAt = now
+	if testing.Verbose() {
+		w.t.Logf("%s to %s: %v got %s", began.Format("04:05.000"), now.Format("04:05.000"), ids, act)
+	}
+	failed := slices.Contains([]behavior{throttle, overload, hang, reset, deny, broken, notFound, rateLimited}, act)
+	switch {
+	case !failed && act != refuse && act != tooLarge:
+		if w.servedAt = now; !began.Before(w.failedAt) {
+			w.failedAt = time.Time{}
 		}
-	} else if !began.Before(w.failedAt) {
-		w.failedAt = time.Time{}
+	case failed && w.failedAt.IsZero() && (w.servedAt.IsZero() || began.Sub(w.servedAt) > time.Second) && !w.order.failedBefore(ids):
+		w.failedAt = now
+	}
+	if failed {
+		w.order.failed(ids, now)
+	} else if act == accept || act == partial {
+		w.order.accepted(w.t, ids, began)
 	}
 	mark := func(set map[int]bool) {
 		for _, id := range ids {
@@ -140,16 +164,27 @@ func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 		return answer(http.StatusTooManyRequests, http.Header{"Retry-After": {fmt.Sprint(hint.Seconds())}}, nil), nil
 	case overload:
 		return answer(http.StatusServiceUnavailable, nil, nil), nil
-	case refuse, deny, tooLarge:
+	case deny, broken, notFound:
+		return answer(map[behavior]int{deny: 401, broken: 500, notFound: 404}[act], nil, nil), nil
+	case rateLimited:
+		return answer(http.StatusTooManyRequests, nil, []byte("the tenant exceeded the request rate limit")), nil
+	case refuse, tooLarge:
 		mark(w.refused)
-		return answer(map[behavior]int{refuse: 400, deny: 401, tooLarge: 413}[act], nil, nil), nil
+		return answer(map[behavior]int{refuse: 400, tooLarge: 413}[act], nil, nil), nil
+	case tooOld:
+		mark(w.refused)
+		return answer(http.StatusBadRequest, nil, []byte("out of order sample")), nil
+	case partlyStored:
+		mark(w.answered)
+		w.rejected += int64(len(ids))
+		return answer(http.StatusTooManyRequests, nil, []byte(streamLimit)), nil
 	case hang:
 		return nil, req.Context().Err()
 	}
 	return nil, io.ErrUnexpectedEOF
 }
 
-func (w *world) arrive(ids []int, now time.Time) (_ behavior, latency, hint time.Duration) {
+func (w *world) arrive(ids []int, now time.Time) (act behavior, latency, hint time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if now.After(w.hintGiven) && now.Before(w.hintEnds) {
@@ -161,14 +196,20 @@ func (w *world) arrive(ids []int, now time.Time) (_ behavior, latency, hint time
 	if !w.failedAt.IsZero() && now.After(w.failedAt) && w.inFlight > 1 {
 		w.t.Errorf("%d requests are in flight after a failure", w.inFlight)
 	}
-	if w.signal.name == "metrics" {
-		if ids[0] < w.lastID {
-			w.t.Errorf("item %d came after item %d", ids[0], w.lastID)
+	latency, act = 1+time.Duration(w.random.Int64N(int64(w.latency))), pick(w.random, w.mood...)
+	// A backend that failed one batch again and again, and took the others, would
+	// be calling it bad.
+	if act.unclear() && slices.Contains(w.mood, accept) {
+		if w.flukes[ids[0]]++; w.flukes[ids[0]] > 2 {
+			act = accept
 		}
-		w.lastID = ids[0]
 	}
-	latency = 1 + time.Duration(w.random.Int64N(int64(w.latency)))
-	return pick(w.random, w.mood...), latency, pick(w.random, time.Second, 4*time.Second, 20*time.Second)
+	for _, id := range ids {
+		if poison, ok := w.poison[id]; ok && (act == accept || act == partial) {
+			act = poison
+		}
+	}
+	return act, latency, pick(w.random, time.Second, 4*time.Second, 20*time.Second)
 }
 
 func (w *world) decode(req *http.Request) []int {
@@ -195,11 +236,58 @@ func (w *world) setMood(latency time.Duration, mood ...behavior) {
 	w.latency, w.mood = latency, mood
 }
 
+// expect tells the world of a batch, and of what it always gets if it is bad.
+func (w *world) expect(ids []int, always behavior) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, id := range ids {
+		if w.order.exported[id] = time.Now(); always != accept {
+			w.poison[id], w.refused[id] = always, true
+		}
+	}
+}
+
+// An orderCheck holds logs and metrics to their order. A batch may be passed
+// only once it has been failing for 5 s, or, among logs, by those up to 15 s
+// younger.
+type orderCheck struct {
+	signal                 string
+	exported, failingSince map[int]time.Time
+	newest                 int
+	// lastFailure is when a request that had been failing for 5 s last did. A
+	// request that follows it at once may pass the batches below it.
+	lastFailure  time.Time
+	excusedBelow int
+}
+
+func (o *orderCheck) failedBefore(ids []int) bool { return !o.failingSince[ids[0]].IsZero() }
+
+func (o *orderCheck) failed(ids []int, now time.Time) {
+	for _, id := range ids {
+		o.failingSince[id] = cmp.Or(o.failingSince[id], now)
+	}
+	if now.Sub(o.failingSince[ids[0]]) >= 5*time.Second {
+		o.lastFailure = now
+	}
+}
+
+func (o *orderCheck) accepted(t *testing.T, ids []int, began time.Time) {
+	first, last := ids[0], ids[len(ids)-1]
+	switch late := o.exported[o.newest].Sub(o.exported[first]); {
+	case first >= o.newest || first < o.excusedBelow:
+	case o.signal == "metrics", o.signal == "logs" && late > 15*time.Second && (!o.failedBefore(ids) || time.Since(o.failingSince[first]) < 5*time.Second):
+		t.Errorf("item %d was accepted after item %d, which is %v younger", first, o.newest, late)
+	}
+	if o.newest = max(o.newest, last); began.Equal(o.lastFailure) {
+		o.excusedBelow = max(o.excusedBelow, last)
+	}
+}
+
 // restarted forgets what a new exporter cannot know.
 func (w *world) restarted() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.hintEnds, w.failedAt, w.lastID = time.Time{}, time.Time{}, 0
+	w.hintEnds, w.failedAt, w.servedAt = time.Time{}, time.Time{}, time.Time{}
 }
 
 // simulation is a program that exports to a world.
@@ -225,7 +313,9 @@ func simulate(t *testing.T, seed uint64) {
 	w := &world{
 		t: t, signal: pick(random, signals...), concurrency: pick(random, 1, 2, 4), random: rand.New(rand.NewPCG(seed, 1)),
 		mood: []behavior{accept}, latency: time.Millisecond, answered: map[int]bool{}, refused: map[int]bool{},
+		poison: map[int]behavior{}, flukes: map[int]int{},
 	}
+	w.order = orderCheck{signal: w.signal.name, exported: map[int]time.Time{}, failingSince: map[int]time.Time{}}
 	s := &simulation{T: t, random: random, world: w, recording: spantest.New(), roomy: random.IntN(3) > 0}
 	s.opts = []otlp.Option{
 		otlp.WithHTTPClient(&http.Client{Transport: w}), otlp.WithConcurrency(w.concurrency),
@@ -252,7 +342,11 @@ func simulate(t *testing.T, seed uint64) {
 		s.checkCounts()
 	}
 	w.setMood(time.Millisecond, accept)
-	time.Sleep(5 * time.Minute)
+	for range 60 { // a bad batch is known only by the good ones around it
+		time.Sleep(5 * time.Second)
+		s.export(context.Background(), 1, accept)
+	}
+	time.Sleep(time.Minute)
 	check.Equal(t, "queued, long after recovery", s.Stats().Queued, 0)
 	check.NoError(t, s.Shutdown(context.Background()))
 	s.stopped()
@@ -293,22 +387,11 @@ func (s *simulation) step() {
 	exp, ctx := s.sender, s.context()
 	switch n := s.random.IntN(100); {
 	case n < 50:
-		ids := upTo(s.nextID, s.nextID+1+s.random.IntN(6))
-		s.nextID, s.taken = s.nextID+len(ids), s.taken+int64(len(ids))
-		s.calls.Go(func() {
-			began := time.Now()
-			err := exp.send(ctx, ids, "")
-			if took := time.Since(began); s.roomy && took > time.Second {
-				s.Errorf("an export call took %v", took)
-			}
-			if err != nil && !errors.Is(err, otlp.ErrRejected) && !errors.Is(err, otlp.ErrDropped) {
-				s.Error(err)
-			}
-		})
+		s.export(ctx, 1+s.random.IntN(6), pick(s.random, append(slices.Repeat([]behavior{accept}, 30), broken, refuse)...))
 	case n < 75:
-		time.Sleep(pick(s.random, 7*time.Millisecond, 430*time.Millisecond, 3100*time.Millisecond, 12*time.Second))
+		s.sleep(pick(s.random, 7*time.Millisecond, 430*time.Millisecond, 3100*time.Millisecond, 12*time.Second))
 	case n < 90:
-		fault := func() behavior { return behavior(s.random.IntN(int(behaviors))) }
+		fault := func() behavior { return pick(s.random, behaviors...) }
 		s.world.setMood(pick(s.random, time.Millisecond, 300*time.Millisecond, 3*time.Second),
 			pick(s.random, []behavior{accept}, []behavior{fault()}, []behavior{accept, fault(), fault()})...)
 	case n < 97:
@@ -316,6 +399,33 @@ func (s *simulation) step() {
 	default:
 		s.restart(ctx)
 	}
+}
+
+// sleep keeps exporting while the answers are unclear. Only other data can show
+// that a batch which keeps getting them is not at fault.
+func (s *simulation) sleep(d time.Duration) {
+	for ; d > time.Second && slices.ContainsFunc(s.world.mood, behavior.unclear); d -= time.Second {
+		time.Sleep(time.Second)
+		s.export(context.Background(), 1, accept)
+		synctest.Wait()
+	}
+	time.Sleep(d)
+}
+
+func (s *simulation) export(ctx context.Context, items int, always behavior) {
+	exp, ids := s.sender, upTo(s.nextID, s.nextID+items)
+	s.nextID, s.taken = s.nextID+len(ids), s.taken+int64(len(ids))
+	s.world.expect(ids, always)
+	s.calls.Go(func() {
+		began := time.Now()
+		err := exp.send(ctx, ids, "")
+		if took := time.Since(began); s.roomy && took > time.Second {
+			s.Errorf("an export call took %v", took)
+		}
+		if err != nil && !errors.Is(err, otlp.ErrRejected) && !errors.Is(err, otlp.ErrDropped) && !errors.Is(err, otlp.ErrQueued) {
+			s.Error(err)
+		}
+	})
 }
 
 func (s *simulation) restart(ctx context.Context) {

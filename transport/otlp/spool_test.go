@@ -79,7 +79,7 @@ var spooling = contract{
 		check.Equal(r, "order", accepted(r.collector), upTo(0, 24))
 		check.Equal(r, "files", batchFiles(r, dir), nil)
 	}},
-	{"shutdown in mid-request is prompt and deletes nothing", func(r *rig) {
+	{"shutdown in mid-request keeps to its patience and deletes nothing", func(r *rig) {
 		dir := r.TempDir()
 		r.collector.Always(otlptest.Hang())
 		for _, ctx := range []context.Context{r.deadlineIn(0), context.Background()} {
@@ -87,7 +87,7 @@ var spooling = contract{
 			r.queue(2, 2)
 			check.NoError(r, r.Shutdown(ctx))
 		}
-		r.wantElapsed(2 * time.Second) // one call's wait, and one shutdown's
+		r.wantElapsed(6 * time.Second) // one call's wait, and one shutdown's
 		check.Equal(r, "spans left open", len(r.recording.Started()), len(r.recording.Ended()))
 		r.collector.Always(otlptest.Accept())
 		r.start(otlp.WithSpool(dir))

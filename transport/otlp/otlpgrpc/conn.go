@@ -1,9 +1,15 @@
 package otlpgrpc
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"net"
+	"path"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -11,6 +17,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/resolver"
 
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 )
@@ -22,7 +29,8 @@ const reconnectWait = time.Second
 // gRPC waits up to two minutes before it reconnects, fails every call
 // meanwhile, and keeps using a connection that has silently died.
 type connection struct {
-	dial func() (*grpc.ClientConn, error) // nil if the ClientConn is the user's
+	dial    func(...grpc.DialOption) (*grpc.ClientConn, error) // nil if the ClientConn is the user's
+	redials atomic.Int32
 
 	mu     sync.Mutex
 	conn   *grpc.ClientConn
@@ -42,7 +50,12 @@ func newConnection(s *config.Settings) (*connection, error) {
 	default:
 		creds = credentials.NewTLS(s.TLS)
 	}
-	opts := []grpc.DialOption{grpc.WithUserAgent(config.UserAgent), grpc.WithTransportCredentials(creds)}
+	opts := []grpc.DialOption{grpc.WithUserAgent(config.UserAgent)}
+	if host := s.Headers["host"]; host != "" {
+		creds = fixedName{creds, cmp.Or(creds.Info().ServerName, path.Base(s.Host))} //nolint:staticcheck // gRPC still honors it
+		opts = append(opts, grpc.WithAuthority(host))
+	}
+	opts = append(opts, grpc.WithTransportCredentials(creds))
 	if o.serviceConfig != "" {
 		opts = append(opts, grpc.WithDefaultServiceConfig(o.serviceConfig))
 	}
@@ -51,12 +64,29 @@ func newConnection(s *config.Settings) (*connection, error) {
 	}
 	opts = append(opts, o.dialOptions...)
 
-	c := &connection{dial: func() (*grpc.ClientConn, error) { return grpc.NewClient(s.Host, opts...) }}
+	c := &connection{dial: func(more ...grpc.DialOption) (*grpc.ClientConn, error) {
+		return grpc.NewClient(s.Host, slices.Concat(opts, more)...)
+	}}
 	var err error
 	if c.conn, err = c.dial(); err != nil {
 		return nil, fmt.Errorf("WithEndpoint, WithServiceConfig or WithDialOption: %w", err)
 	}
 	return c, nil
+}
+
+// fixedName checks the server's certificate against the endpoint's name, as HTTP
+// does. gRPC would check it against a Host header's.
+type fixedName struct {
+	credentials.TransportCredentials
+	name string
+}
+
+func (f fixedName) Info() credentials.ProtocolInfo {
+	return credentials.ProtocolInfo{SecurityProtocol: f.TransportCredentials.Info().SecurityProtocol}
+}
+
+func (f fixedName) ClientHandshake(ctx context.Context, _ string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return f.TransportCredentials.ClientHandshake(ctx, f.name, conn)
 }
 
 func (c *connection) current() *grpc.ClientConn {
@@ -74,7 +104,7 @@ func (c *connection) redial(ctx context.Context) error {
 		conn.WaitForStateChange(ctx, connectivity.TransientFailure)
 		return nil
 	}
-	spare, err := c.dial()
+	spare, err := c.dial(grpc.WithResolvers(rotatingDNS{resolver.Get("dns"), int(c.redials.Add(1) & math.MaxInt32)}))
 	if err != nil {
 		return err
 	}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -107,7 +109,7 @@ func TestTheSpecificationsStatusTable(t *testing.T) {
 				if hint > 0 {
 					s, _ = s.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(hint)})
 				}
-				exp := (&server{firstErr: s.Err()}).inMemory(t, grpc.EmptyServerOption{})
+				exp := (&server{firstErr: s.Err()}).inMemory(t, grpc.EmptyServerOption{}, otlp.WithStrictRetries())
 				err := exp.ExportSpans(t.Context(), spans(1, 0))
 				if retryable[code] || code == codes.ResourceExhausted && hint > 0 {
 					check.NoError(t, err)
@@ -122,6 +124,81 @@ func TestTheSpecificationsStatusTable(t *testing.T) {
 				check.Equal(t, code.String()+" counts toward the breaker", exp.Status().Failures == 1, denied[code])
 			})
 		}
+	}
+}
+
+func TestOnlyInvalidArgumentIsFinalByDefault(t *testing.T) {
+	for code := codes.Canceled; code <= codes.Unauthenticated+1; code++ {
+		synctest.Test(t, func(t *testing.T) {
+			exp := (&server{firstErr: status.Error(code, "the server's words")}).inMemory(t, grpc.EmptyServerOption{})
+			_ = exp.ExportSpans(t.Context(), spans(1, 0))
+			time.Sleep(time.Minute)
+			want := otlp.Stats{Delivered: 1}
+			if code == codes.InvalidArgument {
+				want = otlp.Stats{Rejected: 1}
+			}
+			check.Equal(t, code.String(), exp.Stats(), want)
+		})
+	}
+}
+
+// Tempo 2 limits bytes with a token bucket, and sends no RetryInfo.
+func TestARateLimitWithoutRetryInfoLosesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const perSecond, burst = 100_000, 150_000
+		var mu sync.Mutex
+		tokens, filled := float64(burst), time.Now()
+		limit := grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			size := req.(interface{ SizeProto() int }).SizeProto()
+			mu.Lock()
+			defer mu.Unlock()
+			if tokens, filled = min(tokens+time.Since(filled).Seconds()*perSecond, burst), time.Now(); tokens < float64(size) {
+				return nil, status.Errorf(codes.ResourceExhausted,
+					"RATE_LIMITED: ingestion rate limit (local: %d bytes, global: 0 bytes) exceeded while adding %d bytes for user a", perSecond, size)
+			}
+			tokens -= float64(size)
+			return next(ctx, req)
+		})
+		s := new(server)
+		exp := s.inMemory(t, limit)
+		for range 300 {
+			check.NoError(t, exp.ExportSpans(t.Context(), spans(10, 3000)))
+			time.Sleep(100 * time.Millisecond)
+		}
+		time.Sleep(3 * time.Minute)
+		check.Equal(t, "stats", exp.Stats(), otlp.Stats{Delivered: 3000})
+		check.Equal(t, "spans", s.spans.Load(), 3000)
+	})
+}
+
+// A proxy that does not speak gRPC answers with HTTP, or resets the stream.
+func TestErrorsOfTheTransportLoseNothing(t *testing.T) {
+	for _, fault := range []int{400, 404, 408, 500, 502, 522, 0} {
+		synctest.Test(t, func(t *testing.T) {
+			s, backend, ln, until := new(server), grpc.NewServer(), bufconn.Listen(1<<20), time.Now().Add(2*time.Second)
+			ptraceotlp.RegisterGRPCServer(backend, s)
+			proxy := &http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+				switch {
+				case !time.Now().Before(until):
+					backend.ServeHTTP(w, req)
+				case fault == 0:
+					panic(http.ErrAbortHandler)
+				default:
+					http.Error(w, "<html>", fault)
+				}
+			})}
+			proxy.Protocols.SetUnencryptedHTTP2(true)
+			go func() { _ = proxy.Serve(ln) }()
+			defer proxy.Close()
+			dial := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return ln.DialContext(ctx) })
+			exp := open(t, otlpgrpc.WithEndpoint("passthrough:///proxy"), otlpgrpc.WithInsecure(), otlpgrpc.WithDialOption(dial))
+			for range 40 {
+				_ = exp.ExportSpans(t.Context(), spans(1, 0)) // an unclear answer is an error
+			}
+			time.Sleep(time.Minute)
+			stats := exp.Stats()
+			check.Equal(t, fmt.Sprint("after ", fault), []any{stats.Delivered, s.spans.Load(), stats.Resent > 0}, []any{int64(40), int64(40), fault == 0 || fault == 502})
+		})
 	}
 }
 

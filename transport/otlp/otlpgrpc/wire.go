@@ -3,6 +3,7 @@ package otlpgrpc
 import (
 	"context"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -41,7 +42,7 @@ func newWire(s *config.Settings) (wire.Wire, error) {
 
 // Send implements wire.Wire.
 func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
-	if result, oversized := w.settings.Oversized(len(r.Data)); oversized {
+	if result, oversized := w.settings.Oversized(r, len(r.Data)); oversized {
 		return result
 	}
 	headers, err := w.settings.AttemptHeaders(ctx)
@@ -49,13 +50,16 @@ func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
 		err = w.redial(ctx)
 	}
 	if err != nil {
-		return wire.Result{Verdict: classify.Retry, Err: err, Unsent: true}
+		return wire.Unsent(classify.NotNow, err)
 	}
 	if len(headers) > 0 {
-		ctx = metadata.NewOutgoingContext(ctx, metadata.New(headers))
+		md := metadata.New(headers)
+		md.Delete("host") // the connection sends it as the authority
+		ctx = metadata.NewOutgoingContext(ctx, md)
 	}
 	var reached peer.Peer
-	opts := []grpc.CallOption{grpc.Peer(&reached), grpc.MaxCallRecvMsgSize(w.answerLimit)}
+	var trailer metadata.MD
+	opts := []grpc.CallOption{grpc.Peer(&reached), grpc.Trailer(&trailer), grpc.MaxCallRecvMsgSize(w.answerLimit)}
 	if name := w.settings.Compression; name != "" {
 		opts = append(opts, grpc.UseCompressor(name))
 	}
@@ -67,28 +71,38 @@ func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
 	defer request.Reset() // an interceptor may have kept it, and r.Data is to be reused
 	s := status.Convert(w.current().Invoke(ctx, w.settings.Signal.Method, &request, &answer, opts...))
 
-	result := wire.Result{Attributes: []attribute.KeyValue{grpcstatus.Attribute(s)}}
+	attributes := []attribute.KeyValue{grpcstatus.Attribute(s)}
+	result := wire.Result{Attributes: attributes}
 	if s.Code() == codes.OK {
 		var message string
 		result.Rejected, message = encode.PartialSuccess(answer.ProtoReflect().GetUnknown())
 		result.Err = headers.Remark(result.Rejected, message)
 		return result
 	}
-	var hasHint bool
-	result.Hint, hasHint = grpcstatus.RetryDelay(s)
-	if result.Verdict = w.classify(s, hasHint); reached.Addr == nil {
+	err = record.Typed(grpcstatus.Name(s), headers.Redact(s.Err()))
+	hint, hasHint := grpcstatus.RetryDelay(s)
+	switch {
+	case reached.Addr == nil:
 		// Whatever its code, an error from this side, such as that of a token
-		// source, is no verdict on the data.
-		result.Verdict = classify.Retry
+		// source, says nothing of the data.
+		result = wire.NoAnswer(err, false)
+	case s.Code() == codes.ResourceExhausted && strings.Contains(s.Message(), strconv.Itoa(w.answerLimit)):
+		// The answer was too large to read, which the specification makes final.
+		result = wire.Result{Meaning: classify.Meaning{Verdict: classify.PartlyStored}, Err: err}
+	case len(trailer) == 0 && brokeOff(s):
+		result = wire.NoAnswer(err, true)
+	default:
+		result = wire.Result{Meaning: classify.GRPC(grpcstatus.Name(s), s.Message(), hasHint, r.Request), Err: err, Hint: hint}
 	}
-	result.Err = record.Typed(grpcstatus.Name(s), headers.Redact(s.Err()))
+	result.Attributes = attributes
 	return result
 }
 
-func (w *grpcWire) classify(s *status.Status, hasRetryInfo bool) classify.Verdict {
-	message := s.Message()
-	if strings.Contains(message, strconv.Itoa(w.answerLimit)) {
-		message = "" // it is about the answer's size, not the request's
-	}
-	return classify.GRPC(grpcstatus.Name(s), message, hasRetryInfo)
+// brokeOff reports whether s is what grpc-go's client says when a call ends
+// without the server's status: its time ran out, it was canceled, or its stream
+// or its connection was closed.
+func brokeOff(s *status.Status) bool {
+	return s.Code() == codes.DeadlineExceeded || s.Code() == codes.Canceled || brokenStream.MatchString(s.Message())
 }
+
+var brokenStream = regexp.MustCompile(`^(stream terminated by RST_STREAM|server closed the stream|error reading from server|closing transport|transport is closing|connection error|keepalive ping failed)`)

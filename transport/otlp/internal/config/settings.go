@@ -42,8 +42,9 @@ const UserAgent = "holdfast OTLP Exporter Go"
 const DefaultCap = 5 * time.Second
 
 const (
-	// mergeBytes stays under the 1 MB that some proxies and backends allow.
-	mergeBytes = 960 << 10
+	// jsonGrowth is about how much larger a request is as JSON. The wire checks
+	// the real size.
+	jsonGrowth = 3
 	// longestAttempt stands in for "no timeout", with which one request that
 	// hangs would hold the queue for ever.
 	longestAttempt = 5 * time.Minute
@@ -200,16 +201,21 @@ func (s *Settings) complete() {
 	s.Store.MaxAge = cmp.Or(s.Store.MaxAge, time.Hour)
 
 	s.Schedule.Policy = s.Destination.Policy
-	if s.Schedule.Ordered = s.Signal == encode.Metrics; s.Schedule.Ordered {
-		s.Destination.Concurrency = 1
+	switch s.Signal {
+	case encode.Metrics:
+		s.Schedule.Order, s.Destination.Concurrency = schedule.StrictOrder, 1
+	case encode.Logs:
+		s.Schedule.Order = schedule.OldestFirst
 	}
 	// A shared request that is refused has to be sent again in its parts. And
 	// a limiter's token should mean one batch.
-	if !s.Schedule.Ordered && s.Schedule.Split && !s.Destination.Policy.Exhausted(1) && s.Limiter == nil {
-		s.Destination.MergeBytes = mergeBytes
-		if s.MaxRequestSize > 0 {
-			s.Destination.MergeBytes = min(mergeBytes, s.MaxRequestSize)
-		}
+	s.Schedule.Merge = s.Schedule.Split && !s.Schedule.Policy.Exhausted(1) && s.Limiter == nil && s.Signal != encode.Metrics
+	s.Destination.MergeBytes = destination.MaxMergedBytes
+	if s.MaxRequestSize > 0 {
+		s.Destination.MergeBytes = min(s.Destination.MergeBytes, s.MaxRequestSize)
+	}
+	if s.JSON && !s.GRPC {
+		s.Destination.MergeBytes /= jsonGrowth
 	}
 
 	if s.Source.Name == "" || s.Forwarding {
@@ -235,11 +241,17 @@ func (s *Settings) component() []attribute.KeyValue {
 	}
 }
 
-// Oversized returns the verdict on a request that is over MaxRequestSize.
-func (s *Settings) Oversized(size int) (wire.Result, bool) {
-	if s.MaxRequestSize <= 0 || size <= s.MaxRequestSize {
+// Oversized returns the result of a request whose encoded size is over its own
+// limit or MaxRequestSize.
+func (s *Settings) Oversized(r wire.Request, size int) (wire.Result, bool) {
+	var err error
+	switch {
+	case s.MaxRequestSize > 0 && size > s.MaxRequestSize:
+		err = fmt.Errorf("the request has %d bytes, and WithMaxRequestSize allows %d", size, s.MaxRequestSize)
+	case r.MaxBytes > 0 && size > r.MaxBytes:
+		err = fmt.Errorf("the request has %d bytes, and one of several batches may have %d", size, r.MaxBytes)
+	default:
 		return wire.Result{}, false
 	}
-	err := fmt.Errorf("the request has %d bytes, and WithMaxRequestSize allows %d", size, s.MaxRequestSize)
-	return wire.Result{Verdict: classify.TooLarge, Err: ledger.TooLarge(err), Unsent: true}, true
+	return wire.Unsent(classify.TooLarge, ledger.TooLarge(err)), true
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/flush"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
@@ -22,6 +23,10 @@ type flushCall struct {
 	upTo uint64
 	// progressed and failed are news for the rule's next step.
 	progressed, failed bool
+	// answered says that the backend has answered, so its connections are alive.
+	answered bool
+	// quietSince is when it began to wait, or last made progress.
+	quietSince time.Time
 	// watchdog ends a feed that makes no progress, and stalled says that it did.
 	watchdog *time.Timer
 	stalled  bool
@@ -34,7 +39,12 @@ type flusher struct {
 	queue   *queue
 	sender  *sender
 
-	calls []*flushCall // used under the lock
+	// These are used under the lock.
+	calls []*flushCall
+	// waited is how long flushes have waited since the last progress, and
+	// lastGaveUp when the latest of them stopped.
+	waited     time.Duration
+	lastGaveUp time.Time
 }
 
 // begin registers a flush and runs feed, if that is not nil. The flush will
@@ -63,11 +73,13 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 	var state flush.State
 	fl.monitor.read(func(now time.Time) {
 		facts := fl.facts(ctx, f, now)
+		if f.quietSince = now; now.Sub(fl.lastGaveUp) > f.Patience {
+			fl.waited = 0
+		}
 		// Without a queue, the feed was the wait for delivery.
-		state = flush.Begin(f.Flush, facts, f.stalled && fl.cfg.NoQueue)
+		state = flush.Begin(f.Flush, facts, fl.waited, f.stalled && fl.cfg.NoQueue)
 		if slices.ContainsFunc(fl.sender.inFlight, func(r *request) bool {
-			timesOut := r.started.Add(fl.cfg.Destination.AttemptTimeout)
-			return f.Hangs(flush.Request{Started: r.started, TimesOut: timesOut, ForFlush: r.forFlush}, facts)
+			return f.Hangs(flush.Request{Started: r.permit.Started, TimesOut: r.permit.TimesOut, ForFlush: r.forFlush}, facts)
 		}) {
 			fl.sender.cancelAll()
 		}
@@ -82,7 +94,11 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 				fl.sender.hurry(now)
 				fl.monitor.react(now)
 				continue
+			case flush.Redial:
+				fl.sender.cancelAll()
+				continue
 			case flush.Stop:
+				fl.waited, fl.lastGaveUp = fl.waited+now.Sub(f.quietSince), now
 				step.Reason = fl.sender.destination.Health().Explain(step.Reason)
 			}
 			return step.Until
@@ -96,7 +112,9 @@ func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush
 	facts := flush.Facts{
 		Now: now, Pending: fl.queue.scheduler.HoldsUpTo(f.upTo), Durable: fl.queue.store.Durable(),
 		Progressed: f.progressed, Failed: f.failed, HintEnds: health.HintEnds,
-		InFlight: len(fl.sender.inFlight), Interrupted: ctx.Err(),
+		Hanging: health.Hanging, Latency: fl.sender.destination.Latency(), Interrupted: ctx.Err(),
+		InFlight:   len(fl.sender.inFlight),
+		MayBeStale: !f.answered && slices.ContainsFunc(fl.sender.inFlight, func(r *request) bool { return r.permit.MayBeStale }),
 	}
 	if health.Failing {
 		facts.FailingSince = health.Since
@@ -116,16 +134,28 @@ func (fl *flusher) end(f *flushCall) error {
 
 // completed tells the flushes of a request's result. It is called under the lock.
 func (fl *flusher) completed(r *request, result *wire.Result, now time.Time) {
-	failed, hintEnds := result.Verdict.Failed(), fl.sender.destination.Health().HintEnds
+	health := fl.sender.destination.Health()
+	failed := result.Verdict.Failed()
+	if !failed {
+		fl.waited = 0
+	}
+	// A try on an old connection, or from before the flush, is not the flush's own.
+	stale := result.NoAnswer && r.permit.MayBeStale
+	if stale && len(fl.calls) > 0 {
+		fl.sender.destination.StartOver()
+	}
 	for _, f := range fl.calls {
-		if f.watchdog != nil && (!failed || result.Hint > 0 && f.WaitsOut(hintEnds)) {
-			f.watchdog.Reset(f.FeedPatience(hintEnds, now))
+		f.answered = f.answered || !result.NoAnswer && !result.Unsent
+		if f.watchdog != nil && (!failed || result.Hint > 0 && f.WaitsOut(health.HintEnds)) {
+			f.watchdog.Reset(f.FeedPatience(health.HintEnds, now))
 		}
 		switch {
-		case failed:
-			f.failed = f.failed || r.forFlush // an earlier try is not the flush's own
-		case r.batches[0].ID <= f.upTo:
-			f.progressed = true
+		case result.Verdict == classify.BadData && !health.Failing, !failed:
+			if r.batches[0].ID <= f.upTo {
+				f.progressed, f.quietSince = true, now
+			}
+		case r.forFlush && !stale:
+			f.failed = true
 		}
 	}
 }

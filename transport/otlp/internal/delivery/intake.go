@@ -7,11 +7,13 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
 	"github.com/holdfast/holdfast/transport/otlp/internal/store"
+	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
 var errNoAnswer = record.Typed("timeout", errors.New("not delivered in time"))
@@ -27,6 +29,8 @@ type call struct {
 	ref store.Ref
 	// woken is nil unless the call waits for the answer.
 	woken chan struct{}
+	// unclear is the answer that it got, if that was unclear.
+	unclear error
 }
 
 func (c *call) wake() {
@@ -68,6 +72,8 @@ func (in *intake) take(ctx context.Context, payload encode.Payload, fromProcesso
 	in.monitor.update(func(now time.Time) {
 		if in.leave(c, reason, now); c.batch.Finished() {
 			err = nil
+		} else if c.unclear != nil {
+			err = errors.Join(err, fmt.Errorf("%d %s %w: %w", c.batch.Items, in.cfg.Signal.Noun, ErrQueued, c.unclear))
 		}
 	})
 	return errors.Join(c.losses.Err(in.cfg.Signal.Noun), err)
@@ -157,9 +163,20 @@ func (in *intake) leave(c *call, reason error, now time.Time) {
 	b.call, b.Awaited = nil, false
 }
 
-// releaseCalls ends the wait of every call whose batch can be left in the queue.
-func (in *intake) releaseCalls() {
-	if !in.cfg.NoQueue {
+// failed ends the wait of the calls whose request has failed and will be retried,
+// and of all calls if the backend is failing. It is called under the lock.
+func (in *intake) failed(batches []*batch, result *wire.Result) {
+	if in.cfg.NoQueue {
+		return
+	}
+	for _, b := range batches {
+		if b.call != nil && b.Awaited {
+			if b.call.wake(); result.Verdict == classify.Unclear {
+				b.call.unclear = result.Err
+			}
+		}
+	}
+	if in.destination.Health().Failing {
 		for c := range in.calls {
 			c.wake()
 		}

@@ -19,7 +19,6 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
-	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
@@ -96,10 +95,8 @@ func New(cfg Config, w wire.Wire) (*Pipeline, error) {
 func (p *Pipeline) advance(now time.Time) (next time.Time) {
 	stopped := p.sender.life.Err() != nil
 	if !stopped {
-		// The limiter must not hold back what Shutdown would otherwise drop.
-		limited := !p.intake.closed || p.queue.store.HasSpool()
 		next = p.queue.expire(now)
-		next = earliest(next, p.sender.dispatch(len(p.flusher.calls) > 0, limited, now))
+		next = earliest(next, p.sender.dispatch(len(p.flusher.calls) > 0, now))
 		p.queue.trim(now)
 	}
 	nextReport := p.queue.observer.Reports.Publish(p.sender.destination.Health(), p.queue.ledger.Counts().Queued, stopped, now)
@@ -111,8 +108,8 @@ func (p *Pipeline) advance(now time.Time) (next time.Time) {
 
 // completed tells those who wait of a request's result.
 func (p *Pipeline) completed(r *request, result *wire.Result, now time.Time) {
-	if result.Verdict == classify.Retry {
-		p.intake.releaseCalls()
+	if result.Verdict.Retryable() {
+		p.intake.failed(r.batches, result)
 	}
 	p.flusher.completed(r, result, now)
 }

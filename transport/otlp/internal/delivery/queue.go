@@ -45,7 +45,7 @@ func (q *queue) add(payload encode.Payload, c *call, now time.Time) *batch {
 func (q *queue) replay(found []*store.Entry, now time.Time) {
 	for _, e := range found {
 		q.track(e, 0)
-		q.scheduler.FallBehind()
+		q.scheduler.Outage()
 	}
 	q.trim(now) // before anything is sent: the limit may be smaller than it was
 }
@@ -53,7 +53,7 @@ func (q *queue) replay(found []*store.Entry, now time.Time) {
 // track makes a batch of an entry, of which ownBytes are the exporters' own spans.
 func (q *queue) track(e *store.Entry, ownBytes int) *batch {
 	b := &batch{
-		Batch: schedule.Batch{ID: e.ID, Items: e.Items, Size: e.Size, Background: ownBytes == e.Size},
+		Batch: schedule.Batch{ID: e.ID, Born: e.Born, Items: e.Items, Size: e.Size, Background: ownBytes == e.Size},
 		entry: e,
 		spans: q.observer.Spans.Queued(e.Born, e.Items, e.Size, ownBytes),
 	}
@@ -68,6 +68,10 @@ func (q *queue) count(b *batch, o schedule.Outcome) {
 	if o.Delivered > 0 {
 		q.ledger.Deliver(o.Delivered)
 		q.observer.Counts.Delivered(o.Delivered)
+	}
+	if o.Resent > 0 {
+		q.ledger.Resend(o.Resent)
+		q.observer.Counts.Resent(o.Resent)
 	}
 	if o.Loss.Items > 0 {
 		b.spans.Lost(o.Loss, o.GaveUp)

@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,41 +18,38 @@ import (
 )
 
 // A request carries part of a batch, or one or more whole batches. The slices
-// have an element for each.
+// have an element for each part.
 type request struct {
+	schedule.Request
 	permit  destination.Permit
-	parts   []schedule.Part
 	batches []*batch
 	refs    []store.Ref
 	spans   []*observe.Batch
 
-	started time.Time
-	cancel  context.CancelFunc
+	cancel context.CancelFunc
 	// forFlush says that a flush was waiting when the request started, and
 	// canceled that the exporter has canceled it.
 	forFlush, canceled bool
 
-	// These are set by send.
-	size int
-	// unreadable is the batch whose file kept the request from being built.
-	unreadable *batch
+	// unread is the batch whose file kept send from building the request.
+	unread *batch
 }
 
 // send builds the request and sends it. It runs without the lock, and so reads
 // the batches only through the parts and refs.
 func (r *request) send(ctx context.Context, signal *encode.Signal, to *destination.Destination) wire.Result {
-	data, err := r.build(signal)
 	var result wire.Result
-	switch {
-	case r.unreadable != nil:
-		result = wire.Result{Verdict: classify.Refused, Err: record.Typed("unreadable", err), Unsent: true}
-	case err != nil:
-		result = wire.Result{Verdict: classify.Retry, Err: err, Unsent: true}
-	default:
-		r.size = len(data)
-		result = to.Send(ctx, r.permit, wire.Request{Data: data, Resends: r.parts[0].Resends})
+	if data, err := r.build(signal); err != nil {
+		result = wire.Unsent(classify.NotNow, err)
+	} else {
+		out := wire.Request{Data: data, Resends: r.Resends, Request: classify.Request{Items: r.Items, Divisible: r.Divisible}}
+		if len(r.Parts) > 1 {
+			out.MaxBytes = destination.MaxMergedBytes
+		}
+		result = to.Send(ctx, r.permit, out)
+		result.TimedOut = result.Verdict == classify.NotNow && !time.Now().Before(r.permit.TimesOut)
 	}
-	for i, part := range r.parts {
+	for i, part := range r.Parts {
 		if result.Verdict == classify.Accepted && part.Last() {
 			r.refs[i].Erase()
 		}
@@ -63,14 +61,15 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, to *destinati
 }
 
 func (r *request) build(signal *encode.Signal) ([]byte, error) {
-	pieces := make([][]byte, len(r.parts))
-	for i, part := range r.parts {
+	pieces := make([][]byte, len(r.Parts))
+	for i, part := range r.Parts {
 		data, err := r.refs[i].Read()
 		if err != nil {
+			r.unread = r.batches[i]
 			if errors.Is(err, store.ErrUnreadable) {
-				r.unreadable = r.batches[i]
+				return nil, record.Typed("unreadable", err)
 			}
-			return nil, err
+			return nil, record.Typed("disk", fmt.Errorf("reading the spool: %w", err))
 		}
 		if pieces[i] = data; !part.Whole() {
 			pieces[i] = signal.Slice(data, part.Lo, part.Hi)

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
 	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
+	"github.com/holdfast/holdfast/transport/otlp/internal/store"
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
@@ -29,41 +31,48 @@ type sender struct {
 	// life ends the requests when sending stops for good.
 	life     context.Context
 	inFlight []*request
+	// diskFaults counts the spool's failed reads in a row. Sending pauses for
+	// them on the policy's curve, until diskPause.
+	diskFaults int
+	diskPause  time.Time
 }
 
 // dispatch starts every request that may start, and returns when to look again.
 // It returns zero if only a result or a new batch can change matters.
-func (s *sender) dispatch(forFlush, limited bool, now time.Time) time.Time {
+func (s *sender) dispatch(forFlush bool, now time.Time) time.Time {
+	if now.Before(s.diskPause) {
+		return s.diskPause
+	}
 	for !s.queue.scheduler.Empty() {
-		capacity := s.destination.Capacity(now)
-		if !capacity.Open {
-			return capacity.OpensAt
+		room, ok, again := s.destination.Capacity(now)
+		if !ok {
+			return again
 		}
-		room := schedule.Room{Bytes: capacity.Bytes, Probe: capacity.Probe, LastSlot: capacity.LastSlot}
 		first, readyAt := s.queue.scheduler.Next(room, now)
 		if first == nil {
 			return readyAt
 		}
-		if !s.limiterAllows(limited) {
+		if !s.queue.scheduler.Urgent(first) && !s.limiterAllows(forFlush) {
 			break
 		}
-		s.start(s.queue.scheduler.Start(first, room), forFlush, now)
+		s.start(s.queue.scheduler.Start(first, room, now), forFlush, now)
 	}
 	return time.Time{}
 }
 
-// limiterAllows takes a token if one is needed, which is only for a backlog.
-func (s *sender) limiterAllows(limited bool) bool {
-	if limited && s.cfg.Limiter != nil && s.queue.scheduler.Behind() {
+// limiterAllows takes a token if one is needed, which is only for a backlog that
+// no flush is waiting for.
+func (s *sender) limiterAllows(forFlush bool) bool {
+	if !forFlush && s.cfg.Limiter != nil && s.queue.scheduler.Behind() {
 		return s.tokens.take(s.life)
 	}
 	s.tokens.discard()
 	return true
 }
 
-func (s *sender) start(parts []schedule.Part, forFlush bool, now time.Time) {
-	r := &request{permit: s.destination.Acquire(now), parts: parts, started: now, forFlush: forFlush}
-	for _, part := range parts {
+func (s *sender) start(planned schedule.Request, forFlush bool, now time.Time) {
+	r := &request{Request: planned, permit: s.destination.Acquire(planned.Bytes, now), forFlush: forFlush}
+	for _, part := range r.Parts {
 		b := s.queue.batches[part.Batch.ID]
 		r.batches, r.spans = append(r.batches, b), append(r.spans, &b.spans)
 		r.refs = append(r.refs, s.queue.store.Pin(b.entry))
@@ -71,7 +80,7 @@ func (s *sender) start(parts []schedule.Part, forFlush bool, now time.Time) {
 	s.queue.observer.Spans.RequestStarted(r.spans, now)
 	s.queue.observer.Transitions(s.destination.TakeTransitions(), r.spans[0])
 
-	ctx, cancel := context.WithTimeout(observe.RequestContext(s.life, r.spans), s.cfg.Destination.AttemptTimeout)
+	ctx, cancel := context.WithDeadline(observe.RequestContext(s.life, r.spans), r.permit.TimesOut)
 	r.cancel, s.inFlight = cancel, append(s.inFlight, r)
 	go func() {
 		result := r.send(ctx, s.cfg.Signal, s.destination)
@@ -82,7 +91,7 @@ func (s *sender) start(parts []schedule.Part, forFlush bool, now time.Time) {
 
 func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	s.inFlight = slices.DeleteFunc(s.inFlight, func(other *request) bool { return other == r })
-	canceled := r.canceled && result.Verdict == classify.Retry
+	canceled := r.canceled && result.Verdict == classify.NotNow && result.Hint == 0
 	outcomes := s.apply(r, result, canceled, now)
 
 	for i, b := range r.batches {
@@ -92,17 +101,16 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 		if o := outcomes[i]; o.Failures > 0 {
 			wait = s.destination.WaitAfter(o.Failures, o.Backoff, now)
 		}
-		s.queue.observer.Spans.AttemptEnded(&b.spans, observe.Attempt{Result: result, Items: r.parts[i].Items(), Wait: wait, First: i == 0}, now)
+		s.queue.observer.Spans.AttemptEnded(&b.spans, observe.Attempt{Result: result, Items: r.Parts[i].Items(), Wait: wait, First: i == 0}, now)
 		s.queue.observer.Transitions(s.destination.TakeTransitions(), &b.spans)
 		s.queue.retire(b, now)
 	}
 	if result.Verdict == classify.Accepted && result.Rejected <= 0 && result.Err != nil {
 		s.queue.observer.Reports.Warn(fmt.Errorf("the collector accepted the data with a warning: %w", result.Err))
 	}
-	if result.Verdict == classify.Retry {
-		s.queue.scheduler.FallBehind()
-	}
-	if !s.destination.Health().Failing {
+	if s.destination.Health().Failing {
+		s.queue.scheduler.Outage()
+	} else {
 		s.queue.scheduler.CatchUp(now)
 	}
 	if !canceled {
@@ -110,29 +118,43 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	}
 }
 
-// apply gives a result to the destination and the scheduler.
+// apply gives a result to the scheduler and the destination.
 func (s *sender) apply(r *request, result *wire.Result, canceled bool, now time.Time) []schedule.Outcome {
-	scheduler := s.queue.scheduler
-	if canceled {
+	switch {
+	case r.unread != nil:
+		s.destination.Release(r.permit, true, now)
+		outcomes := s.queue.scheduler.Return(&r.Request, result)
+		outcomes[slices.Index(r.batches, r.unread)] = s.readFailed(r.unread, result.Err, now)
+		return outcomes
+	case canceled:
 		s.destination.Cancel(r.permit, now)
-		return scheduler.Return(r.parts)
+		return s.queue.scheduler.Return(&r.Request, result)
 	}
-	s.destination.Complete(r.permit, result, now)
-	if result.Verdict == classify.TooLarge && len(r.parts) > 1 {
-		s.destination.MergedTooMuch(r.size)
-	}
-	if r.unreadable == nil {
-		return scheduler.Complete(r.parts, result, now)
-	}
-	outcomes := scheduler.Return(r.parts)
-	if b := r.unreadable; !b.Finished() {
-		outcomes[slices.Index(r.batches, b)] = scheduler.Drop(&b.Batch, result.Err)
-	}
+	s.diskFaults = 0
+	outcomes, dataToBlame := s.queue.scheduler.Complete(&r.Request, result, now)
+	s.destination.Complete(r.permit, result, dataToBlame, now)
 	return outcomes
+}
+
+// readFailed handles a batch that the spool could not read, which is no fault of
+// the backend's.
+func (s *sender) readFailed(b *batch, err error, now time.Time) (o schedule.Outcome) {
+	switch {
+	case b.Finished():
+	case errors.Is(err, store.ErrUnreadable):
+		o = s.queue.scheduler.Drop(&b.Batch, err)
+	default:
+		s.diskFaults++
+		s.diskPause = now.Add(s.cfg.Schedule.Policy.Delay(s.diskFaults))
+		s.queue.scheduler.Postpone(&b.Batch, s.diskFaults, now)
+		s.queue.observer.Reports.Warn(err)
+	}
+	return o
 }
 
 // hurry ends every wait but the one that the backend asked for.
 func (s *sender) hurry(now time.Time) {
+	s.diskPause = now
 	s.destination.Hurry(now)
 	s.queue.scheduler.Hurry()
 	s.queue.observer.Transitions(s.destination.TakeTransitions(), nil)

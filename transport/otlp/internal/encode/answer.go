@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"strconv"
+
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // PartialSuccess reads the protobuf answer to an accepted request. What cannot
@@ -50,6 +52,12 @@ func StatusMessage(answer []byte) (message string) {
 		}
 	}
 	return message
+}
+
+// IsStatus reports whether answer begins as a protobuf google.rpc.Status does,
+// with its code or its message. Text does not begin with those bytes.
+func IsStatus(answer []byte) bool {
+	return len(answer) > 0 && (answer[0] == field(1).tag(protowire.VarintType) || answer[0] == field(2).tag(protowire.BytesType))
 }
 
 // StatusMessageJSON is StatusMessage for OTLP/JSON.

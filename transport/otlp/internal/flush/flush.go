@@ -12,8 +12,10 @@ const (
 	// triesPerFlush is the least number of tries that fit in a flush's patience,
 	// in case the backend is restarting along with the program.
 	triesPerFlush = 5
-	// spooledPatience bounds the patience of a Shutdown that can lose nothing.
-	spooledPatience = time.Second
+	// A try on a new connection is given this many of the backend's usual
+	// latencies, for the handshakes and the request, and at least shortestTry.
+	latenciesPerTry = 4
+	shortestTry     = 200 * time.Millisecond
 )
 
 // Flush is what is fixed about one flush.
@@ -35,13 +37,27 @@ type Facts struct {
 	// Progressed says that one of those batches was answered since the last
 	// step, and Failed that a request which began during the flush failed.
 	Progressed, Failed bool
-	// FailingSince is zero if the backend is not failing.
-	FailingSince time.Time
-	// HintEnds is the end of the pause that the backend last asked for.
-	HintEnds time.Time
-	InFlight int
 	// Interrupted is the error of a context that has ended, or the like.
 	Interrupted error
+
+	// FailingSince is zero if the backend is not failing, and Hanging says that
+	// its latest failure was a timeout.
+	FailingSince time.Time
+	Hanging      bool
+	// HintEnds is the end of the pause that the backend last asked for.
+	HintEnds time.Time
+	// Latency is how long its answers have lately taken.
+	Latency time.Duration
+
+	InFlight int
+	// MayBeStale says that a request in flight may be on a connection that has
+	// died without a sign.
+	MayBeStale bool
+}
+
+// tryTime returns the time to give one try, out of a budget.
+func (f Facts) tryTime(budget time.Duration) time.Duration {
+	return max(budget/triesPerFlush, latenciesPerTry*f.Latency, shortestTry)
 }
 
 // State is what the rule remembers from one step to the next.
@@ -49,6 +65,9 @@ type State struct {
 	Flush
 	durable, oneTry, failed bool
 	giveUp, nextTry         time.Time
+	// redialAt, if not zero, is the last moment at which a new connection could
+	// still deliver before the flush ends.
+	redialAt time.Time
 }
 
 // Action is what a flush does next.
@@ -61,6 +80,9 @@ const (
 	Stop
 	// Hurry means ending every wait but the backend's, and asking again.
 	Hurry
+	// Redial means canceling the requests in flight, so that they go again on a
+	// new connection, and asking again.
+	Redial
 	// Wait means asking again when something changes, or at Step.Until.
 	Wait
 )
@@ -72,19 +94,33 @@ type Step struct {
 	Reason error
 }
 
-// Begin returns the first state. If patience was used up while a processor
-// handed over its items, the flush will stop at once.
-func Begin(f Flush, facts Facts, usedUp bool) State {
-	s := State{Flush: f, durable: facts.Durable, nextTry: facts.Now, giveUp: facts.Now}
-	if s.durable && f.Final {
-		s.Patience = min(f.Patience, spooledPatience)
+// Begin returns the first state. Waited is how long flushes just before this one
+// waited in vain: Shutdown does not wait that time again, but still has one try.
+// If patience was usedUp while a processor handed over its items, the flush
+// stops at once.
+func Begin(f Flush, facts Facts, waited time.Duration, usedUp bool) State {
+	now := facts.Now
+	s := State{Flush: f, durable: facts.Durable, nextTry: now}
+	budget, oneTry := f.Patience, min(f.Patience, facts.tryTime(f.Patience))
+	switch {
+	case usedUp:
+		budget = 0
+	case f.Final && facts.Durable && facts.Hanging:
+		budget = oneTry
+	case f.Final:
+		budget = max(budget-waited, oneTry)
 	}
-	if !usedUp {
-		s.giveUp = facts.Now.Add(s.Patience)
-	}
+	s.giveUp = now.Add(budget)
 	// One failed try is enough if nothing can be lost, or if the backend has
 	// been failing for longer than the flush would wait.
-	s.oneTry = s.durable || !facts.FailingSince.IsZero() && facts.Now.Sub(facts.FailingSince) >= s.Patience
+	s.oneTry = s.durable || f.Final && waited >= f.Patience || !facts.FailingSince.IsZero() && now.Sub(facts.FailingSince) >= f.Patience
+
+	if !f.Deadline.IsZero() {
+		budget = min(budget, f.Deadline.Sub(now))
+	}
+	if try := facts.tryTime(budget); try <= budget/2 {
+		s.redialAt = now.Add(budget - try)
+	}
 	return s
 }
 
@@ -95,10 +131,10 @@ func Next(s State, facts Facts) (State, Step) {
 		return s, Step{Action: Done}
 	}
 	if s.failed = s.failed || facts.Failed; facts.Progressed {
-		s.failed, s.oneTry, s.giveUp = false, s.durable, now.Add(s.Patience)
+		s.failed, s.oneTry, s.giveUp, s.redialAt = false, s.durable, now.Add(s.Patience), time.Time{}
 	}
 	if now.Before(hintEnds) {
-		s.nextTry = hintEnds
+		s.nextTry, s.redialAt = hintEnds, time.Time{}
 		inTime := hintEnds.Before(s.giveUp) && (s.Deadline.IsZero() || hintEnds.Before(s.Deadline))
 		switch {
 		case s.WaitsOut(hintEnds) && !s.durable:
@@ -107,6 +143,7 @@ func Next(s State, facts Facts) (State, Step) {
 			return s, stop(fmt.Errorf("the collector asked for a pause of %v more", hintEnds.Sub(now).Round(time.Millisecond)))
 		}
 	}
+	redials := !s.redialAt.IsZero() && facts.MayBeStale
 	switch {
 	case facts.Interrupted != nil:
 		return s, stop(facts.Interrupted)
@@ -114,16 +151,28 @@ func Next(s State, facts Facts) (State, Step) {
 		return s, stop(errors.New("the last try failed"))
 	case !now.Before(s.giveUp):
 		return s, stop(fmt.Errorf("no progress in %v", s.Patience))
+	case redials && !now.Before(s.redialAt):
+		s.redialAt = time.Time{}
+		return s, Step{Action: Redial}
 	case !now.Before(s.nextTry):
 		s.nextTry = now.Add(max(s.Patience/triesPerFlush, time.Millisecond))
 		return s, Step{Action: Hurry}
-	case s.nextTry.Before(s.giveUp):
-		return s, Step{Action: Wait, Until: s.nextTry}
 	}
-	return s, Step{Action: Wait, Until: s.giveUp}
+	until := earlier(s.giveUp, s.nextTry)
+	if redials {
+		until = earlier(until, s.redialAt)
+	}
+	return s, Step{Action: Wait, Until: until}
 }
 
 func stop(reason error) Step { return Step{Action: Stop, Reason: reason} }
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
 
 // WaitsOut reports whether the flush waits for a pause that the backend asked
 // for, however long that is. Only Shutdown does, and only within its deadline.
@@ -150,7 +199,7 @@ type Request struct {
 func (f Flush) Hangs(r Request, facts Facts) bool {
 	switch age := facts.Now.Sub(r.Started); {
 	case facts.Durable && f.Final:
-		return false
+		return false // it may yet be answered, and nothing is lost if it is not
 	case r.ForFlush && !f.Final:
 		return false // or frequent flushes could keep a slow backend from ever answering
 	case !facts.FailingSince.IsZero():

@@ -13,9 +13,9 @@ var errRequestEnded = errors.New("the request has ended")
 // may go on reading after the request has returned, when the bytes are being
 // reused.
 type sharedBody struct {
-	mu    sync.Mutex
-	body  []byte
-	ended bool
+	mu          sync.Mutex
+	body        []byte
+	ended, read bool
 }
 
 // open is an http.Request.GetBody.
@@ -31,6 +31,13 @@ func (b *sharedBody) end() {
 	b.ended = true
 }
 
+// wasRead reports whether all of the body has been read, and so may have been sent.
+func (b *sharedBody) wasRead() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.read
+}
+
 type bodyReader struct {
 	shared *sharedBody
 	reader bytes.Reader
@@ -43,7 +50,9 @@ func (r *bodyReader) Read(p []byte) (int, error) {
 	if r.shared.ended && r.reader.Len() > 0 {
 		return 0, errRequestEnded
 	}
-	return r.reader.Read(p)
+	n, err := r.reader.Read(p)
+	r.shared.read = r.shared.read || r.reader.Len() == 0
+	return n, err
 }
 
 func (*bodyReader) Close() error { return nil }

@@ -21,7 +21,8 @@ const maxRedirects = 10
 // silent may never become idle.
 type client struct {
 	http.Client
-	users bool
+	users  bool // the Client is the user's
+	dialer dialer
 
 	mu    sync.Mutex
 	conns map[*conn]struct{} // nil once closed
@@ -74,9 +75,7 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 }
 
 func (c *client) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	// net/http lets a dial outlive its request.
-	dialer := net.Dialer{Timeout: 30 * time.Second}
-	raw, err := dialer.DialContext(ctx, network, address)
+	raw, err := c.dialer.dial(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +114,10 @@ func (c *conn) Close() error {
 
 // redial makes the next request resolve the name and connect afresh. Of a
 // user's client, only the idle connections can be closed.
-func (c *client) redial() { c.disconnect(map[*conn]struct{}{}) }
+func (c *client) redial() {
+	c.dialer.markFailed()
+	c.disconnect(map[*conn]struct{}{})
+}
 
 func (c *client) close() {
 	if !c.users {

@@ -17,37 +17,43 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
-// resultOf reads a response to a request with the headers that were sent.
-func resultOf(resp *http.Response, body []byte, sent config.Headers) wire.Result {
+// resultOf reads a response to a request that was sent with those headers.
+func resultOf(resp *http.Response, body []byte, sent classify.Request, headers config.Headers) wire.Result {
 	result := wire.Result{Attributes: []attribute.KeyValue{semconv.HTTPResponseStatusCode(resp.StatusCode)}}
 	var mediaType, message string
 	if len(body) > 0 {
 		mediaType, _, _ = mime.ParseMediaType(resp.Header.Get("Content-Type"))
 	}
-	if classify.HTTP(resp.StatusCode, "") == classify.Accepted {
+	if resp.StatusCode/100 == 2 {
 		switch mediaType {
 		case protobufType:
 			result.Rejected, message = encode.PartialSuccess(body)
 		case jsonType:
 			result.Rejected, message = encode.PartialSuccessJSON(body)
 		}
-		result.Err = sent.Remark(result.Rejected, message)
+		result.Err = headers.Remark(result.Rejected, message)
 		return result
 	}
 
-	switch mediaType {
-	case protobufType:
-		message = encode.StatusMessage(body)
-	case jsonType:
+	switch {
+	case mediaType == jsonType:
 		message = encode.StatusMessageJSON(body)
+	case mediaType == protobufType, encode.IsStatus(body): // Loki does not label its protobuf
+		message = encode.StatusMessage(body)
 	}
 	status := record.HTTPStatus(resp.StatusCode)
 	text := status.Error()
 	if message = cmp.Or(message, string(body)); message != "" {
 		text += ": " + message
 	}
-	result.Verdict = classify.HTTP(resp.StatusCode, message)
-	result.Err = record.Typed(status.ErrorType(), sent.Quote(text))
+	result.Meaning = classify.HTTP(resp.StatusCode, message, sent)
+	result.Err = record.Typed(status.ErrorType(), headers.Quote(text))
 	result.Hint = retryafter.Parse(resp.Header, time.Now())
 	return result
+}
+
+// blamesAddress reports whether a status suggests a wrong URL or credentials for
+// it, so that the error should name the URL.
+func blamesAddress(status int) bool {
+	return status/100 == 3 || status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound
 }

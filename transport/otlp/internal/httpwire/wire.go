@@ -2,6 +2,7 @@
 package httpwire
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -39,28 +40,28 @@ func (w *Wire) Send(ctx context.Context, r wire.Request) wire.Result {
 	if w.settings.JSON {
 		var err error
 		if body, err = w.settings.Signal.JSON(body); err != nil {
-			return wire.Result{Verdict: classify.Refused, Err: ledger.Unencodable(err), Unsent: true}
+			return wire.Unsent(classify.Refused, ledger.Unencodable(err))
 		}
 		contentType = jsonType
 	}
-	if result, oversized := w.settings.Oversized(len(body)); oversized {
+	if result, oversized := w.settings.Oversized(r, len(body)); oversized {
 		return result
 	}
 	headers, err := w.settings.AttemptHeaders(ctx)
 	if err != nil {
-		return wire.Result{Verdict: classify.Retry, Err: err, Unsent: true}
+		return wire.Unsent(classify.NotNow, err)
 	}
 	if r.Redial {
 		w.client.redial()
 	}
-	result := w.post(ctx, headers, contentType, compress(w.settings.Compression, body))
+	result := w.post(ctx, r.Request, headers, contentType, compress(w.settings.Compression, body))
 	if r.Resends > 0 {
 		result.Attributes = append(result.Attributes, semconv.HTTPRequestResendCount(r.Resends))
 	}
 	return result
 }
 
-func (w *Wire) post(ctx context.Context, headers config.Headers, contentType string, body []byte) wire.Result {
+func (w *Wire) post(ctx context.Context, sent classify.Request, headers config.Headers, contentType string, body []byte) wire.Result {
 	shared := &sharedBody{body: body}
 	defer shared.end()
 	target := *w.url // a user's transport may edit it
@@ -73,6 +74,11 @@ func (w *Wire) post(ctx context.Context, headers config.Headers, contentType str
 	for name, value := range headers {
 		req.Header.Set(name, value)
 	}
+	// net/http takes the host from the request, not from its headers. And it
+	// unpacks an answer only if the Accept-Encoding is its own.
+	req.Host = cmp.Or(headers["host"], req.Host)
+	req.Header.Del("Host")
+	req.Header.Del("Accept-Encoding")
 	req.Header.Set("Content-Type", contentType)
 	if req.Header.Del("Content-Encoding"); w.settings.Compression != "" {
 		req.Header.Set("Content-Encoding", w.settings.Compression)
@@ -80,9 +86,7 @@ func (w *Wire) post(ctx context.Context, headers config.Headers, contentType str
 
 	resp, err := w.client.Do(req)
 	if err != nil {
-		// Whatever kept the answer away, from DNS to a certificate, is no
-		// verdict on the data, and someone may fix it.
-		return wire.Result{Verdict: classify.Retry, Err: headers.Redact(err)}
+		return wire.NoAnswer(headers.Redact(err), shared.wasRead())
 	}
 	defer resp.Body.Close()
 	// The status has been given. A body that breaks off cannot take it back.
@@ -90,8 +94,8 @@ func (w *Wire) post(ctx context.Context, headers config.Headers, contentType str
 	if resp.Body != http.NoBody {
 		answer, _ = io.ReadAll(io.LimitReader(resp.Body, w.settings.MaxResponseSize))
 	}
-	result := resultOf(resp, answer, headers)
-	if result.Verdict == classify.Denied {
+	result := resultOf(resp, answer, sent, headers)
+	if blamesAddress(resp.StatusCode) {
 		result.Err = fmt.Errorf("%s: %w", w.url, result.Err)
 	}
 	return result

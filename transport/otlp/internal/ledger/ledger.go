@@ -11,9 +11,9 @@ import (
 // A Ledger keeps each item taken in exactly one of four counts. The zero value
 // is empty. Only Expect is safe for concurrent use.
 type Ledger struct {
-	delivered, queued int64
-	lost              Losses
-	expected          atomic.Int64
+	delivered, queued, resent int64
+	lost                      Losses
+	expected                  atomic.Int64
 }
 
 // Expect counts items as queued while a processor still holds them. When the
@@ -29,19 +29,23 @@ func (l *Ledger) Deliver(items int) {
 	l.delivered += int64(items)
 }
 
+// Resend counts items that were sent again after an answer was lost.
+func (l *Ledger) Resend(items int) { l.resent += int64(items) }
+
 // Lose counts queued items as rejected or dropped.
 func (l *Ledger) Lose(loss Loss) {
 	l.queued -= int64(loss.Items)
 	l.lost.Add(loss)
 }
 
-// Counts returns the four counts.
+// Counts returns the counts.
 func (l *Ledger) Counts() telemetry.Items {
 	return telemetry.Items{
 		Delivered: l.delivered,
 		Rejected:  l.lost.rejected.items,
 		Dropped:   l.lost.dropped.items,
 		Queued:    l.queued + l.expected.Load(),
+		Resent:    l.resent,
 	}
 }
 

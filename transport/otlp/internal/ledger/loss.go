@@ -82,7 +82,11 @@ func (l Losses) Err(noun string) error {
 		return nil
 	}
 	both := errors.Join(l.rejected.err(noun, ErrRejected), l.dropped.err(noun, ErrDropped))
-	return &LossError{both, l.rejected.items + l.dropped.items}
+	cause := l.rejected.cause
+	if l.dropped.items > l.rejected.items {
+		cause = l.dropped.cause
+	}
+	return &LossError{Items: l.rejected.items + l.dropped.items, Reason: record.ErrorType(cause), err: both}
 }
 
 func (t total) err(noun string, kind error) error {
@@ -92,10 +96,13 @@ func (t total) err(noun string, kind error) error {
 	return fmt.Errorf("%d %s %w: %w", t.items, noun, kind, t.cause)
 }
 
-// LossError is an error that stands for a number of lost items.
+// LossError says how many items were lost, and why. Package otlp exports it.
 type LossError struct {
-	error
-	Items int64
+	Items  int64
+	Reason string
+
+	err error
 }
 
-func (e *LossError) Unwrap() error { return e.error }
+func (e *LossError) Error() string { return fmt.Sprint(e.err) }
+func (e *LossError) Unwrap() error { return e.err }

@@ -15,6 +15,10 @@ import (
 // quietPeriod is the least time between two reports of one kind.
 const quietPeriod = 30 * time.Second
 
+// firstRetryWithin is how long a single failure goes unreported, in case the
+// retry succeeds. It is the official exporters' timeout.
+const firstRetryWithin = 10 * time.Second
+
 // Reports tells the error handler of outages, losses and warnings, without
 // flooding it.
 type Reports struct {
@@ -55,6 +59,8 @@ func (r *Reports) Publish(health destination.Health, queued int64, stopped bool,
 		r.report(fmt.Errorf("delivery resumed after %v, with %d %s queued", health.Since.Sub(r.outageSince).Round(time.Millisecond), queued, r.noun))
 		r.outageSince = time.Time{}
 	case reported || !health.Failing:
+	case health.Failures < 2 && now.Before(health.Since.Add(firstRetryWithin)):
+		next = health.Since.Add(firstRetryWithin)
 	case now.Before(r.nextOutage):
 		next = r.nextOutage
 	default:

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"container/list"
+	"iter"
 	"time"
 )
 
@@ -24,6 +25,7 @@ const (
 // A Batch is the data of one export call. Set the exported fields before Add.
 type Batch struct {
 	ID    uint64
+	Born  time.Time
 	Items int
 	Size  int
 	// Background batches are used as probes only if there are no others.
@@ -38,14 +40,26 @@ type Batch struct {
 	ending State
 	place  *list.Element
 
-	// A batch that was too large is sent in parts, in order. The items before
+	// A batch that is too large is sent in parts, in order. The items before
 	// settled are done with, and cuts is a stack of the parts' ends.
 	settled int
 	cuts    []int
-
-	alone    bool // it was in a shared request that was refused
+	// maxGroup, if it is not zero, bounds the batches in a request that it shares.
+	maxGroup int
 	attempts int
-	failures int // in a row, of the present part
+	// The items from settled up to maybeStored were in a request whose answer
+	// was lost.
+	maybeStored int
+	// retry is nil unless the present part has failed.
+	retry *retry
+}
+
+// A retry is the run of failures of a batch's present part.
+type retry struct {
+	failures int
+	since    time.Time
+	timedOut bool
+	history  history
 	// Each batch backs off on its own, so that one that always fails takes few
 	// turns from the others. The time is void once the scheduler's epoch has
 	// moved on.
@@ -59,6 +73,13 @@ func (b *Batch) State() State { return b.state }
 // Finished reports whether all of the batch is delivered or lost.
 func (b *Batch) Finished() bool { return b.state >= Delivered }
 
+func (b *Batch) failures() int {
+	if b.retry == nil {
+		return 0
+	}
+	return b.retry.failures
+}
+
 // partEnd returns the end of the items to send next.
 func (b *Batch) partEnd() int {
 	if len(b.cuts) == 0 {
@@ -67,26 +88,45 @@ func (b *Batch) partEnd() int {
 	return b.cuts[len(b.cuts)-1]
 }
 
+// bytesOf estimates the size of that many of the batch's items.
+func (b *Batch) bytesOf(items int) int { return int(int64(b.Size) * int64(items) / int64(b.Items)) }
+
+// cutTo shortens the next part to about that many bytes, or to one item. It cuts
+// what remains into equal parts, so that the last is not a sliver.
+func (b *Batch) cutTo(bytes int) {
+	items := b.partEnd() - b.settled
+	if parts := (b.bytesOf(items) + bytes - 1) / bytes; parts > 1 && items > 1 {
+		b.cuts = append(b.cuts, b.settled+max(items/parts, 1))
+	}
+}
+
 // settle marks the items up to end as done with, and returns their number.
 func (b *Batch) settle(end int) (items int) {
-	items, b.settled, b.failures = end-b.settled, end, 0
+	items, b.settled, b.retry = end-b.settled, end, nil
 	for len(b.cuts) > 0 && b.partEnd() <= end {
 		b.cuts = b.cuts[:len(b.cuts)-1]
 	}
 	return items
 }
 
-// mergeable reports whether the batch may share a request.
-func (b *Batch) mergeable() bool {
-	return b.state == Waiting && !b.alone && !b.Awaited && b.settled == 0 && len(b.cuts) == 0
+// mergeable reports whether the batch may be in a request of that many.
+func (b *Batch) mergeable(batches int) bool {
+	return b.state == Waiting && !b.Awaited && len(b.cuts) == 0 && (b.maxGroup == 0 || batches <= b.maxGroup)
+}
+
+// forward yields the batches from e on, toward the newest.
+func forward(e *list.Element) iter.Seq[*Batch] {
+	return func(yield func(*Batch) bool) {
+		for e != nil && yield(e.Value.(*Batch)) {
+			e = e.Next()
+		}
+	}
 }
 
 // A Part is the items of a batch from Lo up to Hi, as one request carries them.
 type Part struct {
 	Batch  *Batch
 	Lo, Hi int
-	// Resends is how often the batch was sent before.
-	Resends int
 }
 
 // Items returns the number of items in the part.
@@ -97,3 +137,28 @@ func (p Part) Whole() bool { return p.Items() == p.Batch.Items }
 
 // Last reports whether the part reaches the end of its batch.
 func (p Part) Last() bool { return p.Hi == p.Batch.Items }
+
+// A Request is what the scheduler has chosen to send at once: part of a batch,
+// or several batches.
+type Request struct {
+	Parts        []Part
+	Items, Bytes int
+	// Resends is how often its first batch was sent before.
+	Resends int
+	// Divisible says that its items could be sent in smaller requests.
+	Divisible bool
+
+	number         uint64
+	probe, control bool
+	// mayHang says that its first batch has timed out before.
+	mayHang bool
+}
+
+func (r *Request) add(b *Batch) {
+	part := Part{Batch: b, Lo: b.settled, Hi: b.partEnd()}
+	b.state = Sending
+	b.attempts++
+	r.Parts, r.Items, r.Bytes = append(r.Parts, part), r.Items+part.Items(), r.Bytes+b.bytesOf(part.Items())
+}
+
+func (r *Request) shared() bool { return len(r.Parts) > 1 }

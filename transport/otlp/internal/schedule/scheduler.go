@@ -1,52 +1,56 @@
-// Package schedule keeps each batch's state, and chooses the batches that make
-// the next request. It knows nothing of files or sockets, and has no clock and
-// no lock.
+// Package schedule keeps each batch's state, chooses the batches that make the
+// next request, and decides what a result means for each. It knows nothing of
+// files or sockets, and has no clock and no lock.
 package schedule
 
 import (
-	"cmp"
 	"container/list"
+	"fmt"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
+	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
+	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
-// maxMerged keeps a request of tiny batches from making more spans at once
-// than can be recorded.
-const maxMerged = 128
+const (
+	// maxMergedBatches keeps a request of tiny batches from making more spans at
+	// once than can be recorded.
+	maxMergedBatches = 128
+	// maxMergedItems is the size of the Collector's own batches, which backends
+	// therefore expect.
+	maxMergedItems = 8192
+)
 
 // Config is a scheduler's settings.
 type Config struct {
 	// Policy is each batch's backoff curve and number of tries.
 	Policy resilience.Retry
-	// Ordered sends batches strictly in turn.
-	Ordered bool
-	// Split allows a request that is too large to be halved.
-	Split bool
-}
-
-// Room is what the destination can take in the next request.
-type Room struct {
-	// Bytes bounds a request of several batches.
-	Bytes int
-	// Probe says that the destination is failing.
-	Probe bool
-	// LastSlot says that this request would leave room for no other.
-	LastSlot bool
+	Order  Order
+	// Split allows a batch to be sent in several requests, and Merge several
+	// batches in one.
+	Split, Merge bool
 }
 
 // A Scheduler holds the unfinished batches, oldest first.
 type Scheduler struct {
 	cfg     Config
 	batches list.List
-	epoch   int
-	// lastFailed is where the turn to be a probe has got to, if anywhere.
-	lastFailed *list.Element
-	behind     bool
+	blame   blame
+	backlog backlog
+	picker  picker
 }
 
 // New returns an empty scheduler.
-func New(cfg Config) *Scheduler { return &Scheduler{cfg: cfg} }
+func New(cfg Config) *Scheduler {
+	s := &Scheduler{cfg: cfg}
+	s.picker = picker{order: cfg.Order, batches: &s.batches, blame: &s.blame, backlog: &s.backlog}
+	return s
+}
 
 // Add queues b, whose ID must be the highest so far.
 func (s *Scheduler) Add(b *Batch) {
@@ -58,89 +62,251 @@ func (s *Scheduler) Empty() bool { return s.batches.Len() == 0 }
 
 // HoldsUpTo reports whether a batch with that ID or a lower one is unfinished.
 func (s *Scheduler) HoldsUpTo(id uint64) bool {
-	return !s.Empty() && batchAt(s.batches.Front()).ID <= id
+	return !s.Empty() && s.batches.Front().Value.(*Batch).ID <= id
 }
 
 // Behind reports whether a backlog has built up, so that a new batch would have
 // to wait for its turn.
-func (s *Scheduler) Behind() bool { return s.behind }
+func (s *Scheduler) Behind() bool { return s.backlog.exists }
 
 // FallBehind notes that a backlog is building up.
-func (s *Scheduler) FallBehind() { s.behind = true }
+func (s *Scheduler) FallBehind() { s.backlog.exists = true }
+
+// Outage notes that the backend is failing, or that batches were found which an
+// earlier run could not send.
+func (s *Scheduler) Outage() { s.backlog.exists, s.backlog.fromOutage = true, true }
 
 // CatchUp notes that the backlog is gone, if no batch is ready to be sent.
 func (s *Scheduler) CatchUp(now time.Time) {
-	if s.behind {
-		next, _ := s.Next(Room{}, now)
-		s.behind = next != nil
+	if s.Empty() {
+		s.backlog = backlog{}
+	} else if s.backlog.exists {
+		s.backlog.exists = s.picker.next(destination.Capacity{}, now).batch != nil
 	}
 }
 
 // Hurry ends every batch's backoff.
-func (s *Scheduler) Hurry() { s.epoch++ }
+func (s *Scheduler) Hurry() { s.picker.epoch++ }
 
 // Next returns the batch to send now or, failing that, when one will be ready.
-//
-// For a probe, batches that have not failed go first, and the others take
-// turns. Batches that keep failing may not take the last slot, or a few that
-// hang would hold them all.
-func (s *Scheduler) Next(room Room, now time.Time) (chosen *Batch, readyAt time.Time) {
-	e := s.batches.Front()
-	if room.Probe && !s.cfg.Ordered && s.lastFailed != nil {
-		e = s.lastFailed.Next()
+func (s *Scheduler) Next(room destination.Capacity, now time.Time) (_ *Batch, readyAt time.Time) {
+	if !room.Probe {
+		s.backlog.measure(s.batches.Len(), room.Latency)
 	}
-	for range s.batches.Len() {
-		e = cmp.Or(e, s.batches.Front())
-		switch b := batchAt(e); {
-		case b.state == Sending, room.LastSlot && b.failures > 1:
-		case b.epoch == s.epoch && now.Before(b.notBefore):
-			if readyAt.IsZero() || b.notBefore.Before(readyAt) {
-				readyAt = b.notBefore
-			}
-		case !room.Probe || b.failures == 0 && !b.Background:
-			return b, time.Time{}
-		case chosen == nil || chosen.Background && !b.Background:
-			chosen = b
-		}
-		if s.cfg.Ordered {
-			break
-		}
-		e = e.Next()
-	}
-	return chosen, readyAt
+	c := s.picker.next(room, now)
+	return c.batch, c.readyAt
 }
 
-// Start marks first as Sending, with the batches behind it that fit in the same
-// request, and returns their parts. Batches that failed together go again in
-// ever smaller groups, in case one of them is the cause.
-func (s *Scheduler) Start(first *Batch, room Room) []Part {
+// Urgent reports whether the batch that Next returned must not wait for a limiter.
+func (s *Scheduler) Urgent(b *Batch) bool { return b == s.picker.control }
+
+// Start makes a request of the batch that Next returned, cut to fit the room or
+// joined by the batches behind it. They are Sending until Complete or Return.
+func (s *Scheduler) Start(first *Batch, room destination.Capacity, now time.Time) Request {
+	r := Request{Resends: first.attempts, number: s.blame.nextRequest(), probe: room.Probe, control: first == s.picker.control}
+	if r.mayHang = first.retry != nil && first.retry.timedOut; r.mayHang {
+		s.picker.hanging++
+	}
+	s.picker.control = nil
+
+	free := room.MergeBytes
+	if room.MaxBytes > 0 && s.cfg.Split {
+		free = min(free, room.MaxBytes)
+		first.cutTo(room.MaxBytes)
+	}
 	// Where tries are few, no batch may spend them on another's fault.
 	_, limited := s.cfg.Policy.MaxAttempts()
-	shares := first.mergeable() && (!limited || first.failures == 0)
-	parts, free := []Part{start(first)}, room.Bytes>>(2*first.failures)-first.Size
-	for e := first.place.Next(); shares && e != nil && len(parts) < maxMerged; e = e.Next() {
-		b := batchAt(e)
-		if free -= b.Size; free < 0 || !b.mergeable() || b.failures != first.failures {
+	merges := s.cfg.Merge && (s.cfg.Order == AnyOrder || s.backlog.long) && first.mergeable(2) && (!limited || first.retry == nil)
+	oldest := first
+	if merges && s.cfg.Order != AnyOrder {
+		oldest = s.picker.oldestInLine(now)
+	}
+	r.add(first)
+	for b := range forward(first.place.Next()) {
+		n := len(r.Parts) + 1
+		fits := r.Bytes+b.Size <= free && r.Items+b.Items <= maxMergedItems && n <= maxMergedBatches && (first.maxGroup == 0 || n <= first.maxGroup)
+		if !merges || !fits || !b.mergeable(n) || b.failures() != first.failures() || oldest != nil && oldest.ID < first.ID && !s.picker.mayPass(b, oldest) {
 			break
 		}
-		parts = append(parts, start(b))
+		r.add(b)
 	}
-	return parts
+	r.Divisible = r.shared() || s.cfg.Split && r.Items > 1
+	return r
 }
 
-func start(b *Batch) Part {
-	b.state = Sending
-	b.attempts++
-	return Part{Batch: b, Lo: b.settled, Hi: b.partEnd(), Resends: b.attempts - 1}
+// An Outcome is what became of one part of a request. The zero value means that
+// it waits to be sent again, without a backoff.
+type Outcome struct {
+	Delivered int
+	Loss      ledger.Loss
+	// GaveUp says how the scheduler came to give up the lost items. It is empty
+	// for those that a partial success rejected.
+	GaveUp telemetry.Outcome
+	// Resent counts items that the backend may now have stored twice.
+	Resent int
+	// Failures is the batch's number of failures in a row if it backs off, and
+	// Backoff for how long.
+	Failures int
+	Backoff  time.Duration
 }
 
-// finish takes b, all of whose items are settled, out of the queue.
-func (s *Scheduler) finish(b *Batch) {
-	if s.lastFailed == b.place {
-		s.lastFailed = b.place.Prev()
+// Complete applies a request's result, and returns an outcome for each part. It
+// also reports whether a failure is, or may well be, the data's fault and not the
+// backend's. A batch that was dropped while it was being sent is left as it is.
+func (s *Scheduler) Complete(r *Request, result *wire.Result, now time.Time) (outcomes []Outcome, dataToBlame bool) {
+	outcomes = s.Return(r, result)
+	first, rejected := r.Parts[0].Batch, max(result.Rejected, 0)
+	// A backend that cannot be reached, or that asks for less, has not looked at the data.
+	aboutData := !result.Throttled && result.Hint == 0 && !result.Unsent && (!result.NoAnswer || result.MaybeStored)
+	suspect := aboutData && s.suspects(first)
+	dataToBlame = suspect && s.blame.failsAlone(&first.retry.history)
+
+	for i, part := range r.Parts {
+		switch o := &outcomes[i]; {
+		case part.Batch.Finished():
+		case result.Verdict == classify.Accepted:
+			// A partial success does not say whose items it rejects.
+			share := min(rejected, int64(part.Items()))
+			rejected -= share
+			s.accept(r, part, int(share), result.Err, now, o)
+		case result.Verdict.Retryable():
+			s.backOff(r, part, result, suspect, now, o)
+		default:
+			s.refuse(r, part, result, o)
+		}
 	}
-	s.batches.Remove(b.place)
-	b.state, b.place = b.ending, nil
+	if r.probe && result.Verdict.Failed() && !suspect {
+		s.blame.backendFails()
+	}
+	switch {
+	case !result.Verdict.Retryable():
+		dataToBlame = r.shared() // its batches go again one by one, and count then
+	case r.probe && !r.control && aboutData && first.retry != nil:
+		dataToBlame = s.picker.planControl(first, result, now)
+	}
+	return outcomes, dataToBlame
 }
 
-func batchAt(e *list.Element) *Batch { return e.Value.(*Batch) }
+// Return makes the batches of a request wait again, with nothing held against
+// them.
+func (s *Scheduler) Return(r *Request, result *wire.Result) []Outcome {
+	if r.mayHang {
+		s.picker.hanging--
+	}
+	outcomes := make([]Outcome, len(r.Parts))
+	stored := result.MaybeStored || result.Verdict == classify.Accepted || result.Verdict == classify.PartlyStored
+	for i, part := range r.Parts {
+		b := part.Batch
+		if stored {
+			outcomes[i].Resent = max(min(part.Hi, b.maybeStored)-part.Lo, 0)
+			b.maybeStored = max(b.maybeStored, part.Hi)
+		}
+		if !b.Finished() {
+			b.state = Waiting
+		}
+	}
+	return outcomes
+}
+
+// Postpone makes a waiting batch back off for a fault on this side, which costs
+// it none of its tries. That fault has come that many times in a row.
+func (s *Scheduler) Postpone(b *Batch, times int, now time.Time) {
+	if b.retry == nil {
+		b.retry = &retry{since: now}
+	}
+	b.maxGroup, b.retry.notBefore, b.retry.epoch = 1, now.Add(s.cfg.Policy.Delay(times+1)), s.picker.epoch
+}
+
+// Drop gives up what remains of b, even while it is being sent.
+func (s *Scheduler) Drop(b *Batch, cause error) (o Outcome) {
+	s.lose(b, b.Items, Dropped, telemetry.OutcomeDropped, cause, &o)
+	return o
+}
+
+// suspects reports whether other data has been accepted since b began to fail.
+// Where order matters that must be younger data, since older data goes first anyway.
+func (s *Scheduler) suspects(b *Batch) bool {
+	return b.retry != nil && s.blame.suspects(&b.retry.history) && (s.cfg.Order == AnyOrder || b.ID < s.picker.newestAccepted)
+}
+
+func (s *Scheduler) accept(r *Request, part Part, rejected int, remark error, now time.Time, o *Outcome) {
+	b := part.Batch
+	s.blame.accepted(r.number, b.retry != nil && b.retry.history.unclear, now)
+	s.picker.newestAccepted = max(s.picker.newestAccepted, b.ID)
+	if r.probe {
+		s.Hurry() // the backend is back, and the oldest should go before anything younger
+	}
+	if o.Delivered = s.settle(b, part.Hi) - rejected; rejected > 0 {
+		o.Loss = ledger.Rejected(rejected, record.Typed("rejected", remark))
+	}
+}
+
+func (s *Scheduler) backOff(r *Request, part Part, result *wire.Result, suspect bool, now time.Time, o *Outcome) {
+	b := part.Batch
+	if s.picker.lastFailed = b.place; b.retry == nil {
+		b.retry = &retry{since: now}
+	}
+	run := b.retry
+	run.failures, run.timedOut = run.failures+1, result.TimedOut
+	step, guilty := run.failures, false
+	switch unclear := result.Verdict == classify.Unclear; {
+	case r.shared() && result.TimedOut && s.cfg.Order != StrictOrder:
+		b.maxGroup = 1 // narrowing down a batch that hangs would cost a timeout for each step
+	case r.shared() && (unclear || run.failures > 2):
+		b.maxGroup = (len(r.Parts) + 3) / 4 // in case one of them is the cause
+	case !r.shared() && unclear:
+		if run.history.unclear = true; suspect {
+			guilty = s.blame.strike(&run.history, s.batches.Len(), now)
+			if s.blame.fewAreFailing() {
+				step = run.history.tries // the curve starts again, or finding out would take longer
+			}
+		}
+	}
+	s.blame.failed(&run.history)
+
+	switch {
+	case guilty:
+		cause := fmt.Errorf("it failed %d times while other data was accepted: %w", run.failures, result.Err)
+		s.lose(b, part.Hi, Rejected, telemetry.OutcomePermanent, cause, o)
+	case s.cfg.Policy.Exhausted(run.failures):
+		cause := fmt.Errorf("%w at attempt %d: %w", resilience.ErrExhausted, run.failures, result.Err)
+		s.lose(b, b.Items, Dropped, telemetry.OutcomeExhausted, cause, o)
+	default:
+		o.Failures, o.Backoff = step, s.cfg.Policy.Delay(step)
+		run.notBefore, run.epoch = now.Add(o.Backoff), s.picker.epoch
+	}
+}
+
+// refuse handles the verdicts that end a request for good. Where it can, it
+// sends less at a time, so that only the items at fault are lost.
+func (s *Scheduler) refuse(r *Request, part Part, result *wire.Result, o *Outcome) {
+	switch b, tooLarge := part.Batch, result.Verdict == classify.TooLarge; {
+	case r.shared() && tooLarge:
+		b.maxGroup = (len(r.Parts) + 1) / 2
+	case r.shared() && result.Verdict != classify.PartlyStored:
+		b.maxGroup = 1
+	case tooLarge && r.Divisible:
+		b.cuts = append(b.cuts, (part.Lo+part.Hi)/2)
+	case result.Unsent:
+		s.lose(b, part.Hi, Dropped, telemetry.OutcomeDropped, result.Err, o)
+	default:
+		s.lose(b, part.Hi, Rejected, telemetry.OutcomePermanent, result.Err, o)
+	}
+}
+
+// lose gives up the items of b up to end, as Rejected or Dropped.
+func (s *Scheduler) lose(b *Batch, end int, ending State, how telemetry.Outcome, cause error, o *Outcome) {
+	b.ending, o.GaveUp = ending, how
+	if o.Loss = ledger.Dropped(s.settle(b, end), cause); ending == Rejected {
+		o.Loss.Kind = ledger.ErrRejected
+	}
+}
+
+// settle marks the items of b up to end as done with, and returns their number.
+func (s *Scheduler) settle(b *Batch, end int) (items int) {
+	if items = b.settle(end); end == b.Items {
+		s.picker.remove(b)
+		b.state = b.ending
+	}
+	return items
+}

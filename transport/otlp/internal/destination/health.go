@@ -1,0 +1,132 @@
+package destination
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
+	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
+)
+
+// A failure is isolated, and pauses nothing, if it comes this soon after a
+// success. Each success allows one isolated failure, up to maxIsolated in a row.
+const (
+	isolatedWithin = time.Second
+	maxIsolated    = 16
+)
+
+// Health is a destination's condition.
+type Health struct {
+	Failing bool
+	// Since is when it last began or ceased to fail.
+	Since time.Time
+	// Failures is the length of the present run of failures, and Cause the latest.
+	Failures int
+	Cause    error
+	// Hanging says that the latest failure was a timeout.
+	Hanging bool
+	// PausedUntil is the end of the latest pause, and PausedBy who chose it.
+	PausedUntil time.Time
+	PausedBy    telemetry.WaitSource
+	// HintEnds is the end of the part of the pause that the backend asked for.
+	HintEnds time.Time
+}
+
+// Explain adds the latest failure, if there is one, to a reason for giving up.
+func (h Health) Explain(reason error) error {
+	if h.Cause == nil {
+		return reason
+	}
+	return fmt.Errorf("%w: %w", reason, h.Cause)
+}
+
+// A healthTracker turns results into a Health, by the policy's curve, the
+// breaker and the backend's hints.
+type healthTracker struct {
+	Health
+	cfg     *Config
+	breaker circuit.Machine
+	// retries counts the retryable failures in the present run, which began at
+	// runStart.
+	retries  int
+	runStart time.Time
+
+	lastSuccess time.Time
+	isolated    int // how many more failures may be
+	// nextCounted spaces out isolated failures as the curve would have, so that
+	// the breaker opens no sooner for the traffic that was let through.
+	nextCounted time.Time
+}
+
+func (h *healthTracker) succeed(ticket circuit.Ticket, now time.Time) {
+	h.breaker.Report(ticket, circuit.Success, now)
+	if h.Failing {
+		h.Failing, h.Since = false, now
+	}
+	h.Failures, h.Cause, h.Hanging = 0, nil, false
+	h.retries, h.nextCounted = 0, time.Time{}
+	h.lastSuccess, h.isolated = now, min(h.isolated+1, maxIsolated)
+}
+
+// fail takes the failure of a request that began at started. It returns false if
+// that failure is isolated.
+func (h *healthTracker) fail(ticket circuit.Ticket, r *wire.Result, started, now time.Time) bool {
+	if h.Failures == 0 {
+		h.runStart = now
+	}
+	h.Cause, h.Hanging = r.Err, r.TimedOut
+	isolated := h.Failures == 0 // the first bad data says nothing of the next
+	if r.Verdict.Retryable() {
+		if isolated = !h.Failing && !r.Throttled && r.Hint == 0 && h.isolated > 0 && now.Sub(h.lastSuccess) < isolatedWithin; isolated {
+			if h.isolated--; started.Before(h.nextCounted) {
+				return false
+			}
+		}
+	}
+
+	h.breaker.Report(ticket, circuit.Failure, now)
+	h.Failures = h.breaker.Failures()
+	var wait time.Duration
+	if r.Verdict.Retryable() {
+		h.retries++
+		wait = h.cfg.Policy.Delay(h.retries)
+		h.nextCounted = now.Add(wait)
+	}
+	state, open := h.breaker.Peek(now)
+	if isolated && state == circuit.Closed {
+		return false
+	}
+	if !h.Failing && (r.Verdict != classify.BadData || state != circuit.Closed) {
+		h.Failing, h.Since, h.isolated = true, h.runStart, 0
+	}
+	h.PausedBy = telemetry.WaitCurve
+	if open >= wait {
+		wait, h.PausedBy = open, telemetry.WaitBreaker
+	}
+	h.PausedUntil = now.Add(h.jitter(wait, math.MaxInt64))
+	return true
+}
+
+// obey pauses for as long as the backend asked, up to the ceiling.
+func (h *healthTracker) obey(hint time.Duration, now time.Time) {
+	hint = min(hint, h.cfg.HintCeiling)
+	ends := now.Add(hint)
+	if ends.After(h.HintEnds) {
+		h.HintEnds = ends
+	}
+	if !ends.Before(h.PausedUntil) {
+		h.PausedUntil, h.PausedBy = now.Add(h.jitter(hint, h.cfg.HintCeiling)), telemetry.WaitServer
+	}
+}
+
+// jitter lengthens wait by up to a fifth, but not past the ceiling.
+func (h *healthTracker) jitter(wait, ceiling time.Duration) time.Duration {
+	if !h.cfg.Jitter {
+		return wait
+	}
+	return wait + rand.N(min(wait/5, ceiling-wait)+1)
+}
