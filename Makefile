@@ -4,12 +4,16 @@ LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
 APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 APIDIFF := $(CURDIR)/bin/apidiff-$(APIDIFF_VERSION)
 FUZZTIME ?= 30s
+# Each directory here is a module that only names a backend's program. They lie
+# too deep to be among MODULES, so no other target downloads or builds them.
+SERVERS := integration/backends/servers
+BACKENDS ?= victoria-metrics victoria-logs
 
 # Runs a command in every module, and stops at the first failure.
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 fuzz = go test $(1) -run '^$$' -fuzz '^$(2)$$' -fuzztime $(FUZZTIME)
 
-.PHONY: demo view test lint compat cross soak fuzz bench bench-outage
+.PHONY: demo view test lint compat cross backends soak fuzz bench bench-outage
 
 demo:
 	@go run ./examples/demo
@@ -34,6 +38,11 @@ compat: $(APIDIFF)
 cross:
 	for os in darwin windows; do export GOOS=$$os CGO_ENABLED=0; go build ./... && go vet ./... || exit 1; done
 
+# BACKENDS may also name prometheus and jaeger. FAULTS chooses among stop,
+# freeze, 404 and 500.
+backends: $(BACKENDS:%=bin/%)
+	@cd integration && go run ./backends -bin ../bin $(if $(FAULTS),-faults '$(FAULTS)') $(BACKENDS)
+
 soak:
 	go test ./transport/otlp -count 1 -timeout 60m -run 'TestSimulation$$' -schedules 10000
 	go test ./transport/otlp -count 1 -timeout 60m -run 'TestKilledAtAnyMoment$$' -v -kills 100
@@ -57,3 +66,9 @@ $(LINT):
 $(APIDIFF):
 	GOBIN=$(CURDIR)/bin go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 	mv bin/apidiff $@
+
+# The tag leaves out Prometheus' service discovery, with its clouds' SDKs.
+bin/prometheus: TAGS := remove_all_sd
+bin/%: $(SERVERS)/%/go.mod $(SERVERS)/%/go.sum
+	cd $(<D) && CGO_ENABLED=0 go build -tags '$(TAGS)' -o $(CURDIR)/$@ tool
+	@touch $@
