@@ -30,6 +30,20 @@ type Status struct {
 	WaitSource WaitSource
 	// Items are an exporter's counts. They are zero for other components.
 	Items Items
+	// Failover is nil unless the component is an exporter with fallbacks. The
+	// fields above then describe the destination that is in use.
+	Failover *Failover
+}
+
+// Failover is the state of an exporter's destinations.
+type Failover struct {
+	// Destinations are in order of preference. Each has its own name, state,
+	// failures and wait, and no Items, since they share one queue.
+	Destinations []Status
+	// Active is the index of the one in use.
+	Active int
+	// Since is the time of the latest switch, or zero if there has been none.
+	Since time.Time
 }
 
 // Items counts spans, metric data points or log records. Each item that an

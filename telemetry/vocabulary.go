@@ -18,6 +18,8 @@ const ScopeName = "github.com/holdfast/holdfast"
 const (
 	AttemptSpan    = "retry.attempt"
 	TransitionSpan = "breaker.transition"
+	// SwitchSpan marks an exporter's change of destination.
+	SwitchSpan = "destination.switch"
 	// ConnectionSpan covers one connection of tcp.Serve.
 	ConnectionSpan = "tcp.connection"
 )
@@ -71,6 +73,17 @@ const (
 	// ReasonKey is one of "failures", "cooled_down", "flush",
 	// "probe_succeeded", "probe_failed" and "probe_timed_out".
 	ReasonKey = attribute.Key("holdfast.breaker.reason")
+)
+
+// Attributes of an exporter that has fallbacks.
+const (
+	// DestinationKey names where an attempt went, or where a switch leads:
+	// "primary", "fallback", "fallback-2" and so on, or a name given with WithName.
+	DestinationKey = attribute.Key("holdfast.export.destination")
+	// SwitchFromKey names the destination that a switch leaves.
+	SwitchFromKey = attribute.Key("holdfast.switch.from")
+	// SwitchReasonKey is "failing", "throttled" or "recovered".
+	SwitchReasonKey = attribute.Key("holdfast.switch.reason")
 )
 
 // RefusedByKey is set on the application's own request span when middleware

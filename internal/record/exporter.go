@@ -84,15 +84,16 @@ func (e *Exporter) Exported(items int64, errorType string) {
 // Resent counts items that were sent again after an answer was lost.
 func (e *Exporter) Resent(items int64) { e.resent.Add(context.Background(), items, e.labels()) }
 
-// Request records how long a request took.
-func (e *Exporter) Request(took time.Duration, err error) {
+// Request records how long a request took. The destination's attributes, if there
+// are any, replace the exporter's.
+func (e *Exporter) Request(took time.Duration, err error, destination []attribute.KeyValue) {
 	ctx := context.Background()
 	switch {
 	case !e.duration.Enabled(ctx):
 	case err == nil:
-		e.duration.Record(ctx, took.Seconds(), e.labels())
+		e.duration.Record(ctx, took.Seconds(), e.labels(destination...))
 	default:
-		e.duration.Record(ctx, took.Seconds(), e.labels(errorType(err)))
+		e.duration.Record(ctx, took.Seconds(), e.labels(append(slices.Clip(destination), errorType(err))...))
 	}
 }
 

@@ -2,6 +2,7 @@ package record
 
 import (
 	"context"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -27,4 +28,15 @@ func (s *Source) Transition(t circuit.Transition, cause trace.SpanContext) {
 	}
 	_, span := s.tracer().Start(context.Background(), telemetry.TransitionSpan, opts...)
 	endSpan(span, nil, t.At)
+}
+
+// Switch records an exporter's change of destination, as a root span of no length.
+func (s *Source) Switch(at time.Time, from, to, reason string) {
+	opts := append(startOptions(at, s.spanAttributes(
+		telemetry.SwitchFromKey.String(from),
+		telemetry.DestinationKey.String(to),
+		telemetry.SwitchReasonKey.String(reason),
+	)), trace.WithNewRoot())
+	_, span := s.tracer().Start(context.Background(), telemetry.SwitchSpan, opts...)
+	endSpan(span, nil, at)
 }

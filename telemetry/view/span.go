@@ -100,6 +100,8 @@ func observe(s sdktrace.ReadOnlySpan, ended bool) (o observation, ok bool) {
 		if links := s.Links(); len(links) > 0 {
 			o.cause = traceID(links[0].SpanContext.TraceID())
 		}
+	case s.Name() == telemetry.SwitchSpan:
+		return o, false // it is no call
 	case all.component() == telemetry.ComponentConnection && (!ended || !o.Failed):
 		return o, false // an open connection is no call in progress
 	}

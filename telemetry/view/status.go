@@ -23,6 +23,7 @@ type items struct {
 	Rejected  int64 `json:"rejected"`
 	Dropped   int64 `json:"dropped"`
 	Queued    int64 `json:"queued"`
+	Resent    int64 `json:"resent,omitzero"`
 }
 
 func newStatus(from telemetry.Status) status {

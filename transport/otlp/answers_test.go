@@ -347,9 +347,6 @@ var sizes = contract{
 		}
 	}},
 	{"a stray 413 is forgotten", func(r *rig) {
-		if r.signal.name == "metrics" {
-			r.Skip("metrics do not share requests")
-		}
 		r.start()
 		var strayed atomic.Bool
 		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
@@ -365,7 +362,7 @@ var sizes = contract{
 		r.padding = strings.Repeat("x", 100)
 		r.backlog(500, 1)
 		r.sleep(time.Minute)
-		if r.wantAllArrived(); len(r.collector.Requests())-before > 7 {
+		if r.wantAllArrived(); len(r.collector.Requests())-before > 8 {
 			r.Errorf("500 batches took %d requests", len(r.collector.Requests())-before)
 		}
 	}},

@@ -155,9 +155,15 @@ func TestShutdownInAnOutageWithASpoolIsPromptAndLosesNothing(t *testing.T) {
 				p.collector.Always(fault)
 				p.run(batching{}, spool)
 				p.emit(1200)
+				if name == "no answer" {
+					p.sleep(11 * time.Second) // until a request times out, the backend may only be slow
+				}
+				began := time.Now()
 				check.NoError(p, p.provider.Shutdown(p.deadlineIn(30*time.Second)))
-				check.Equal(p, "it took a second at most", time.Since(p.began) <= time.Second, true)
-				p.wantStats(otlp.Stats{Queued: 1200})
+				check.Equal(p, "it took a second at most", time.Since(began) <= time.Second, true)
+				p.sleep(0)
+				stats := p.Stats()
+				check.Equal(p, "queued and lost", []int64{stats.Queued, stats.Rejected + stats.Dropped}, []int64{1200, 0})
 
 				p.collector.Always(otlptest.Accept())
 				p.run(batching{}, spool)

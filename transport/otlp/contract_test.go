@@ -27,7 +27,7 @@ type contract []struct {
 
 // TestContract holds every signal on every wire to the same behavior.
 func TestContract(t *testing.T) {
-	for _, c := range slices.Concat(exportCalls, backoff, verdicts, unclearAnswers, badData, sizes, limits, flushing, spooling) {
+	for _, c := range slices.Concat(exportCalls, backoff, verdicts, unclearAnswers, badData, sizes, fallbacks, limits, flushing, spooling) {
 		t.Run(c.name, func(t *testing.T) { everywhere(t, c.test) })
 	}
 }
@@ -232,7 +232,7 @@ var backoff = contract{
 		}
 	}},
 	{"requests in flight start again from one", func(r *rig) {
-		r.start(otlp.WithoutSplitting())
+		r.start(otlp.WithoutSplitting(), otlp.WithConcurrency(4))
 		r.collector.Script(unavailable)
 		r.collector.Always(otlptest.Accept().After(time.Second))
 		r.queue(15, 1)
@@ -292,7 +292,7 @@ var backoff = contract{
 		r.queue(200, 1)
 		r.sleep(time.Minute)
 		r.wantAllArrived()
-		check.Equal(r, "under 10 requests", len(r.collector.Requests()) < 10, r.signal.name != "metrics")
+		check.Equal(r, "under 10 requests", len(r.collector.Requests()) < 10, true)
 	}},
 	{"a limiter paces the drain and nothing else", func(r *rig) {
 		r.start(otlp.WithLimiter(resilience.NewLimiter(1, 1)))

@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/httpwire"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
+	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
 // The errors that exporters return and report match these with errors.Is.
@@ -66,14 +67,25 @@ func newExporter(signal *encode.Signal, opts []Option) (exporter, *config.Settin
 }
 
 func newPipeline(s *config.Settings) (*delivery.Pipeline, error) {
-	if !s.GRPC {
-		return delivery.New(s.Config, httpwire.New(s))
+	var targets []delivery.Target
+	for _, d := range append([]*config.Settings{s}, s.Fallbacks...) {
+		w, err := newWire(d)
+		if err != nil {
+			for _, t := range targets {
+				err = errors.Join(err, t.Wire.Close())
+			}
+			return nil, err
+		}
+		targets = append(targets, delivery.Target{Name: d.Name, Server: d.Server(), Config: d.Destination, Wire: w})
 	}
-	w, err := s.DialGRPC(s)
-	if err != nil {
-		return nil, err
+	return delivery.New(s.Config, targets)
+}
+
+func newWire(s *config.Settings) (wire.Wire, error) {
+	if s.GRPC {
+		return s.DialGRPC(s)
 	}
-	return delivery.New(s.Config, w)
+	return httpwire.New(s), nil
 }
 
 // alsoShutdown makes an error that matches ErrShutdown match the SDK's own.

@@ -34,6 +34,27 @@ func WithEndpointURL(u string) Option {
 	return func(s *config.Settings) { s.SetEndpointURL(u) }
 }
 
+// WithFallback adds a destination that gets the data while those before it are not
+// working: after three failures in a row, a timeout, or a Retry-After of more than
+// 2 s. It may be given several times. All destinations share one queue, and traffic
+// returns to a preferred one when it answers a probe.
+//
+// The options give the fallback's endpoint, which it needs, and its TLS, headers,
+// compression and name. It inherits none of those, from options or variables. It
+// does inherit the timeout, policy, breaker and concurrency, unless the options
+// say otherwise. Options for the queue are an error.
+//
+// It uses the exporter's wire, except that an endpoint from package otlpgrpc or an
+// option for gRPC only means gRPC, and a URL with a path, port 4318 or an option
+// for HTTP only means HTTP.
+func WithFallback(opts ...Option) Option {
+	plain := make([]func(*config.Settings), len(opts))
+	for i, opt := range opts {
+		plain[i] = opt
+	}
+	return func(s *config.Settings) { s.FallbackOptions = append(s.FallbackOptions, plain) }
+}
+
 // WithURLPath replaces the default path, such as /v1/traces. HTTP only.
 func WithURLPath(path string) Option {
 	return httpOnly("WithURLPath", func(s *config.Settings) { s.SetURLPath(path) })

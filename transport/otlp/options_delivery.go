@@ -85,16 +85,19 @@ func WithLimiter(l *resilience.Limiter) Option {
 	return func(s *config.Settings) { s.Limiter = l }
 }
 
-// WithConcurrency bounds the requests in flight. The default is 4. Metrics
-// always go one at a time.
+// WithConcurrency bounds the requests in flight. The default is 32. Within that
+// bound, their number and size follow what the backend shows. Metrics always go one
+// request at a time.
 func WithConcurrency(n int) Option {
 	return func(s *config.Settings) { s.Destination.Concurrency = positive(s, "WithConcurrency", n) }
 }
 
 // WithAnswerWait bounds how long an export call waits for a healthy
-// collector's answer before it leaves the batch queued. The default is 1 s.
+// collector's answer before it leaves the batch queued. By default that is 1 s, but
+// a full batch of spans or log records waits only as long as it took to gather, so
+// that the SDK's batch processors keep up. With this option every call waits for d.
 func WithAnswerWait(d time.Duration) Option {
-	return func(s *config.Settings) { s.AnswerWait = positive(s, "WithAnswerWait", d) }
+	return func(s *config.Settings) { s.AnswerWait, s.QuickFullBatches = positive(s, "WithAnswerWait", d), false }
 }
 
 // WithFlushPatience sets how long ForceFlush and Shutdown go on without
@@ -142,8 +145,8 @@ func WithSpoolBytes(n int64) Option {
 }
 
 // WithoutSplitting sends each batch as exactly one request. By default, and
-// beyond what OTLP specifies, a batch that is too large is halved until its
-// parts fit, and small batches in a backlog share a request.
+// beyond what OTLP specifies, a batch that is too large for the backend or
+// the link is sent in parts, and small batches in a backlog share a request.
 func WithoutSplitting() Option {
 	return func(s *config.Settings) { s.Schedule.Split = false }
 }

@@ -84,13 +84,11 @@ func TestNoSpanIsLostToAFault(t *testing.T) {
 		fault     otlptest.Reply
 		lasts     time.Duration
 		perSecond int
-		// The plain batcher waits for an answer, and its queue is small.
-		batcherLoses bool
 	}{
-		{"503", unavailable, 15 * time.Second, 2000, false},
-		{"429", otlptest.Throttle(30 * time.Second), 30 * time.Second, 2000, false},
-		{"no answer", otlptest.Hang(), 15 * time.Second, 2000, false},
-		{"200 ms away", otlptest.Accept().After(200 * time.Millisecond), 5 * time.Second, 10_000, true},
+		{"503", unavailable, 15 * time.Second, 2000},
+		{"429", otlptest.Throttle(30 * time.Second), 30 * time.Second, 2000},
+		{"no answer", otlptest.Hang(), 15 * time.Second, 2000},
+		{"200 ms away", otlptest.Accept().After(200 * time.Millisecond), 5 * time.Second, 10_000},
 	} {
 		for name, processor := range map[string]processorOf{"NewSpanProcessor": ours(), "WithBatcher": batcher()} {
 			t.Run(tc.name+"/"+name, func(t *testing.T) {
@@ -105,10 +103,6 @@ func TestNoSpanIsLostToAFault(t *testing.T) {
 					r.wantElapsed(tc.lasts + 7*time.Second) // the application never waited
 					check.NoError(r, a.provider.Shutdown(r.deadlineIn(30*time.Second)))
 
-					if tc.batcherLoses && name == "WithBatcher" {
-						check.Equal(r, "some were lost", a.lost() > 0, true)
-						return
-					}
 					r.wantAllArrived()
 					if tc.name == "429" {
 						early := 0

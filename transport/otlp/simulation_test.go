@@ -1,14 +1,10 @@
 package otlp_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
-	"fmt"
-	"io"
 	"math/rand/v2"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,16 +13,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.opentelemetry.io/collector/pdata/plog"
-	"go.opentelemetry.io/collector/pdata/pmetric"
-	"go.opentelemetry.io/collector/pdata/ptrace"
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/spantest"
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/transport/otlp"
-	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
 var (
@@ -53,243 +44,6 @@ func TestSimulation(t *testing.T) {
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-type behavior string
-
-const (
-	accept       behavior = "accepted"
-	partial      behavior = "a partial success"
-	throttle     behavior = "429 with a hint"
-	rateLimited  behavior = "429"
-	overload     behavior = "503"
-	hang         behavior = "no answer"
-	reset        behavior = "a reset"
-	deny         behavior = "401"
-	notFound     behavior = "404"
-	broken       behavior = "500"
-	refuse       behavior = "400"
-	tooOld       behavior = "400, out of order"
-	partlyStored behavior = "429, partly stored"
-	tooLarge     behavior = "413"
-)
-
-var behaviors = []behavior{accept, partial, throttle, rateLimited, overload, hang, reset, deny, notFound, broken, refuse, tooOld, partlyStored, tooLarge}
-
-func (b behavior) unclear() bool { return b == deny || b == broken || b == notFound }
-
-// world is the collector, and checks what reaches it.
-type world struct {
-	t           *testing.T
-	signal      signal
-	concurrency int
-
-	mu       sync.Mutex
-	random   *rand.Rand
-	mood     []behavior // what it picks from
-	latency  time.Duration
-	inFlight int
-	// The rules bind requests that begin after, not at, these instants.
-	hintGiven, hintEnds time.Time
-	// failedAt is the first failure of an outage, and zero once a later request
-	// has been answered. A failure soon after a success begins no outage.
-	failedAt, servedAt time.Time
-
-	order  orderCheck
-	poison map[int]behavior // what a request with that item always gets
-	flukes map[int]int      // unclear answers that an item got among successes
-
-	answered, refused map[int]bool
-	delivered         int64
-	rejected          int64 // at least: a refusal of a shared request is not final
-}
-
-func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
-	ids := w.decode(req)
-	began := time.Now()
-	act, latency, hint := w.arrive(ids, began)
-	if act == hang {
-		latency = time.Hour
-	}
-	select {
-	case <-time.After(latency):
-	case <-req.Context().Done():
-		act = hang
-	}
-	if req.Body, _ = req.GetBody(); !slices.Equal(w.decode(req), ids) {
-		w.t.Errorf("the request for items %v changed in flight", ids)
-	}
-
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.inFlight--
-	now := time.Now()
-	if testing.Verbose() {
-		w.t.Logf("%s to %s: %v got %s", began.Format("04:05.000"), now.Format("04:05.000"), ids, act)
-	}
-	failed := slices.Contains([]behavior{throttle, overload, hang, reset, deny, broken, notFound, rateLimited}, act)
-	switch {
-	case !failed && act != refuse && act != tooLarge:
-		if w.servedAt = now; !began.Before(w.failedAt) {
-			w.failedAt = time.Time{}
-		}
-	case failed && w.failedAt.IsZero() && (w.servedAt.IsZero() || began.Sub(w.servedAt) > time.Second) && !w.order.failedBefore(ids):
-		w.failedAt = now
-	}
-	if failed {
-		w.order.failed(ids, now)
-	} else if act == accept || act == partial {
-		w.order.accepted(w.t, ids, began)
-	}
-	mark := func(set map[int]bool) {
-		for _, id := range ids {
-			if w.answered[id] {
-				w.t.Errorf("item %d was sent again after it was accepted", id)
-			}
-			set[id] = true
-		}
-	}
-	switch act {
-	case accept:
-		mark(w.answered)
-		w.delivered += int64(len(ids))
-		return answer(http.StatusOK, nil, nil), nil
-	case partial:
-		mark(w.answered)
-		w.delivered, w.rejected = w.delivered+int64(len(ids))-1, w.rejected+1
-		oneRejected := protowire.AppendBytes([]byte{1<<3 | 2}, []byte{1 << 3, 1})
-		return answer(http.StatusOK, http.Header{"Content-Type": {"application/x-protobuf"}}, oneRejected), nil
-	case throttle:
-		if ends := now.Add(hint); ends.After(w.hintEnds) {
-			w.hintGiven, w.hintEnds = now, ends
-		}
-		return answer(http.StatusTooManyRequests, http.Header{"Retry-After": {fmt.Sprint(hint.Seconds())}}, nil), nil
-	case overload:
-		return answer(http.StatusServiceUnavailable, nil, nil), nil
-	case deny, broken, notFound:
-		return answer(map[behavior]int{deny: 401, broken: 500, notFound: 404}[act], nil, nil), nil
-	case rateLimited:
-		return answer(http.StatusTooManyRequests, nil, []byte("the tenant exceeded the request rate limit")), nil
-	case refuse, tooLarge:
-		mark(w.refused)
-		return answer(map[behavior]int{refuse: 400, tooLarge: 413}[act], nil, nil), nil
-	case tooOld:
-		mark(w.refused)
-		return answer(http.StatusBadRequest, nil, []byte("out of order sample")), nil
-	case partlyStored:
-		mark(w.answered)
-		w.rejected += int64(len(ids))
-		return answer(http.StatusTooManyRequests, nil, []byte(streamLimit)), nil
-	case hang:
-		return nil, req.Context().Err()
-	}
-	return nil, io.ErrUnexpectedEOF
-}
-
-func (w *world) arrive(ids []int, now time.Time) (act behavior, latency, hint time.Duration) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if now.After(w.hintGiven) && now.Before(w.hintEnds) {
-		w.t.Errorf("a request came %v before the hint was up", w.hintEnds.Sub(now))
-	}
-	if w.inFlight++; w.inFlight > w.concurrency {
-		w.t.Errorf("%d requests are in flight", w.inFlight)
-	}
-	if !w.failedAt.IsZero() && now.After(w.failedAt) && w.inFlight > 1 {
-		w.t.Errorf("%d requests are in flight after a failure", w.inFlight)
-	}
-	latency, act = 1+time.Duration(w.random.Int64N(int64(w.latency))), pick(w.random, w.mood...)
-	// A backend that failed one batch again and again, and took the others, would
-	// be calling it bad.
-	if act.unclear() && slices.Contains(w.mood, accept) {
-		if w.flukes[ids[0]]++; w.flukes[ids[0]] > 2 {
-			act = accept
-		}
-	}
-	for _, id := range ids {
-		if poison, ok := w.poison[id]; ok && (act == accept || act == partial) {
-			act = poison
-		}
-	}
-	return act, latency, pick(w.random, time.Second, 4*time.Second, 20*time.Second)
-}
-
-func (w *world) decode(req *http.Request) []int {
-	body, err := io.ReadAll(req.Body)
-	data := otlptest.Request{Traces: ptrace.NewTraces(), Metrics: pmetric.NewMetrics(), Logs: plog.NewLogs()}
-	switch {
-	case err != nil:
-	case strings.HasSuffix(req.URL.Path, "metrics"):
-		data.Metrics, err = new(pmetric.ProtoUnmarshaler).UnmarshalMetrics(body)
-	case strings.HasSuffix(req.URL.Path, "logs"):
-		data.Logs, err = new(plog.ProtoUnmarshaler).UnmarshalLogs(body)
-	default:
-		data.Traces, err = new(ptrace.ProtoUnmarshaler).UnmarshalTraces(body)
-	}
-	if err != nil {
-		w.t.Error(err)
-	}
-	return idsIn(data)
-}
-
-func (w *world) setMood(latency time.Duration, mood ...behavior) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.latency, w.mood = latency, mood
-}
-
-// expect tells the world of a batch, and of what it always gets if it is bad.
-func (w *world) expect(ids []int, always behavior) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, id := range ids {
-		if w.order.exported[id] = time.Now(); always != accept {
-			w.poison[id], w.refused[id] = always, true
-		}
-	}
-}
-
-// An orderCheck holds logs and metrics to their order. A batch may be passed
-// only once it has been failing for 5 s, or, among logs, by those up to 15 s
-// younger.
-type orderCheck struct {
-	signal                 string
-	exported, failingSince map[int]time.Time
-	newest                 int
-	// lastFailure is when a request that had been failing for 5 s last did. A
-	// request that follows it at once may pass the batches below it.
-	lastFailure  time.Time
-	excusedBelow int
-}
-
-func (o *orderCheck) failedBefore(ids []int) bool { return !o.failingSince[ids[0]].IsZero() }
-
-func (o *orderCheck) failed(ids []int, now time.Time) {
-	for _, id := range ids {
-		o.failingSince[id] = cmp.Or(o.failingSince[id], now)
-	}
-	if now.Sub(o.failingSince[ids[0]]) >= 5*time.Second {
-		o.lastFailure = now
-	}
-}
-
-func (o *orderCheck) accepted(t *testing.T, ids []int, began time.Time) {
-	first, last := ids[0], ids[len(ids)-1]
-	switch late := o.exported[o.newest].Sub(o.exported[first]); {
-	case first >= o.newest || first < o.excusedBelow:
-	case o.signal == "metrics", o.signal == "logs" && late > 15*time.Second && (!o.failedBefore(ids) || time.Since(o.failingSince[first]) < 5*time.Second):
-		t.Errorf("item %d was accepted after item %d, which is %v younger", first, o.newest, late)
-	}
-	if o.newest = max(o.newest, last); began.Equal(o.lastFailure) {
-		o.excusedBelow = max(o.excusedBelow, last)
-	}
-}
-
-// restarted forgets what a new exporter cannot know.
-func (w *world) restarted() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.hintEnds, w.failedAt, w.servedAt = time.Time{}, time.Time{}, time.Time{}
-}
-
 // simulation is a program that exports to a world.
 type simulation struct {
 	*testing.T
@@ -299,6 +53,7 @@ type simulation struct {
 	recording *spantest.Recording
 	opts      []otlp.Option
 	spool     string
+	padding   string
 	// roomy says that no limit is in reach, so only Shutdown may drop.
 	roomy bool
 
@@ -311,17 +66,24 @@ type simulation struct {
 func simulate(t *testing.T, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	w := &world{
-		t: t, signal: pick(random, signals...), concurrency: pick(random, 1, 2, 4), random: rand.New(rand.NewPCG(seed, 1)),
-		mood: []behavior{accept}, latency: time.Millisecond, answered: map[int]bool{}, refused: map[int]bool{},
+		t: t, signal: pick(random, signals...), concurrency: pick(random, 1, 2, 4, 32), random: rand.New(rand.NewPCG(seed, 1)),
+		answered: map[int]bool{}, refused: map[int]bool{},
 		poison: map[int]behavior{}, flukes: map[int]int{},
 	}
-	w.order = orderCheck{signal: w.signal.name, exported: map[int]time.Time{}, failingSince: map[int]time.Time{}}
+	w.order = orderCheck{signal: w.signal.name, batches: map[int]*exported{}}
 	s := &simulation{T: t, random: random, world: w, recording: spantest.New(), roomy: random.IntN(3) > 0}
+	s.padding = strings.Repeat("x", pick(random, 0, 0, 3000))
+	link := func() *testkit.Link {
+		return pick(random, nil, nil, testkit.NewLink(20e3, 50*time.Millisecond))
+	}
 	s.opts = []otlp.Option{
-		otlp.WithHTTPClient(&http.Client{Transport: w}), otlp.WithConcurrency(w.concurrency),
+		w.addSite(link()), otlp.WithConcurrency(w.concurrency),
 		otlp.WithTracerProvider(s.recording.TracerProvider), otlp.WithoutJitter(),
 		otlp.WithBreaker(pick(random, 1, 5), pick(random, time.Second, 5*time.Second)),
 		pick(random, otlp.WithName("plain"), otlp.WithoutSuccessSpans(), otlp.WithLimiter(resilience.NewLimiter(20, 1))),
+	}
+	if random.IntN(3) == 0 {
+		s.opts = append(s.opts, otlp.WithFallback(w.addSite(link())))
 	}
 	if random.IntN(3) == 0 {
 		// Without splitting no batch is half delivered, and so replayed in part.
@@ -341,7 +103,9 @@ func simulate(t *testing.T, seed uint64) {
 		s.step()
 		s.checkCounts()
 	}
-	w.setMood(time.Millisecond, accept)
+	for _, site := range w.sites {
+		site.setMood(time.Millisecond, accept)
+	}
 	for range 60 { // a bad batch is known only by the good ones around it
 		time.Sleep(5 * time.Second)
 		s.export(context.Background(), 1, accept)
@@ -392,7 +156,7 @@ func (s *simulation) step() {
 		s.sleep(pick(s.random, 7*time.Millisecond, 430*time.Millisecond, 3100*time.Millisecond, 12*time.Second))
 	case n < 90:
 		fault := func() behavior { return pick(s.random, behaviors...) }
-		s.world.setMood(pick(s.random, time.Millisecond, 300*time.Millisecond, 3*time.Second),
+		pick(s.random, s.world.sites...).setMood(pick(s.random, time.Millisecond, 300*time.Millisecond, 3*time.Second),
 			pick(s.random, []behavior{accept}, []behavior{fault()}, []behavior{accept, fault(), fault()})...)
 	case n < 97:
 		s.calls.Go(func() { _ = exp.ForceFlush(ctx) })
@@ -404,7 +168,7 @@ func (s *simulation) step() {
 // sleep keeps exporting while the answers are unclear. Only other data can show
 // that a batch which keeps getting them is not at fault.
 func (s *simulation) sleep(d time.Duration) {
-	for ; d > time.Second && slices.ContainsFunc(s.world.mood, behavior.unclear); d -= time.Second {
+	for ; d > time.Second && s.world.answersUnclearly(); d -= time.Second {
 		time.Sleep(time.Second)
 		s.export(context.Background(), 1, accept)
 		synctest.Wait()
@@ -418,7 +182,7 @@ func (s *simulation) export(ctx context.Context, items int, always behavior) {
 	s.world.expect(ids, always)
 	s.calls.Go(func() {
 		began := time.Now()
-		err := exp.send(ctx, ids, "")
+		err := exp.send(ctx, ids, s.padding)
 		if took := time.Since(began); s.roomy && took > time.Second {
 			s.Errorf("an export call took %v", took)
 		}

@@ -22,11 +22,11 @@ type RetryConfig = otlp.RetryConfig
 // WithEndpoint sets the collector's host and port, or any gRPC target, such as
 // dns:///collector:4317 or unix:///run/otel.sock. The default is
 // localhost:4317.
-func WithEndpoint(endpoint string) Option { return otlp.WithEndpoint(endpoint) }
+func WithEndpoint(endpoint string) Option { return impliesGRPC(otlp.WithEndpoint(endpoint)) }
 
 // WithEndpointURL sets the collector's host and port, with TLS if the scheme
 // is https.
-func WithEndpointURL(u string) Option { return otlp.WithEndpointURL(u) }
+func WithEndpointURL(u string) Option { return impliesGRPC(otlp.WithEndpointURL(u)) }
 
 // WithInsecure connects without TLS, unless there are TLS settings.
 func WithInsecure() Option { return otlp.WithInsecure() }
@@ -95,7 +95,11 @@ func WithDialOption(opts ...grpc.DialOption) Option {
 // WithGRPCConn sends over conn, which overrides the endpoint, TLS and dial
 // settings. The exporter does not close it.
 func WithGRPCConn(conn *grpc.ClientConn) Option {
-	return grpcOnly("WithGRPCConn", func(o *options) { o.conn = conn })
+	set := grpcOnly("WithGRPCConn", func(o *options) { o.conn = conn })
+	return func(s *config.Settings) {
+		set(s)
+		s.HasGRPCConn = conn != nil
+	}
 }
 
 // options are the settings whose types would link gRPC into package config.
@@ -115,8 +119,17 @@ func optionsOf(s *config.Settings) *options {
 }
 
 func grpcOnly(name string, set func(*options)) Option {
-	return func(s *config.Settings) {
+	return impliesGRPC(func(s *config.Settings) {
 		s.OnlyFor(true, name)
 		set(optionsOf(s))
+	})
+}
+
+// impliesGRPC makes opt choose gRPC for a fallback that it is given to.
+func impliesGRPC(opt Option) Option {
+	return func(s *config.Settings) {
+		if opt(s); s.IsFallback {
+			s.DialGRPC = newWire
+		}
 	}
 }

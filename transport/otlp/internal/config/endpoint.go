@@ -101,7 +101,7 @@ func (s *Settings) explicitEndpoint(option, text string) (endpoint, bool) {
 		s.Fail(option, err)
 		return endpoint{}, false
 	}
-	s.Host = e.host
+	s.Host, s.hasPath = e.host, strings.Trim(e.path, "/") != ""
 	return e, true
 }
 
@@ -126,8 +126,8 @@ func (s *Settings) URL() *url.URL {
 	return u
 }
 
-// server returns the collector's address as attributes.
-func (s *Settings) server() []attribute.KeyValue {
+// Server returns the collector's address as attributes.
+func (s *Settings) Server() []attribute.KeyValue {
 	if s.GRPC {
 		return record.GRPCServer(s.Host)
 	}

@@ -88,6 +88,16 @@ type Settings struct {
 	// Forwarding says that the options serve all three signals.
 	Forwarding bool
 
+	// FallbackOptions holds the options of each WithFallback, and Fallbacks the
+	// settings that Load makes of them.
+	FallbackOptions [][]func(*Settings)
+	Fallbacks       []*Settings
+	// Name is the destination's, among these.
+	Name       string
+	IsFallback bool
+	// These say what the options imply of a fallback's wire.
+	HasGRPCConn, hasHTTPOption, hasPath bool
+
 	// GRPC is the wire that was chosen. It is known when the options apply.
 	GRPC bool
 
@@ -107,6 +117,7 @@ func (s *Settings) Warn(setting string, err error) {
 // OnlyFor fails the option if it is for the other wire. Where a variable picks
 // the wire, a program must be free to give options for both.
 func (s *Settings) OnlyFor(grpc bool, option string) {
+	s.hasHTTPOption = s.hasHTTPOption || !grpc
 	switch {
 	case s.GRPC == grpc || s.ProtocolFromEnv:
 	case grpc:
@@ -119,20 +130,15 @@ func (s *Settings) OnlyFor(grpc bool, option string) {
 // Load returns the settings for a signal. Variables that it ignores are
 // reported to the error handler.
 func Load[Option ~func(*Settings)](signal *encode.Signal, opts []Option) (*Settings, error) {
-	apply := func(s *Settings) *Settings {
-		for _, opt := range opts {
-			opt(s)
-		}
-		return s
-	}
 	// The defaults and the meaning of an endpoint depend on the wire, which
 	// options choose. So a first pass learns just that.
-	first := apply(defaults(signal, false))
+	first := apply(defaults(signal, false), opts)
 	protocol := first.protocolFromEnv()
 	s := defaults(signal, first.DialGRPC != nil && (!first.ProtocolFromEnv || protocol == "grpc"))
 	s.ProtocolFromEnv, s.Forwarding = first.ProtocolFromEnv, first.Forwarding
 	s.readEnv()
-	apply(s).complete()
+	apply(s, opts).loadFallbacks()
+	s.complete()
 
 	for _, warning := range s.warnings {
 		otel.Handle(warning)
@@ -141,6 +147,13 @@ func Load[Option ~func(*Settings)](signal *encode.Signal, opts []Option) (*Setti
 		return nil, err
 	}
 	return s, nil
+}
+
+func apply[Option ~func(*Settings)](s *Settings, opts []Option) *Settings {
+	for _, opt := range opts {
+		opt(s)
+	}
+	return s
 }
 
 func defaults(signal *encode.Signal, grpc bool) *Settings {
@@ -153,14 +166,16 @@ func defaults(signal *encode.Signal, grpc bool) *Settings {
 				Jitter:          true,
 				BreakerFailures: 5,
 				HintCeiling:     10 * time.Minute,
-				Concurrency:     4,
+				Concurrency:     32,
 				AttemptTimeout:  10 * time.Second,
 			},
-			Schedule:      schedule.Config{Split: true},
-			Store:         store.Config{QueueBytes: 32 << 20, SpoolBytes: 1 << 30},
-			AnswerWait:    time.Second,
-			FlushPatience: 5 * time.Second,
+			Schedule:         schedule.Config{Split: true},
+			Store:            store.Config{QueueBytes: 32 << 20, SpoolBytes: 1 << 30},
+			AnswerWait:       time.Second,
+			FlushPatience:    5 * time.Second,
+			QuickFullBatches: signal != encode.Metrics,
 		},
+		Name:            "primary",
 		GRPC:            grpc,
 		Host:            "localhost:4318",
 		Path:            "/v1/" + signal.Name,
@@ -177,9 +192,9 @@ func defaults(signal *encode.Signal, grpc bool) *Settings {
 	return s
 }
 
-// complete derives the settings that depend on others, and checks those that
-// must agree.
-func (s *Settings) complete() {
+// completeDestination derives the settings of one destination that depend on
+// others, and checks those that must agree.
+func (s *Settings) completeDestination() {
 	s.completeTLS()
 	s.Headers = s.usableHeaders("WithHeaders", s.Headers)
 
@@ -191,7 +206,22 @@ func (s *Settings) complete() {
 	}
 	// A breaker that stayed open past the policy's cap would overrule it.
 	s.Destination.BreakerOpenFor = cmp.Or(s.Destination.BreakerOpenFor, min(DefaultCap, s.Destination.Policy.Delay(math.MaxInt)))
+	if s.Signal == encode.Metrics {
+		s.Destination.Concurrency = 1
+	}
+	s.Destination.MergeBytes = destination.MaxMergedBytes
+	if s.MaxRequestSize > 0 {
+		s.Destination.MergeBytes = min(s.Destination.MergeBytes, s.MaxRequestSize)
+	}
+	if s.JSON && !s.GRPC {
+		s.Destination.MergeBytes /= jsonGrowth
+	}
+}
 
+// complete is completeDestination for the whole exporter.
+func (s *Settings) complete() {
+	s.completeDestination()
+	s.QuickFullBatches = s.QuickFullBatches && !s.Forwarding
 	if s.Store.SpoolDir != "" {
 		s.Store.SpoolDir, s.Store.MaxAge = filepath.Join(s.Store.SpoolDir, s.Signal.Name), cmp.Or(s.Store.MaxAge, 24*time.Hour)
 		if s.NoQueue {
@@ -203,25 +233,18 @@ func (s *Settings) complete() {
 	s.Schedule.Policy = s.Destination.Policy
 	switch s.Signal {
 	case encode.Metrics:
-		s.Schedule.Order, s.Destination.Concurrency = schedule.StrictOrder, 1
+		s.Schedule.Order = schedule.StrictOrder
 	case encode.Logs:
 		s.Schedule.Order = schedule.OldestFirst
 	}
 	// A shared request that is refused has to be sent again in its parts. And
 	// a limiter's token should mean one batch.
-	s.Schedule.Merge = s.Schedule.Split && !s.Schedule.Policy.Exhausted(1) && s.Limiter == nil && s.Signal != encode.Metrics
-	s.Destination.MergeBytes = destination.MaxMergedBytes
-	if s.MaxRequestSize > 0 {
-		s.Destination.MergeBytes = min(s.Destination.MergeBytes, s.MaxRequestSize)
-	}
-	if s.JSON && !s.GRPC {
-		s.Destination.MergeBytes /= jsonGrowth
-	}
+	s.Schedule.Merge = s.Schedule.Split && !s.Schedule.Policy.Exhausted(1) && s.Limiter == nil
 
 	if s.Source.Name == "" || s.Forwarding {
 		s.Source.Name = cmp.Or(s.Source.Name, "otlp.export") + "." + s.Signal.Name
 	}
-	s.Source.Attributes = append(s.component(), s.server()...)
+	s.Source.Attributes = append(s.component(), s.Server()...)
 }
 
 var instances atomic.Int64

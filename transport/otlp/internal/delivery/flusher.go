@@ -55,8 +55,11 @@ func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	fl.monitor.read(func(now time.Time) {
+		if final {
+			fl.sender.destinations.StopProbing()
+		}
 		f.lostBefore, fl.calls = fl.queue.ledger.Lost(), append(fl.calls, f)
-		f.watchdog = time.AfterFunc(f.FeedPatience(fl.sender.destination.Health().HintEnds, now), cancel)
+		f.watchdog = time.AfterFunc(f.FeedPatience(fl.sender.destinations.Health().HintEnds, now), cancel)
 	})
 	if feed != nil {
 		feed(ctx)
@@ -95,11 +98,11 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 				fl.monitor.react(now)
 				continue
 			case flush.Redial:
-				fl.sender.cancelAll()
+				fl.sender.redial(now)
 				continue
 			case flush.Stop:
 				fl.waited, fl.lastGaveUp = fl.waited+now.Sub(f.quietSince), now
-				step.Reason = fl.sender.destination.Health().Explain(step.Reason)
+				step.Reason = fl.sender.destinations.Health().Explain(step.Reason)
 			}
 			return step.Until
 		}
@@ -108,13 +111,14 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 }
 
 func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush.Facts {
-	health := fl.sender.destination.Health()
+	health := fl.sender.destinations.Health()
+	spare := fl.sender.destinations.HasSpare()
 	facts := flush.Facts{
 		Now: now, Pending: fl.queue.scheduler.HoldsUpTo(f.upTo), Durable: fl.queue.store.Durable(),
 		Progressed: f.progressed, Failed: f.failed, HintEnds: health.HintEnds,
-		Hanging: health.Hanging, Latency: fl.sender.destination.Latency(), Interrupted: ctx.Err(),
+		Hanging: health.Hanging, Latency: fl.sender.destinations.Active().Latency(), Interrupted: ctx.Err(),
 		InFlight:   len(fl.sender.inFlight),
-		MayBeStale: !f.answered && slices.ContainsFunc(fl.sender.inFlight, func(r *request) bool { return r.permit.MayBeStale }),
+		MayBeStale: !f.answered && slices.ContainsFunc(fl.sender.inFlight, func(r *request) bool { return r.permit.MayBeStale || spare }),
 	}
 	if health.Failing {
 		facts.FailingSince = health.Since
@@ -134,15 +138,16 @@ func (fl *flusher) end(f *flushCall) error {
 
 // completed tells the flushes of a request's result. It is called under the lock.
 func (fl *flusher) completed(r *request, result *wire.Result, now time.Time) {
-	health := fl.sender.destination.Health()
+	health := fl.sender.destinations.Health()
 	failed := result.Verdict.Failed()
 	if !failed {
 		fl.waited = 0
 	}
-	// A try on an old connection, or from before the flush, is not the flush's own.
+	// A try on an old connection, from before the flush or with a destination still
+	// to spare is not the flush's last.
 	stale := result.NoAnswer && r.permit.MayBeStale
 	if stale && len(fl.calls) > 0 {
-		fl.sender.destination.StartOver()
+		r.route.To.StartOver()
 	}
 	for _, f := range fl.calls {
 		f.answered = f.answered || !result.NoAnswer && !result.Unsent
@@ -154,7 +159,7 @@ func (fl *flusher) completed(r *request, result *wire.Result, now time.Time) {
 			if r.batches[0].ID <= f.upTo {
 				f.progressed, f.quietSince = true, now
 			}
-		case r.forFlush && !stale:
+		case r.forFlush && !stale && r.route.To == fl.sender.destinations.Active() && !fl.sender.destinations.HasSpare():
 			f.failed = true
 		}
 	}

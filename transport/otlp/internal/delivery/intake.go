@@ -8,7 +8,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
-	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
@@ -29,6 +28,11 @@ type call struct {
 	ref store.Ref
 	// woken is nil unless the call waits for the answer.
 	woken chan struct{}
+	// waitUntil is when it stops waiting, and full says that this is early.
+	waitUntil time.Time
+	full      bool
+	// follows is the ID of a full batch whose answer it waits for too, or zero.
+	follows uint64
 	// unclear is the answer that it got, if that was unclear.
 	unclear error
 }
@@ -43,16 +47,19 @@ func (c *call) wake() {
 // An intake takes the export calls' batches, and decides how long each call
 // waits.
 type intake struct {
-	cfg         *Config
-	monitor     *monitor
-	queue       *queue
-	destination *destination.Destination
+	cfg     *Config
+	monitor *monitor
+	queue   *queue
+	sender  *sender
 	// stopped is closed when Shutdown has stopped sending.
 	stopped <-chan struct{}
 
 	// These are used under the lock.
 	calls  map[*call]struct{}
 	closed bool
+	gather gatherClock
+	// unanswered is the ID of the latest full batch whose call returned early.
+	unanswered uint64
 }
 
 // take queues payload and, while the backend is healthy, waits for its answer.
@@ -97,25 +104,45 @@ func (in *intake) enter(c *call, payload encode.Payload, fromProcessor bool, now
 		return nil
 	}
 	in.calls[c], c.batch, c.ref = struct{}{}, b, in.queue.store.Pin(b.entry)
-	healthy := !in.queue.scheduler.Behind() && !in.destination.Health().Failing
+	if since := in.sender.waitingSince(); in.unanswered > 0 && !since.IsZero() && now.Sub(since) >= in.cfg.AnswerWait {
+		in.queue.scheduler.FallBehind() // as if the call of a full batch had waited in vain
+	}
+	healthy := !in.queue.scheduler.Behind() && !in.sender.destinations.Health().Failing
 	// A background batch is never awaited: its caller may be the goroutine that
 	// records the exporter's spans.
 	if b.Awaited = !b.Background && (in.cfg.NoQueue || healthy && !fromProcessor); b.Awaited {
 		c.woken = make(chan struct{}, 1)
+		in.planWait(c, now)
 	}
 	return nil
 }
 
+// planWait decides how long c waits for its answer.
+func (in *intake) planWait(c *call, now time.Time) {
+	if in.cfg.NoQueue {
+		c.waitUntil = now.Add(in.cfg.Destination.AttemptTimeout)
+		return
+	}
+	wait, full := in.gather.wait(c.batch.Items, now)
+	// A caller that outruns the backend is slowed down before the queue can fill.
+	memory, disk := in.queue.store.Used()
+	if c.full = full && in.cfg.QuickFullBatches && memory+disk < in.cfg.Store.QueueBytes/4; c.full {
+		c.waitUntil = now.Add(wait)
+		return
+	}
+	// A flush is over only when the full batches before it are answered too.
+	c.waitUntil, c.follows, in.unanswered = now.Add(in.cfg.AnswerWait), in.unanswered, 0
+}
+
 // wait returns nil when c is woken, or why it stopped waiting.
 func (in *intake) wait(ctx context.Context, c *call) error {
-	limit := in.cfg.AnswerWait
-	if in.cfg.NoQueue {
-		limit = in.cfg.Destination.AttemptTimeout
-	}
-	timer := time.NewTimer(limit)
+	timer := time.NewTimer(time.Until(c.waitUntil))
 	defer timer.Stop()
 	select {
 	case <-c.woken:
+		if c.follows > 0 {
+			in.waitForEarlier(ctx, c)
+		}
 		return nil
 	case <-in.stopped:
 		return ErrShutdown
@@ -124,6 +151,15 @@ func (in *intake) wait(ctx context.Context, c *call) error {
 	case <-timer.C:
 		return errNoAnswer
 	}
+}
+
+func (in *intake) waitForEarlier(ctx context.Context, c *call) {
+	in.monitor.await(ctx, func(now time.Time) time.Time {
+		if !c.batch.Finished() || !in.queue.scheduler.HoldsUpTo(c.follows) || in.sender.destinations.Health().Failing || ctx.Err() != nil || !now.Before(c.waitUntil) {
+			return time.Time{}
+		}
+		return c.waitUntil
+	})
 }
 
 // spool writes the call's batch to disk, if it is still needed and there is a
@@ -147,13 +183,16 @@ func (in *intake) spool(c *call) error {
 func (in *intake) leave(c *call, reason error, now time.Time) {
 	b := c.batch
 	delete(in.calls, c)
+	in.gather.returned(now)
 	in.queue.store.Unpin(&c.ref)
 	switch {
 	case b.Finished():
 	case in.cfg.NoQueue && b.Awaited:
-		in.queue.drop(b, in.destination.Health().Explain(reason), now)
+		in.queue.drop(b, in.sender.destinations.Health().Explain(reason), now)
 	default:
-		if errors.Is(reason, errNoAnswer) {
+		if c.full {
+			in.unanswered = max(in.unanswered, b.ID)
+		} else if errors.Is(reason, errNoAnswer) {
 			in.queue.scheduler.FallBehind()
 		}
 		if !in.queue.store.Keep(b.entry) && b.State() == schedule.Waiting {
@@ -176,7 +215,7 @@ func (in *intake) failed(batches []*batch, result *wire.Result) {
 			}
 		}
 	}
-	if in.destination.Health().Failing {
+	if in.sender.destinations.Health().Failing {
 		for c := range in.calls {
 			c.wake()
 		}

@@ -16,11 +16,14 @@ import (
 	"fmt"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/failover"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
 	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
@@ -50,6 +53,8 @@ type Config struct {
 	AnswerWait    time.Duration
 	FlushPatience time.Duration
 	NoQueue       bool
+	// QuickFullBatches lets the call of a full batch return before AnswerWait.
+	QuickFullBatches bool
 }
 
 // Pipeline delivers one signal's batches. It is safe for concurrent use.
@@ -65,23 +70,47 @@ type Pipeline struct {
 	done        chan struct{} // closed when Shutdown has finished
 }
 
-// New returns a pipeline that owns w, and starts to send what its spool holds.
-func New(cfg Config, w wire.Wire) (*Pipeline, error) {
+// A Target is one of a pipeline's destinations.
+type Target struct {
+	Name string
+	// Server holds its address, as attributes.
+	Server []attribute.KeyValue
+	Config destination.Config
+	Wire   wire.Wire
+}
+
+// New returns a pipeline that owns the targets' wires, and starts to send what
+// its spool holds. The targets are in order of preference.
+func New(cfg Config, targets []Target) (*Pipeline, error) {
+	var destinations []*destination.Destination
+	var shown []observe.Destination
+	for _, t := range targets {
+		destinations = append(destinations, destination.New(t.Config, t.Wire))
+		shown = append(shown, observe.Destination{Name: t.Name, Server: t.Server, BreakerFailures: t.Config.BreakerFailures})
+	}
+	group := failover.New(destinations...)
 	p := &Pipeline{cfg: cfg, done: make(chan struct{})}
 	maxAttempts, _ := cfg.Schedule.Policy.MaxAttempts()
-	observer := observe.New(observe.Config{Signal: cfg.Signal, Source: cfg.Source, MaxAttempts: maxAttempts, QueueBytes: cfg.Store.QueueBytes})
+	observer := observe.New(observe.Config{
+		Signal: cfg.Signal, Source: cfg.Source, Destinations: shown, MaxAttempts: maxAttempts, QueueBytes: cfg.Store.QueueBytes,
+	})
 	stored, found, err := store.Open(cfg.Store, observer.Reports.Warn)
 	if err != nil {
-		return nil, errors.Join(err, w.Close())
+		return nil, errors.Join(err, group.Close())
 	}
 	life, stop := context.WithCancel(context.Background())
-	to := destination.New(cfg.Destination, w)
+	if len(found) > 0 {
+		group.Active().ExpectBacklog()
+	}
 
 	p.stopSending, p.monitor.advance = stop, p.advance
 	p.queue = queue{store: stored, scheduler: schedule.New(cfg.Schedule), ledger: new(ledger.Ledger), observer: observer, batches: map[uint64]*batch{}}
-	p.intake = intake{cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, destination: to, stopped: life.Done(), calls: map[*call]struct{}{}}
+	p.intake = intake{
+		cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender, stopped: life.Done(), calls: map[*call]struct{}{},
+		gather: gatherClock{remainders: cfg.Signal == encode.Logs},
+	}
 	p.sender = sender{
-		cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, destination: to, life: life, completed: p.completed,
+		cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, destinations: group, life: life, completed: p.completed,
 		tokens: tokenFetcher{limiter: cfg.Limiter, monitor: &p.monitor},
 	}
 	p.flusher = flusher{cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender}
@@ -99,7 +128,7 @@ func (p *Pipeline) advance(now time.Time) (next time.Time) {
 		next = earliest(next, p.sender.dispatch(len(p.flusher.calls) > 0, now))
 		p.queue.trim(now)
 	}
-	nextReport := p.queue.observer.Reports.Publish(p.sender.destination.Health(), p.queue.ledger.Counts().Queued, stopped, now)
+	nextReport := p.queue.observer.Reports.Publish(p.sender.destinations.Health(), p.queue.ledger.Counts().Queued, stopped, now)
 	if stopped {
 		return time.Time{}
 	}
@@ -196,7 +225,7 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
 		left.settle(&p.queue, record.Typed("shutdown", fmt.Errorf("at shutdown: %w", reason)), now)
 		err = p.flusher.end(f)
 	})
-	closeErr := errors.Join(p.sender.destination.Close(), p.queue.store.Close(ctx))
+	closeErr := errors.Join(p.sender.destinations.Close(), p.queue.store.Close(ctx))
 	p.queue.observer.Close()
 	return errors.Join(p.named(err), p.named(closeErr))
 }
@@ -235,11 +264,11 @@ func (p *Pipeline) backlog() (b record.Backlog) {
 
 // Status returns the pipeline's present state.
 func (p *Pipeline) Status() telemetry.Status {
-	var health destination.Health
+	var group failover.Snapshot
 	var items telemetry.Items
-	p.monitor.read(func(time.Time) { health, items = p.sender.destination.Health(), p.queue.ledger.Counts() })
-	status := observe.Status(health, p.sender.life.Err() != nil, time.Now())
-	status.Name, status.Items, status.MaxFailures = p.cfg.Source.Name, items, p.cfg.Destination.BreakerFailures
+	p.monitor.read(func(time.Time) { group, items = p.sender.destinations.Snapshot(), p.queue.ledger.Counts() })
+	status := p.queue.observer.Status(group, p.sender.life.Err() != nil, time.Now())
+	status.Items = items
 	return status
 }
 

@@ -45,7 +45,7 @@ func (q *queue) add(payload encode.Payload, c *call, now time.Time) *batch {
 func (q *queue) replay(found []*store.Entry, now time.Time) {
 	for _, e := range found {
 		q.track(e, 0)
-		q.scheduler.Outage()
+		q.scheduler.Outage(now)
 	}
 	q.trim(now) // before anything is sent: the limit may be smaller than it was
 }

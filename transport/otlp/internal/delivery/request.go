@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/failover"
 	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
 	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
 	"github.com/holdfast/holdfast/transport/otlp/internal/store"
@@ -21,6 +22,7 @@ import (
 // have an element for each part.
 type request struct {
 	schedule.Request
+	route   failover.Route
 	permit  destination.Permit
 	batches []*batch
 	refs    []store.Ref
@@ -37,7 +39,7 @@ type request struct {
 
 // send builds the request and sends it. It runs without the lock, and so reads
 // the batches only through the parts and refs.
-func (r *request) send(ctx context.Context, signal *encode.Signal, to *destination.Destination) wire.Result {
+func (r *request) send(ctx context.Context, signal *encode.Signal) wire.Result {
 	var result wire.Result
 	if data, err := r.build(signal); err != nil {
 		result = wire.Unsent(classify.NotNow, err)
@@ -46,7 +48,7 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, to *destinati
 		if len(r.Parts) > 1 {
 			out.MaxBytes = destination.MaxMergedBytes
 		}
-		result = to.Send(ctx, r.permit, out)
+		result = r.route.To.Send(ctx, r.permit, out)
 		result.TimedOut = result.Verdict == classify.NotNow && !time.Now().Before(r.permit.TimesOut)
 	}
 	for i, part := range r.Parts {

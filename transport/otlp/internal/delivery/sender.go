@@ -9,23 +9,24 @@ import (
 
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
-	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
+	"github.com/holdfast/holdfast/transport/otlp/internal/failover"
 	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
 	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
 	"github.com/holdfast/holdfast/transport/otlp/internal/store"
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
-// A sender starts the requests that the scheduler and the destination agree on,
+// A sender starts the requests that the scheduler and a destination agree on,
 // and gives each result to both. It is used under the lock, and each request
 // has a goroutine.
 type sender struct {
-	cfg         *Config
-	monitor     *monitor
-	queue       *queue
-	destination *destination.Destination
-	tokens      tokenFetcher
-	// completed hears of each request that was not canceled.
+	cfg          *Config
+	monitor      *monitor
+	queue        *queue
+	destinations *failover.Group
+	tokens       tokenFetcher
+	// completed hears of each request, but for those that were canceled, and
+	// failed probes while another destination works.
 	completed func(*request, *wire.Result, time.Time)
 
 	// life ends the requests when sending stops for good.
@@ -44,18 +45,18 @@ func (s *sender) dispatch(forFlush bool, now time.Time) time.Time {
 		return s.diskPause
 	}
 	for !s.queue.scheduler.Empty() {
-		room, ok, again := s.destination.Capacity(now)
+		route, ok, again := s.destinations.Route(now)
 		if !ok {
 			return again
 		}
-		first, readyAt := s.queue.scheduler.Next(room, now)
-		if first == nil {
+		choice, ok, readyAt := s.queue.scheduler.Next(route.Room, now)
+		if !ok {
 			return readyAt
 		}
-		if !s.queue.scheduler.Urgent(first) && !s.limiterAllows(forFlush) {
+		if !choice.Urgent && !s.limiterAllows(forFlush) {
 			break
 		}
-		s.start(s.queue.scheduler.Start(first, room, now), forFlush, now)
+		s.start(s.queue.scheduler.Start(choice, route.Room, now), route, forFlush, now)
 	}
 	return time.Time{}
 }
@@ -70,20 +71,20 @@ func (s *sender) limiterAllows(forFlush bool) bool {
 	return true
 }
 
-func (s *sender) start(planned schedule.Request, forFlush bool, now time.Time) {
-	r := &request{Request: planned, permit: s.destination.Acquire(planned.Bytes, now), forFlush: forFlush}
+func (s *sender) start(planned schedule.Request, route failover.Route, forFlush bool, now time.Time) {
+	r := &request{Request: planned, route: route, permit: route.Acquire(planned.Bytes, now), forFlush: forFlush}
 	for _, part := range r.Parts {
 		b := s.queue.batches[part.Batch.ID]
 		r.batches, r.spans = append(r.batches, b), append(r.spans, &b.spans)
 		r.refs = append(r.refs, s.queue.store.Pin(b.entry))
 	}
 	s.queue.observer.Spans.RequestStarted(r.spans, now)
-	s.queue.observer.Transitions(s.destination.TakeTransitions(), r.spans[0])
+	s.queue.observer.Transitions(route.Index, route.To.TakeTransitions(), r.spans[0])
 
 	ctx, cancel := context.WithDeadline(observe.RequestContext(s.life, r.spans), r.permit.TimesOut)
 	r.cancel, s.inFlight = cancel, append(s.inFlight, r)
 	go func() {
-		result := r.send(ctx, s.cfg.Signal, s.destination)
+		result := r.send(ctx, s.cfg.Signal)
 		cancel()
 		s.monitor.update(func(now time.Time) { s.complete(r, &result, now) })
 	}()
@@ -99,21 +100,26 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 		s.queue.count(b, outcomes[i])
 		var wait record.Wait
 		if o := outcomes[i]; o.Failures > 0 {
-			wait = s.destination.WaitAfter(o.Failures, o.Backoff, now)
+			wait = r.route.To.WaitAfter(o.Failures, o.Backoff, now)
 		}
-		s.queue.observer.Spans.AttemptEnded(&b.spans, observe.Attempt{Result: result, Items: r.Parts[i].Items(), Wait: wait, First: i == 0}, now)
-		s.queue.observer.Transitions(s.destination.TakeTransitions(), &b.spans)
+		s.queue.observer.Spans.AttemptEnded(&b.spans, observe.Attempt{
+			Result: result, Destination: r.route.Index, Items: r.Parts[i].Items(), Wait: wait, First: i == 0,
+		}, now)
+		s.queue.observer.Transitions(r.route.Index, r.route.To.TakeTransitions(), &b.spans)
 		s.queue.retire(b, now)
 	}
 	if result.Verdict == classify.Accepted && result.Rejected <= 0 && result.Err != nil {
 		s.queue.observer.Reports.Warn(fmt.Errorf("the collector accepted the data with a warning: %w", result.Err))
 	}
-	if s.destination.Health().Failing {
-		s.queue.scheduler.Outage()
+	if sw, ok := s.destinations.Update(r.route, result, now); ok {
+		s.switched(sw, r.spans[0], now)
+	}
+	if s.destinations.Health().Failing {
+		s.queue.scheduler.Outage(now)
 	} else {
 		s.queue.scheduler.CatchUp(now)
 	}
-	if !canceled {
+	if !canceled && (!r.route.Standby || !result.Verdict.Failed()) {
 		s.completed(r, result, now)
 	}
 }
@@ -122,17 +128,20 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 func (s *sender) apply(r *request, result *wire.Result, canceled bool, now time.Time) []schedule.Outcome {
 	switch {
 	case r.unread != nil:
-		s.destination.Release(r.permit, true, now)
+		r.route.To.Release(r.permit, true, now)
 		outcomes := s.queue.scheduler.Return(&r.Request, result)
 		outcomes[slices.Index(r.batches, r.unread)] = s.readFailed(r.unread, result.Err, now)
 		return outcomes
 	case canceled:
-		s.destination.Cancel(r.permit, now)
+		r.route.To.Cancel(r.permit, now)
+		return s.queue.scheduler.Return(&r.Request, result)
+	case r.route.Standby && result.Verdict.Failed():
+		r.route.To.Complete(r.permit, result, false, now)
 		return s.queue.scheduler.Return(&r.Request, result)
 	}
 	s.diskFaults = 0
 	outcomes, dataToBlame := s.queue.scheduler.Complete(&r.Request, result, now)
-	s.destination.Complete(r.permit, result, dataToBlame, now)
+	r.route.To.Complete(r.permit, result, dataToBlame, now)
 	return outcomes
 }
 
@@ -155,9 +164,29 @@ func (s *sender) readFailed(b *batch, err error, now time.Time) (o schedule.Outc
 // hurry ends every wait but the one that the backend asked for.
 func (s *sender) hurry(now time.Time) {
 	s.diskPause = now
-	s.destination.Hurry(now)
 	s.queue.scheduler.Hurry()
-	s.queue.observer.Transitions(s.destination.TakeTransitions(), nil)
+	for i, d := range s.destinations.Usable {
+		d.Hurry(now)
+		s.queue.observer.Transitions(i, d.TakeTransitions(), nil)
+	}
+}
+
+// switched sends the backlog to another destination at once.
+func (s *sender) switched(sw failover.Switch, cause *observe.Batch, now time.Time) {
+	s.queue.observer.Switched(sw, cause, now)
+	s.queue.scheduler.Hurry()
+	if sw.Reason != failover.Recovered {
+		s.destinations.Active().ExpectBacklog()
+	}
+}
+
+// redial cancels the requests in flight, so that they go again on a new
+// connection, to a spare destination if there is one.
+func (s *sender) redial(now time.Time) {
+	s.cancelAll()
+	if sw, ok := s.destinations.Abandon(now); ok {
+		s.switched(sw, nil, now)
+	}
 }
 
 // cancelAll cancels the requests in flight. Their batches will wait again.
@@ -166,6 +195,14 @@ func (s *sender) cancelAll() {
 		r.canceled = true
 		r.cancel()
 	}
+}
+
+// waitingSince returns when the oldest request in flight started, or zero.
+func (s *sender) waitingSince() time.Time {
+	if len(s.inFlight) == 0 {
+		return time.Time{}
+	}
+	return s.inFlight[0].permit.Started
 }
 
 // idle reports whether the sender has no goroutine.

@@ -1,5 +1,5 @@
 // Package destination decides when a backend may be sent to, and how much at
-// once. It holds the backend's wire, breaker and pause, and knows nothing of
+// once. It holds the backend's wire, breaker, pause and pace, and knows nothing of
 // batches. It has no clock and no lock.
 package destination
 
@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
+	"github.com/holdfast/holdfast/transport/otlp/internal/pace"
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
@@ -27,8 +28,10 @@ type Config struct {
 	BreakerFailures int
 	BreakerOpenFor  time.Duration
 	HintCeiling     time.Duration
-	Concurrency     int
-	AttemptTimeout  time.Duration
+	// HintJitterCeiling, if it is not zero, bounds what jitter adds to a hint.
+	HintJitterCeiling time.Duration
+	Concurrency       int
+	AttemptTimeout    time.Duration
 	// Strict retries only what the OTLP specification calls retryable.
 	Strict bool
 	// MergeBytes is the most protobuf to put in a request of several batches.
@@ -40,12 +43,8 @@ type Destination struct {
 	cfg    Config
 	wire   wire.Wire
 	health healthTracker
-	limit  sizeLimit
+	pace   pace.Controller
 
-	// After a failure, one request is sent at a time. Each success allows one
-	// more, up to Concurrency.
-	inFlight, window int
-	latency          time.Duration
 	// Requests are numbered. Those before roundStart were in flight when the
 	// destination last started over, and their results are ignored, so that
 	// requests that fail together count as one failure.
@@ -63,14 +62,14 @@ type Permit struct {
 	MayBeStale bool
 
 	ticket circuit.Ticket
+	pace   pace.Ticket
 	number uint64
-	bytes  int
 	redial bool
 }
 
 // New returns a healthy destination that owns w.
 func New(cfg Config, w wire.Wire) *Destination {
-	d := &Destination{cfg: cfg, wire: w, window: cfg.Concurrency}
+	d := &Destination{cfg: cfg, wire: w, pace: pace.New(cfg.Concurrency, cfg.AttemptTimeout)}
 	d.health = healthTracker{cfg: &d.cfg, breaker: circuit.Machine{Threshold: cfg.BreakerFailures, OpenFor: cfg.BreakerOpenFor}}
 	return d
 }
@@ -79,13 +78,16 @@ func New(cfg Config, w wire.Wire) *Destination {
 func (d *Destination) Health() Health { return d.health.Health }
 
 // Latency returns how long an answer has lately taken, or zero before the first.
-func (d *Destination) Latency() time.Duration { return d.latency }
+func (d *Destination) Latency() time.Duration { return d.pace.Latency() }
+
+// InFlight returns the number of permits that have not been given back.
+func (d *Destination) InFlight() int { return d.pace.InFlight() }
 
 // Capacity is what a destination can take in its next request.
 type Capacity struct {
 	// MergeBytes bounds a request of several batches.
 	MergeBytes int
-	// MaxBytes, if it is not zero, bounds any request.
+	// MaxBytes is the size at which to split one batch.
 	MaxBytes int
 	// Slots is how many requests may be in flight.
 	Slots int
@@ -98,21 +100,19 @@ type Capacity struct {
 // Capacity returns what the destination can take now. If that is nothing, it
 // returns when to ask again, which is zero for when a request completes.
 func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.Time) {
-	switch {
-	case d.inFlight >= d.window:
-		return c, false, time.Time{}
-	case now.Before(d.health.PausedUntil):
+	if now.Before(d.health.PausedUntil) {
 		return c, false, d.health.PausedUntil
 	}
-	c = Capacity{MaxBytes: d.limit.bytes(), Slots: d.window, Latency: d.latency, Probe: d.health.Failing}
+	room, ok := d.pace.Room(now)
+	c = Capacity{MaxBytes: room.MaxBytes, Slots: room.Slots, Latency: d.pace.Latency(), Probe: d.health.Failing}
 	if !c.Probe {
-		c.MergeBytes = d.cfg.MergeBytes
+		c.MergeBytes = min(room.FillBytes, d.cfg.MergeBytes)
 	}
-	return c, true, time.Time{}
+	return c, ok, time.Time{}
 }
 
-// Acquire allows a request of that size, for which there must be capacity. The
-// window is 1 whenever the breaker is not closed or a redial is due; so the
+// Acquire allows a request of that size, for which there must be capacity. There is
+// one slot whenever the breaker is not closed or a redial is due; so the
 // breaker cannot refuse, and a request that redials is alone. Give the permit
 // back with Complete, Release or Cancel.
 func (d *Destination) Acquire(bytes int, now time.Time) Permit {
@@ -120,9 +120,9 @@ func (d *Destination) Acquire(bytes int, now time.Time) Permit {
 	d.requests++
 	p := Permit{
 		Started: now, TimesOut: now.Add(d.cfg.AttemptTimeout), MayBeStale: d.newestSuccess > 0 && !d.redial,
-		ticket: ticket, number: d.requests, bytes: bytes, redial: d.redial,
+		ticket: ticket, pace: d.pace.Start(bytes, now), number: d.requests, redial: d.redial,
 	}
-	d.inFlight, d.redial = d.inFlight+1, false
+	d.redial = false
 	return p
 }
 
@@ -137,34 +137,54 @@ func (d *Destination) Send(ctx context.Context, p Permit, r wire.Request) wire.R
 func (d *Destination) Complete(p Permit, r *wire.Result, dataToBlame bool, now time.Time) {
 	switch failed := r.Verdict.Failed(); {
 	case r.Verdict == classify.TooLarge:
-		d.limit.tooLarge(p.bytes)
+		d.pace.TooLarge(p.pace)
 		d.Release(p, r.Unsent, now)
 	case r.Unsent && !r.Verdict.Retryable(), failed && dataToBlame, p.number < d.roundStart:
 		d.Release(p, r.Unsent, now)
-	case failed && p.number < d.newestSuccess && !r.Throttled:
+	case failed && p.number < d.newestSuccess && !r.Throttled && r.Hint == 0:
 		d.Release(p, r.Unsent, now) // the backend has served a later request
 	case failed:
-		if d.inFlight--; d.health.fail(p.ticket, r, p.Started, now) {
-			d.StartOver()
-		}
+		d.fail(p, r, now)
 	default: // even a refusal shows that the backend is there
-		d.inFlight--
 		d.health.succeed(p.ticket, now)
-		d.limit.accepted(p.bytes)
-		d.newestSuccess, d.latency = max(d.newestSuccess, p.number), now.Sub(p.Started)
-		d.window = min(d.window+1, d.cfg.Concurrency)
+		d.pace.Served(p.pace, now)
+		d.newestSuccess = max(d.newestSuccess, p.number)
 	}
 	if r.Hint > 0 && (r.Verdict.Retryable() || !d.cfg.Strict) {
 		d.health.obey(r.Hint, now)
 	}
 }
 
+// longPause is the shortest pause after which a backlog is to be expected.
+const longPause = 2 * time.Second
+
+func (d *Destination) fail(p Permit, r *wire.Result, now time.Time) {
+	d.pace.End(p.pace)
+	throttled := r.Throttled || r.Hint > 0
+	if throttled {
+		d.pace.Throttled(p.pace)
+	}
+	if !d.health.fail(p.ticket, r, p.Started, now) {
+		return
+	}
+	switch d.StartOver(); {
+	case r.TimedOut:
+		d.pace.TimedOut(p.pace)
+	case !d.health.Failing, throttled && r.Hint < longPause && d.health.Failures == 1:
+	default:
+		d.pace.Restart()
+	}
+}
+
 // Release takes back the permit of a request that showed nothing of the backend.
 func (d *Destination) Release(p Permit, unsent bool, now time.Time) {
-	d.inFlight--
+	d.pace.End(p.pace)
 	d.health.breaker.Report(p.ticket, circuit.Unknown, now)
 	d.redial = d.redial || unsent && p.redial
 }
+
+// ExpectBacklog starts with small requests, as after an outage.
+func (d *Destination) ExpectBacklog() { d.pace.Restart() }
 
 // Cancel takes back the permit of a request that the exporter canceled. That says
 // nothing about the backend, but the request's connection is not used again.
@@ -175,13 +195,16 @@ func (d *Destination) Cancel(p Permit, now time.Time) {
 
 // StartOver makes the next request go alone, on a new connection.
 func (d *Destination) StartOver() {
-	d.roundStart, d.window, d.redial = d.requests+1, 1, true
+	d.roundStart, d.redial = d.requests+1, true
+	d.pace.OneAtATime()
 }
 
-// Hurry ends the present pause, which must be past Health.HintEnds.
+// Hurry ends the present pause, unless the backend asked for it.
 func (d *Destination) Hurry(now time.Time) {
-	d.health.PausedUntil = now
-	d.health.breaker.CutShort(now)
+	if !now.Before(d.health.HintEnds) {
+		d.health.PausedUntil = now
+		d.health.breaker.CutShort(now)
+	}
 }
 
 // WaitAfter returns the wait, for its span, of a batch that has failed that

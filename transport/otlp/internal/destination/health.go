@@ -12,11 +12,13 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
-// A failure is isolated, and pauses nothing, if it comes this soon after a
-// success. Each success allows one isolated failure, up to maxIsolated in a row.
+// A failure is isolated if it comes this soon after a success. It then pauses
+// nothing, unless it is a repeated request for less. Each success allows isolatedPerSuccess
+// of them, up to maxIsolated in a row.
 const (
-	isolatedWithin = time.Second
-	maxIsolated    = 16
+	isolatedWithin     = time.Second
+	isolatedPerSuccess = 3
+	maxIsolated        = 16
 )
 
 // Health is a destination's condition.
@@ -29,6 +31,8 @@ type Health struct {
 	Cause    error
 	// Hanging says that the latest failure was a timeout.
 	Hanging bool
+	// BreakerOpen says that the breaker is open or half-open.
+	BreakerOpen bool
 	// PausedUntil is the end of the latest pause, and PausedBy who chose it.
 	PausedUntil time.Time
 	PausedBy    telemetry.WaitSource
@@ -67,24 +71,29 @@ func (h *healthTracker) succeed(ticket circuit.Ticket, now time.Time) {
 	if h.Failing {
 		h.Failing, h.Since = false, now
 	}
-	h.Failures, h.Cause, h.Hanging = 0, nil, false
+	h.Failures, h.Cause, h.Hanging, h.BreakerOpen = 0, nil, false, false
 	h.retries, h.nextCounted = 0, time.Time{}
-	h.lastSuccess, h.isolated = now, min(h.isolated+1, maxIsolated)
+	h.lastSuccess, h.isolated = now, min(h.isolated+isolatedPerSuccess, maxIsolated)
 }
 
 // fail takes the failure of a request that began at started. It returns false if
 // that failure is isolated.
 func (h *healthTracker) fail(ticket circuit.Ticket, r *wire.Result, started, now time.Time) bool {
-	if h.Failures == 0 {
+	first := h.Cause == nil
+	if first {
 		h.runStart = now
 	}
 	h.Cause, h.Hanging = r.Err, r.TimedOut
-	isolated := h.Failures == 0 // the first bad data says nothing of the next
+	isolated := first // one refusal of bad data says nothing of the next
 	if r.Verdict.Retryable() {
-		if isolated = !h.Failing && !r.Throttled && r.Hint == 0 && h.isolated > 0 && now.Sub(h.lastSuccess) < isolatedWithin; isolated {
-			if h.isolated--; started.Before(h.nextCounted) {
-				return false
-			}
+		isolated = !h.Failing && r.Hint == 0 && h.isolated > 0 && now.Sub(h.lastSuccess) < isolatedWithin
+	}
+	if isolated && r.Verdict.Retryable() {
+		if h.isolated--; r.Throttled && !first {
+			h.PausedUntil, h.PausedBy = latest(h.PausedUntil, h.nextCounted), telemetry.WaitCurve
+		}
+		if started.Before(h.nextCounted) {
+			return false
 		}
 	}
 
@@ -97,10 +106,11 @@ func (h *healthTracker) fail(ticket circuit.Ticket, r *wire.Result, started, now
 		h.nextCounted = now.Add(wait)
 	}
 	state, open := h.breaker.Peek(now)
-	if isolated && state == circuit.Closed {
+	h.BreakerOpen = state != circuit.Closed
+	if isolated && !h.BreakerOpen {
 		return false
 	}
-	if !h.Failing && (r.Verdict != classify.BadData || state != circuit.Closed) {
+	if !h.Failing && (r.Verdict != classify.BadData || h.BreakerOpen) {
 		h.Failing, h.Since, h.isolated = true, h.runStart, 0
 	}
 	h.PausedBy = telemetry.WaitCurve
@@ -119,7 +129,11 @@ func (h *healthTracker) obey(hint time.Duration, now time.Time) {
 		h.HintEnds = ends
 	}
 	if !ends.Before(h.PausedUntil) {
-		h.PausedUntil, h.PausedBy = now.Add(h.jitter(hint, h.cfg.HintCeiling)), telemetry.WaitServer
+		ceiling := h.cfg.HintCeiling
+		if most := h.cfg.HintJitterCeiling; most > 0 {
+			ceiling = hint + min(most, ceiling-hint)
+		}
+		h.PausedUntil, h.PausedBy = now.Add(h.jitter(hint, ceiling)), telemetry.WaitServer
 	}
 }
 
@@ -129,4 +143,11 @@ func (h *healthTracker) jitter(wait, ceiling time.Duration) time.Duration {
 		return wait
 	}
 	return wait + rand.N(min(wait/5, ceiling-wait)+1)
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

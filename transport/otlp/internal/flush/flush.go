@@ -51,7 +51,7 @@ type Facts struct {
 
 	InFlight int
 	// MayBeStale says that a request in flight may be on a connection that has
-	// died without a sign.
+	// died without a sign, or that another destination could be tried.
 	MayBeStale bool
 }
 

@@ -14,7 +14,6 @@ import (
 // busy, so that they take one task however many there are.
 type Counts struct {
 	worker  *worker.Worker
-	source  *record.Source
 	metrics *record.Exporter
 
 	mu      sync.Mutex
@@ -71,8 +70,8 @@ func (c *Counts) publish() {
 	}
 }
 
-func (c *Counts) breakerState(state circuit.State) {
+func (c *Counts) breakerState(breaker *record.Source, state circuit.State) {
 	if !c.worker.Overloaded() {
-		c.worker.Post(func() { c.source.BreakerState(state) })
+		c.worker.Post(func() { breaker.BreakerState(state) })
 	}
 }

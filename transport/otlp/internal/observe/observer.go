@@ -10,11 +10,17 @@ package observe
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
+
+	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/failover"
 	"github.com/holdfast/holdfast/transport/otlp/internal/worker"
 )
 
@@ -22,11 +28,22 @@ import (
 type Config struct {
 	Signal *encode.Signal
 	Source record.Source
+	// Destinations are in order of preference.
+	Destinations []Destination
 	// MaxAttempts is the policy's limit, or zero.
 	MaxAttempts int
 	// QueueBytes is the queue's limit, of which a share is added for the
 	// exporters' own spans.
 	QueueBytes int64
+}
+
+// A Destination is how one of an exporter's destinations is shown.
+type Destination struct {
+	Name string
+	// Server holds its address, as attributes.
+	Server []attribute.KeyValue
+	// BreakerFailures is the length of the run that opens its breaker.
+	BreakerFailures int
 }
 
 // An Observer records what one exporter does.
@@ -35,7 +52,7 @@ type Observer struct {
 	Counts  *Counts
 	Reports *Reports
 
-	signal *encode.Signal
+	cfg Config
 	// Spans have a worker apart, so that a span processor that is stuck does
 	// not silence the error handler.
 	spanWorker, reportWorker worker.Worker
@@ -43,29 +60,66 @@ type Observer struct {
 
 // New returns an observer that can take reports. Call Start before the rest.
 func New(cfg Config) *Observer {
-	o := &Observer{signal: cfg.Signal}
+	o := &Observer{cfg: cfg}
 	o.Reports = &Reports{worker: &o.reportWorker, name: cfg.Source.Name, noun: cfg.Signal.Noun}
-	o.Counts = &Counts{worker: &o.reportWorker, source: &cfg.Source}
-	o.Spans = &Spans{worker: &o.spanWorker, source: &cfg.Source, maxAttempts: cfg.MaxAttempts, ownLimit: max(cfg.QueueBytes/16, minOwnBytes)}
+	o.Counts = &Counts{worker: &o.reportWorker}
+	o.Spans = &Spans{worker: &o.spanWorker, source: &o.cfg.Source, maxAttempts: cfg.MaxAttempts, ownLimit: max(cfg.QueueBytes/16, minOwnBytes)}
+	for i, d := range cfg.Destinations {
+		traced := tracedDestination{name: d.Name, breaker: cfg.Source}
+		if len(cfg.Destinations) > 1 {
+			traced.attributes = append(slices.Clip(d.Server), telemetry.DestinationKey.String(d.Name))
+			traced.breaker.Attributes = slices.Concat(cfg.Source.Attributes, traced.attributes)
+		}
+		if i > 0 {
+			traced.breaker.Name += "." + d.Name
+		}
+		o.Spans.destinations = append(o.Spans.destinations, traced)
+	}
 	return o
 }
 
 // Start creates the metrics, which ask backlog for what is queued. It calls the
 // application's meter provider, so no lock may be held.
 func (o *Observer) Start(backlog func() record.Backlog) {
-	source := o.Counts.source
-	source.BreakerState(circuit.Closed)
-	metrics := record.NewExporter(source, o.signal.Kind, o.signal.Unit, backlog)
+	for i := range o.Spans.destinations {
+		o.Spans.destinations[i].breaker.BreakerState(circuit.Closed)
+	}
+	metrics := record.NewExporter(&o.cfg.Source, o.cfg.Signal.Kind, o.cfg.Signal.Unit, backlog)
 	o.Counts.metrics, o.Spans.metrics = metrics, metrics
 }
 
-// Transitions records what a breaker did because of a request for cause, which
-// is nil if a flush was the cause.
-func (o *Observer) Transitions(transitions []circuit.Transition, cause *Batch) {
+// Transitions records what a destination's breaker did because of a request for
+// cause, which is nil if a flush was the cause.
+func (o *Observer) Transitions(destination int, transitions []circuit.Transition, cause *Batch) {
 	for _, t := range transitions {
-		o.Counts.breakerState(t.To)
-		o.Spans.transition(t, cause)
+		d := &o.Spans.destinations[destination]
+		o.Counts.breakerState(&d.breaker, t.To)
+		o.Spans.transition(d, t, cause)
 	}
+}
+
+// Switched records a change of destination, likewise.
+func (o *Observer) Switched(s failover.Switch, cause *Batch, now time.Time) {
+	from, to := o.cfg.Destinations[s.From].Name, o.cfg.Destinations[s.To].Name
+	o.Spans.switched(s, cause, now)
+	if s.Reason != failover.Recovered {
+		health := destination.Health{Cause: s.Cause}
+		o.Reports.Warn(health.Explain(fmt.Errorf("sending to %s, because %s is %s", to, from, s.Reason)))
+	}
+}
+
+// Status describes the exporter's destinations. It calls the Error method of the
+// latest failures, which may be the application's, so no lock may be held.
+func (o *Observer) Status(group failover.Snapshot, stopped bool, now time.Time) telemetry.Status {
+	var each []telemetry.Status
+	for i, health := range group.Health {
+		each = append(each, status(o.cfg.Destinations[i], health, stopped, now))
+	}
+	whole := each[group.Active]
+	if whole.Name = o.cfg.Source.Name; len(each) > 1 {
+		whole.Failover = &telemetry.Failover{Destinations: each, Active: group.Active, Since: group.Since}
+	}
+	return whole
 }
 
 // CatchUp waits until the events so far are recorded, or ctx ends. It is called

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/failover"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/selftrace"
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
@@ -40,6 +41,16 @@ type Spans struct {
 	maxAttempts int
 
 	ownBytes, ownLimit int64
+	destinations       []tracedDestination
+	// tracedActive is where the latest switch with a span led.
+	tracedActive int
+}
+
+type tracedDestination struct {
+	name string
+	// attributes tell its attempts apart, if there are several destinations.
+	attributes []attribute.KeyValue
+	breaker    record.Source
 	// tracedOpen says that the latest transition with a span left the breaker
 	// open or half-open.
 	tracedOpen bool
@@ -99,6 +110,8 @@ func (s *Spans) RequestStarted(batches []*Batch, now time.Time) {
 // An Attempt is one batch's share of a request that has ended.
 type Attempt struct {
 	Result *wire.Result
+	// Destination is the index of where it went.
+	Destination int
 	// Items is how many of the batch's items the request carried.
 	Items int
 	// Wait is what follows, if the batch backs off.
@@ -115,7 +128,9 @@ func (s *Spans) AttemptEnded(b *Batch, a Attempt, now time.Time) {
 	call, lost, took := b.call, b.lost, now.Sub(b.attemptStart)
 	items, split, timed := a.Items, a.Items < b.items, a.First && !a.Result.Unsent
 	result := &record.Result{Err: a.Result.Failure(), At: now, Wait: a.Wait, Attributes: a.Result.Attributes}
+	destination := s.destinations[a.Destination].attributes
 	s.worker.Post(func() {
+		result.Attributes = append(slices.Clip(result.Attributes), destination...)
 		if split {
 			result.Attributes = append(slices.Clip(result.Attributes), telemetry.ItemsKey.Int(items))
 		}
@@ -124,7 +139,7 @@ func (s *Spans) AttemptEnded(b *Batch, a Attempt, now time.Time) {
 		}
 		call.EndAttempt(result)
 		if timed {
-			s.metrics.Request(took, result.Err)
+			s.metrics.Request(took, result.Err, destination)
 		}
 	})
 	if b.attemptStart = (time.Time{}); b.ended {
@@ -186,22 +201,35 @@ func (s *Spans) endCall(b *Batch, now time.Time) {
 // transition records t, unless own spans caused it. The exception is closing a
 // breaker that a span shows as open, which happens once, and without which it
 // would seem open for ever.
-func (s *Spans) transition(t circuit.Transition, cause *Batch) {
+func (s *Spans) transition(d *tracedDestination, t circuit.Transition, cause *Batch) {
 	var call *record.Call
-	traced := s.tracedOpen
+	traced := d.tracedOpen
 	if cause != nil {
-		call, traced = cause.call, !cause.ownOnly || s.tracedOpen && t.To == circuit.Closed
+		call, traced = cause.call, !cause.ownOnly || d.tracedOpen && t.To == circuit.Closed
 	}
 	if !traced || s.worker.Overloaded() {
 		return
 	}
-	s.tracedOpen = t.To != circuit.Closed
+	d.tracedOpen = t.To != circuit.Closed
 	s.worker.Post(func() {
 		var link trace.SpanContext
 		if call != nil {
 			call.StartDeferredSpans()
 			link = trace.SpanContextFromContext(call.Context())
 		}
-		s.source.Transition(t, link)
+		d.breaker.Transition(t, link)
 	})
+}
+
+// switched records a switch, unless own spans caused it. The exception, as for a
+// breaker, is the return from a fallback that a span shows as in use.
+func (s *Spans) switched(sw failover.Switch, cause *Batch, now time.Time) {
+	if cause != nil && cause.ownOnly && sw.To >= s.tracedActive || s.worker.Overloaded() {
+		return
+	}
+	s.tracedActive = sw.To
+	from, to := &s.destinations[sw.From], &s.destinations[sw.To]
+	source := *s.source
+	source.Attributes = to.breaker.Attributes
+	s.worker.Post(func() { source.Switch(now, from.name, to.name, sw.Reason) })
 }

@@ -8,10 +8,12 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 )
 
-// Status describes a destination's health. It calls the Error method of the
-// latest failure, which may be the application's, so no lock may be held.
-func Status(health destination.Health, stopped bool, now time.Time) telemetry.Status {
-	status := telemetry.Status{Component: telemetry.ComponentExporter, State: telemetry.StateHealthy, Since: health.Since, Failures: health.Failures}
+// status describes one destination.
+func status(d Destination, health destination.Health, stopped bool, now time.Time) telemetry.Status {
+	status := telemetry.Status{
+		Name: d.Name, Component: telemetry.ComponentExporter, State: telemetry.StateHealthy,
+		Since: health.Since, Failures: health.Failures, MaxFailures: d.BreakerFailures,
+	}
 	if stopped {
 		status.State = telemetry.StateStopped
 	} else if health.Failing {

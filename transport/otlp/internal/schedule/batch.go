@@ -114,6 +114,15 @@ func (b *Batch) mergeable(batches int) bool {
 	return b.state == Waiting && !b.Awaited && len(b.cuts) == 0 && (b.maxGroup == 0 || batches <= b.maxGroup)
 }
 
+// goesWith reports whether two batches have failed alike, so that one which keeps
+// failing does not take others with it. One plain failure is as good as none.
+func (b *Batch) goesWith(other *Batch) bool {
+	plain := func(b *Batch) bool {
+		return b.retry == nil || b.retry.failures <= 1 && !b.retry.timedOut && !b.retry.history.unclear && b.maxGroup == 0
+	}
+	return b.failures() == other.failures() || plain(b) && plain(other)
+}
+
 // forward yields the batches from e on, toward the newest.
 func forward(e *list.Element) iter.Seq[*Batch] {
 	return func(yield func(*Batch) bool) {
@@ -154,10 +163,15 @@ type Request struct {
 	mayHang bool
 }
 
-func (r *Request) add(b *Batch) {
+// fits reports whether b can join the request within maxBytes and the other limits.
+func (r *Request) fits(b *Batch, maxBytes int) bool {
+	items := b.Items - b.settled
+	return r.Bytes+b.bytesOf(items) <= maxBytes && r.Items+items <= maxMergedItems && len(r.Parts) < maxMergedBatches
+}
+
+// include adds the next part of b.
+func (r *Request) include(b *Batch) {
 	part := Part{Batch: b, Lo: b.settled, Hi: b.partEnd()}
-	b.state = Sending
-	b.attempts++
 	r.Parts, r.Items, r.Bytes = append(r.Parts, part), r.Items+part.Items(), r.Bytes+b.bytesOf(part.Items())
 }
 

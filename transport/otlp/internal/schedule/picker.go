@@ -61,24 +61,24 @@ type picker struct {
 	controlAt time.Time
 }
 
-// A choice is a batch to send now or, failing that, when one will be ready.
-type choice struct {
+// A candidate is a batch to send now or, failing that, when one will be ready.
+type candidate struct {
 	batch   *Batch
 	readyAt time.Time
 }
 
-func (p *picker) next(room destination.Capacity, now time.Time) choice {
+func (p *picker) next(room destination.Capacity, now time.Time) candidate {
 	if p.control != nil && (p.control.state != Waiting || now.After(p.controlAt)) {
 		p.control = nil
 	}
 	switch {
 	case p.control != nil:
-		return choice{batch: p.control}
+		return candidate{batch: p.control}
 	case !room.Probe:
 		return p.oldestReady(room, now)
 	case p.order != AnyOrder:
 		if b := p.oldestInLine(now); b != nil {
-			var c choice
+			var c candidate
 			if p.ready(b, &c, now) {
 				c.batch = b
 			}
@@ -89,7 +89,7 @@ func (p *picker) next(room destination.Capacity, now time.Time) choice {
 }
 
 // ready reports whether b may be sent now. If it is backing off, c notes the end.
-func (p *picker) ready(b *Batch, c *choice, now time.Time) bool {
+func (p *picker) ready(b *Batch, c *candidate, now time.Time) bool {
 	if r := b.retry; b.state == Waiting && r != nil && r.epoch == p.epoch && now.Before(r.notBefore) {
 		if c.readyAt.IsZero() || r.notBefore.Before(c.readyAt) {
 			c.readyAt = r.notBefore
@@ -102,7 +102,7 @@ func (p *picker) ready(b *Batch, c *choice, now time.Time) bool {
 // oldestReady chooses while the backend is healthy. Batches that keep failing must
 // not crowd out the others: those that have timed out get half of the slots at
 // most, and a suspect lets other data go between two of its tries.
-func (p *picker) oldestReady(room destination.Capacity, now time.Time) (c choice) {
+func (p *picker) oldestReady(room destination.Capacity, now time.Time) (c candidate) {
 	var oldest *Batch
 	for b := range forward(p.batches.Front()) {
 		if oldest != nil && !p.mayPass(b, oldest) {
@@ -112,7 +112,7 @@ func (p *picker) oldestReady(room destination.Capacity, now time.Time) (c choice
 		switch {
 		case !p.ready(b, &c, now) || crowded:
 		case b.retry == nil || !p.blame.suspects(&b.retry.history) || p.blame.acceptedSince(&b.retry.history):
-			return choice{batch: b}
+			return candidate{batch: b}
 		case c.batch == nil:
 			c.batch = b
 		}
@@ -146,7 +146,7 @@ func (p *picker) oldestInLine(now time.Time) *Batch {
 
 // probeInTurn chooses a probe where order does not matter. Batches that have not
 // failed go first, and the others take turns.
-func (p *picker) probeInTurn(now time.Time) (c choice) {
+func (p *picker) probeInTurn(now time.Time) (c candidate) {
 	var e *list.Element
 	if p.lastFailed != nil {
 		e = p.lastFailed.Next()
@@ -156,7 +156,7 @@ func (p *picker) probeInTurn(now time.Time) (c choice) {
 		switch b := e.Value.(*Batch); {
 		case !p.ready(b, &c, now):
 		case b.retry == nil && !b.Background:
-			return choice{batch: b}
+			return candidate{batch: b}
 		case c.batch == nil || c.batch.Background && !b.Background:
 			c.batch = b
 		}

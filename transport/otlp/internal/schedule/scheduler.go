@@ -43,6 +43,7 @@ type Scheduler struct {
 	blame   blame
 	backlog backlog
 	picker  picker
+	fresh   freshLane
 }
 
 // New returns an empty scheduler.
@@ -74,7 +75,9 @@ func (s *Scheduler) FallBehind() { s.backlog.exists = true }
 
 // Outage notes that the backend is failing, or that batches were found which an
 // earlier run could not send.
-func (s *Scheduler) Outage() { s.backlog.exists, s.backlog.fromOutage = true, true }
+func (s *Scheduler) Outage(now time.Time) {
+	s.backlog.exists, s.backlog.fromOutage, s.fresh = true, true, freshLane{after: now}
+}
 
 // CatchUp notes that the backlog is gone, if no batch is ready to be sent.
 func (s *Scheduler) CatchUp(now time.Time) {
@@ -88,50 +91,77 @@ func (s *Scheduler) CatchUp(now time.Time) {
 // Hurry ends every batch's backoff.
 func (s *Scheduler) Hurry() { s.picker.epoch++ }
 
-// Next returns the batch to send now or, failing that, when one will be ready.
-func (s *Scheduler) Next(room destination.Capacity, now time.Time) (_ *Batch, readyAt time.Time) {
+// A Choice is the batch that begins the next request.
+type Choice struct {
+	batch *Batch
+	fresh bool
+	// Urgent says that the request must not wait for a limiter.
+	Urgent bool
+}
+
+// Next chooses what to send now. If there is nothing, it returns when there will
+// be, or zero.
+func (s *Scheduler) Next(room destination.Capacity, now time.Time) (_ Choice, ok bool, readyAt time.Time) {
 	if !room.Probe {
 		s.backlog.measure(s.batches.Len(), room.Latency)
 	}
-	c := s.picker.next(room, now)
-	return c.batch, c.readyAt
+	oldest := s.picker.next(room, now)
+	if oldest.batch == nil {
+		return Choice{}, false, oldest.readyAt
+	}
+	if s.cfg.Order == AnyOrder && !room.Probe {
+		if !s.cfg.Merge {
+			room.MergeBytes = 0
+		}
+		if b := s.fresh.next(&s.batches, oldest.batch, room, now); b != nil {
+			return Choice{batch: b, fresh: true}, true, time.Time{}
+		}
+	}
+	return Choice{batch: oldest.batch, Urgent: oldest.batch == s.picker.control}, true, time.Time{}
 }
 
-// Urgent reports whether the batch that Next returned must not wait for a limiter.
-func (s *Scheduler) Urgent(b *Batch) bool { return b == s.picker.control }
-
-// Start makes a request of the batch that Next returned, cut to fit the room or
+// Start makes a request of the batch that Next chose, cut to fit the room or
 // joined by the batches behind it. They are Sending until Complete or Return.
-func (s *Scheduler) Start(first *Batch, room destination.Capacity, now time.Time) Request {
+func (s *Scheduler) Start(c Choice, room destination.Capacity, now time.Time) Request {
+	first := c.batch
 	r := Request{Resends: first.attempts, number: s.blame.nextRequest(), probe: room.Probe, control: first == s.picker.control}
 	if r.mayHang = first.retry != nil && first.retry.timedOut; r.mayHang {
 		s.picker.hanging++
 	}
 	s.picker.control = nil
-
-	free := room.MergeBytes
-	if room.MaxBytes > 0 && s.cfg.Split {
-		free = min(free, room.MaxBytes)
+	if s.cfg.Split {
 		first.cutTo(room.MaxBytes)
 	}
-	// Where tries are few, no batch may spend them on another's fault.
-	_, limited := s.cfg.Policy.MaxAttempts()
-	merges := s.cfg.Merge && (s.cfg.Order == AnyOrder || s.backlog.long) && first.mergeable(2) && (!limited || first.retry == nil)
-	oldest := first
-	if merges && s.cfg.Order != AnyOrder {
-		oldest = s.picker.oldestInLine(now)
-	}
-	r.add(first)
-	for b := range forward(first.place.Next()) {
-		n := len(r.Parts) + 1
-		fits := r.Bytes+b.Size <= free && r.Items+b.Items <= maxMergedItems && n <= maxMergedBatches && (first.maxGroup == 0 || n <= first.maxGroup)
-		if !merges || !fits || !b.mergeable(n) || b.failures() != first.failures() || oldest != nil && oldest.ID < first.ID && !s.picker.mayPass(b, oldest) {
-			break
-		}
-		r.add(b)
+	r.include(first)
+	s.merge(&r, room.MergeBytes, now)
+	for _, part := range r.Parts {
+		part.Batch.state = Sending
+		part.Batch.attempts++
 	}
 	r.Divisible = r.shared() || s.cfg.Split && r.Items > 1
+	s.fresh.sent(r.Bytes, c.fresh)
 	return r
+}
+
+// merge adds the batches behind the first that may share its request.
+func (s *Scheduler) merge(r *Request, maxBytes int, now time.Time) {
+	first := r.Parts[0].Batch
+	_, limited := s.cfg.Policy.MaxAttempts()
+	if !s.cfg.Merge || s.cfg.Order != AnyOrder && !s.backlog.long {
+		return
+	}
+	oldest := s.picker.oldestInLine(now)
+	for b := range forward(first.place.Next()) {
+		n := len(r.Parts) + 1
+		passes := oldest != nil && oldest.ID < first.ID
+		if !r.fits(b, maxBytes) || !first.mergeable(n) || !b.mergeable(n) || !b.goesWith(first) || passes && !s.picker.mayPass(b, oldest) {
+			return
+		}
+		if limited && (first.retry != nil || b.retry != nil) {
+			return // where tries are few, no batch may spend them on another's fault
+		}
+		r.include(b)
+	}
 }
 
 // An Outcome is what became of one part of a request. The zero value means that

@@ -1,4 +1,4 @@
-package destination
+package pace
 
 const (
 	// minLimitBytes keeps one odd answer from cutting batches into single items.

@@ -1,0 +1,242 @@
+// Package failover chooses among an exporter's destinations: the first that is
+// working gets the data, and the preferred ones before it get probes. It has no
+// clock and no lock.
+package failover
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
+	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
+)
+
+const (
+	// A destination is down after downAfter failures in a row, a timeout, or a
+	// hint of more than longHint.
+	downAfter = 3
+	longHint  = 2 * time.Second
+
+	// probeTimeout bounds a probe while another destination works, so that one
+	// which hangs does not hide a return for long. A destination that was slower
+	// gets probeLatencies times its latency.
+	probeTimeout   = 3 * time.Second
+	probeLatencies = 4
+
+	// A destination that goes down within relapseWithin of its return must next
+	// answer a probe every probeSpacing for firstProbation, and four times as long
+	// after each further relapse, up to lastProbation.
+	relapseWithin                 = 30 * time.Second
+	probeSpacing                  = 500 * time.Millisecond
+	firstProbation, lastProbation = 3 * time.Second, time.Minute
+)
+
+// A Group is an exporter's destinations, in order of preference.
+type Group struct {
+	members []member
+	active  int
+	since   time.Time
+	// closing says that no more probes are sent while a destination works.
+	closing bool
+}
+
+type member struct {
+	*destination.Destination
+	down bool
+	// cameBack is when it last ceased to be down.
+	cameBack time.Time
+	// probation is how long it must answer probes before it is up, and
+	// answeringSince when it began to.
+	probation                 time.Duration
+	answeringSince, nextProbe time.Time
+}
+
+// New returns a group of one or more destinations.
+func New(destinations ...*destination.Destination) *Group {
+	g := new(Group)
+	for _, d := range destinations {
+		g.members = append(g.members, member{Destination: d})
+	}
+	return g
+}
+
+// A Route is where the next request goes.
+type Route struct {
+	To *destination.Destination
+	// Index is the destination's place in the group.
+	Index int
+	Room  destination.Capacity
+	// Standby says that another destination is working. If the request fails, its
+	// data can go there at once, with nothing held against it.
+	Standby bool
+}
+
+// Route returns where the next request goes. If none may go now, it returns when
+// to ask again, which is zero for when a request completes.
+func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
+	working := !g.members[g.active].down
+	for i := range g.members {
+		m, standby := &g.members[i], working && i != g.active
+		if standby && (i > g.active || g.closing || m.InFlight() > 0 || now.Before(m.nextProbe)) {
+			continue
+		}
+		room, ok, at := m.Capacity(now)
+		if ok {
+			if standby {
+				// The batch is chosen as for the destination in use, where it may end up.
+				room.Probe, room.MergeBytes = false, 0
+			}
+			return Route{To: m.Destination, Index: i, Room: room, Standby: standby}, true, time.Time{}
+		}
+		if again.IsZero() || !at.IsZero() && at.Before(again) {
+			again = at
+		}
+	}
+	return Route{}, false, again
+}
+
+// Acquire allows a request of that size on the route.
+func (r Route) Acquire(bytes int, now time.Time) destination.Permit {
+	permit := r.To.Acquire(bytes, now)
+	if limit := now.Add(max(probeTimeout, probeLatencies*r.To.Latency())); r.Standby && limit.Before(permit.TimesOut) {
+		permit.TimesOut = limit
+	}
+	return permit
+}
+
+// Reasons for a switch.
+const (
+	Failing   = "failing"
+	Throttled = "throttled"
+	Recovered = "recovered"
+)
+
+// A Switch is a change of the destination in use, by index.
+type Switch struct {
+	From, To int
+	Reason   string
+	// Cause is the latest failure of the destination that was left, if any.
+	Cause error
+}
+
+// Update follows a destination's Complete, and returns the switch that it causes.
+func (g *Group) Update(r Route, result *wire.Result, now time.Time) (Switch, bool) {
+	m := &g.members[r.Index]
+	switch health := m.Health(); {
+	case health.HintEnds.Sub(now) > longHint, health.Failing && (health.Failures >= downAfter || health.Hanging || health.BreakerOpen):
+		m.markDown(now)
+	case !m.down:
+	case result.Verdict.Failed():
+		m.answeringSince = time.Time{}
+	case !health.Failing && !result.Unsent:
+		if m.nextProbe = now.Add(probeSpacing); m.answeringSince.IsZero() {
+			m.answeringSince = now
+		}
+		if now.Sub(m.answeringSince) >= m.probation || g.members[g.active].down {
+			m.down, m.cameBack = false, now
+		}
+	}
+	return g.choose(now)
+}
+
+func (m *member) markDown(now time.Time) {
+	switch m.answeringSince = (time.Time{}); {
+	case m.down:
+	case !m.cameBack.IsZero() && now.Sub(m.cameBack) < relapseWithin:
+		m.probation = min(max(4*m.probation, firstProbation), lastProbation)
+	default:
+		m.probation = 0
+	}
+	m.down = true
+}
+
+// choose makes the first destination that is up the one in use, if any is.
+func (g *Group) choose(now time.Time) (Switch, bool) {
+	first := slices.IndexFunc(g.members, func(m member) bool { return !m.down })
+	if first < 0 || first == g.active {
+		return Switch{}, false
+	}
+	left := g.members[g.active]
+	s := Switch{From: g.active, To: first, Reason: Recovered}
+	if health := left.Health(); left.down {
+		if s.Reason, s.Cause = Failing, health.Cause; now.Before(health.HintEnds) {
+			s.Reason = Throttled
+		}
+	}
+	g.active, g.since = first, now
+	return s, true
+}
+
+// HasSpare reports whether a destination other than the one in use is up.
+func (g *Group) HasSpare() bool {
+	return slices.ContainsFunc(g.members[g.active+1:], func(m member) bool { return !m.down })
+}
+
+// Abandon switches to a spare destination, if there is one, without waiting for
+// the one in use to fail.
+func (g *Group) Abandon(now time.Time) (Switch, bool) {
+	if g.HasSpare() {
+		m := &g.members[g.active]
+		m.markDown(now)
+		m.nextProbe = now.Add(probeTimeout)
+	}
+	return g.choose(now)
+}
+
+// StopProbing ends the probes of preferred destinations, which could hold data
+// that Shutdown has no time to wait for.
+func (g *Group) StopProbing() { g.closing = true }
+
+// Active returns the destination in use. If all are down, it is the one that was
+// used last.
+func (g *Group) Active() *destination.Destination { return g.members[g.active].Destination }
+
+// Health returns the health of the destination in use. If all are down, its hint
+// ends as soon as any destination's does.
+func (g *Group) Health() destination.Health {
+	health := g.Active().Health()
+	if g.members[g.active].down {
+		for _, m := range g.members {
+			if ends := m.Health().HintEnds; ends.Before(health.HintEnds) {
+				health.HintEnds = ends
+			}
+		}
+	}
+	return health
+}
+
+// Usable returns the destinations that data may go to, other than as a probe: the
+// one in use or, if all are down, all. They are given by index.
+func (g *Group) Usable(yield func(int, *destination.Destination) bool) {
+	for i, m := range g.members {
+		if (i == g.active || g.members[g.active].down) && !yield(i, m.Destination) {
+			return
+		}
+	}
+}
+
+// A Snapshot is the group's state at one moment.
+type Snapshot struct {
+	// Active is the index of the destination in use, since that time.
+	Active int
+	Since  time.Time
+	Health []destination.Health
+}
+
+// Snapshot returns the group's state.
+func (g *Group) Snapshot() Snapshot {
+	s := Snapshot{Active: g.active, Since: g.since}
+	for _, m := range g.members {
+		s.Health = append(s.Health, m.Health())
+	}
+	return s
+}
+
+// Close releases every destination's connections. It is safe for concurrent use.
+func (g *Group) Close() (err error) {
+	for i := range g.members {
+		err = errors.Join(err, g.members[i].Close())
+	}
+	return err
+}
