@@ -50,7 +50,7 @@ func newUser(t *testing.T, proxy string, env ...string) (_ shell, cache string) 
 	return s, cache
 }
 
-func (s shell) runTheReadme() {
+func (s shell) runTheReadme(version string) {
 	check.NoError(s, os.CopyFS(s.dir, os.DirFS("testdata")))
 	collector, err := otlptest.Start()
 	check.NoError(s, err)
@@ -60,6 +60,7 @@ func (s shell) runTheReadme() {
 	s.run("go", "run", ".")
 	delivered := collector.Requests()[1]
 	check.Equal(s, "span", delivered.Traces.ResourceSpans().At(0).ScopeSpans().At(0).Spans().At(0).Name(), "checkout")
+	check.Equal(s, "User-Agent", delivered.Header.Get("User-Agent"), "holdfast OTLP Exporter Go/"+strings.TrimPrefix(version, "v"))
 }
 
 func TestDependingOnTheModule(t *testing.T) {
@@ -79,16 +80,16 @@ func TestDependingOnTheModule(t *testing.T) {
 	byGit, cache := newUser(t, dependencies, "GOPRIVATE="+module,
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url."+fileURL(repository)+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module, "GIT_ALLOW_PROTOCOL=file")
 	byGit.run("go", "get", module+"@main")
-	byGit.runTheReadme()
 	version := byGit.run("go", "list", "-m", "-f", "{{.Version}}", module)
+	byGit.runTheReadme(version)
 
 	// The first user's cache now holds the module's zip.
 	byZip, _ := newUser(t, proxyOf(cache)+","+dependencies, "GOPRIVATE=none", "GONOPROXY=none", "GOVCS=*:off")
 	byZip.run("go", "get", module+"@"+version)
-	byZip.runTheReadme()
+	byZip.runTheReadme(version)
 
 	byPath, _ := newUser(t, dependencies)
 	byPath.run("go", "mod", "edit", "-replace", module+"="+checkout)
 	byPath.run("go", "get", module)
-	byPath.runTheReadme()
+	byPath.runTheReadme("0.0.0-devel")
 }

@@ -2,6 +2,7 @@ package otlp_test
 
 import (
 	"context"
+	"regexp"
 	"testing"
 	"time"
 
@@ -27,6 +28,17 @@ func TestAContextThatHasEndedIsNoErrorAndLosesNothing(t *testing.T) {
 		check.NoError(r, r.ForceFlush(expired()))
 		check.NoError(r, r.Shutdown(expired()))
 		r.wantStats(otlp.Stats{Delivered: 1})
+	})
+}
+
+func TestTheUserAgentHasANameAndAVersion(t *testing.T) {
+	want := regexp.MustCompile(`^holdfast OTLP Exporter Go/\d+\.\d+\.\d+\S*( grpc-go/\S+)?$`)
+	everywhere(t, func(r *rig) {
+		r.start()
+		r.queue(1, 1)
+		if agent := r.collector.Requests()[0].Header.Get("User-Agent"); !want.MatchString(agent) {
+			r.Errorf("User-Agent is %q", agent)
+		}
 	})
 }
 

@@ -15,15 +15,19 @@ import (
 
 // Whatever a variable holds, the exporter starts and makes a valid request.
 func FuzzVariables(f *testing.F) {
-	names := []string{"ENDPOINT", "TRACES_ENDPOINT", "HEADERS", "TIMEOUT", "COMPRESSION", "PROTOCOL", "INSECURE"}
-	for i, value := range []string{"http://[::1]:4318/a%2Fb?x", "h:1/p", "a=b%20c,d", "9999999", "gzip", "http/json", "TRUE"} {
+	names := []string{"ENDPOINT", "TRACES_ENDPOINT", "HEADERS", "TIMEOUT", "COMPRESSION", "PROTOCOL", "INSECURE", "HOLDFAST_SPOOL_BYTES", "HOLDFAST_STRICT_RETRIES"}
+	for i, value := range []string{"http://[::1]:4318/a%2Fb?x", "h:1/p", "a=b%20c,d", "9999999", "gzip", "http/json", "TRUE", "1.5 GiB", "On"} {
 		f.Add(uint8(i), value)
 	}
 	f.Fuzz(func(t *testing.T, which uint8, value string) {
 		if strings.ContainsRune(value, 0) {
 			t.Skip("no variable can hold that")
 		}
-		env{names[int(which)%len(names)]: value}.set(t)
+		if name := names[int(which)%len(names)]; strings.HasPrefix(name, "HOLDFAST_") {
+			t.Setenv(name, value)
+		} else {
+			env{name: value}.set(t)
+		}
 		exp := openAt(t, "", through(func(req *http.Request) (*http.Response, error) {
 			for name, values := range req.Header {
 				if strings.ContainsAny(name+values[0], "\r\n\x00") {

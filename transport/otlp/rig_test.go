@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "OTEL_") {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "OTEL_") || strings.HasPrefix(name, "HOLDFAST_") {
 			_ = os.Unsetenv(name)
 		}
 	}

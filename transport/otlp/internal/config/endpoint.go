@@ -17,12 +17,15 @@ type endpoint struct {
 	scheme, host, path string
 	// plain is what the scheme suggests; decidesTLS is whether it insists.
 	plain, decidesTLS bool
+	// bare says that it is a host and port, and not a URL.
+	bare bool
 }
 
 var errEndpoint = errors.New("want a URL such as https://collector:4318, or host:port with an IPv6 address in brackets")
 
-// parseEndpoint reads a URL, a host and port, or a gRPC target. Its errors
-// leave out the text, which may hold a password.
+// parseEndpoint reads a URL, whose scheme may be left out as in //host, a host
+// and port, or a gRPC target. Its errors leave out the text, which may hold a
+// password.
 func (s *Settings) parseEndpoint(setting, text string) (endpoint, error) {
 	scheme, rest, hasScheme := strings.Cut(text, "://")
 	scheme = strings.ToLower(scheme)
@@ -37,7 +40,7 @@ func (s *Settings) parseEndpoint(setting, text string) (endpoint, error) {
 		}
 	}
 	if !hasScheme {
-		scheme, rest = "", text
+		scheme, rest = "", strings.TrimPrefix(text, "//")
 	}
 	u, err := url.Parse("//" + rest)
 	if err != nil || u.Host == "" || strings.Count(u.Host, ":") > 1 && u.Host[0] != '[' {
@@ -49,14 +52,14 @@ func (s *Settings) parseEndpoint(setting, text string) (endpoint, error) {
 	if u.User != nil || u.RawQuery != "" {
 		s.Warn(setting, errors.New("the URL's user info and query are not sent; use headers"))
 	}
-	return endpoint{scheme: scheme, host: u.Host, path: u.EscapedPath(), plain: scheme == "http", decidesTLS: isWeb}, nil
+	return endpoint{scheme: scheme, host: u.Host, path: u.EscapedPath(), plain: scheme == "http", decidesTLS: isWeb, bare: rest == text}, nil
 }
 
 // setPath takes the endpoint's path, as a base for all signals or as it is.
 func (s *Settings) setPath(e endpoint, isBase bool) {
 	standard := "/v1/" + s.Signal.Name
 	switch {
-	case isBase || e.scheme == "" && strings.Trim(e.path, "/") == "":
+	case isBase || e.bare && strings.Trim(e.path, "/") == "":
 		s.Path = strings.TrimRight(e.path, "/") + standard
 	case e.path == standard+"/": // which no collector serves
 		s.Path = standard
@@ -112,7 +115,7 @@ func (s *Settings) SetURLPath(path string) {
 	if path == "" || path == "." {
 		s.setPath(endpoint{}, true)
 	} else {
-		s.setPath(endpoint{scheme: "http", path: escaped}, s.Forwarding)
+		s.setPath(endpoint{path: escaped}, s.Forwarding)
 	}
 }
 

@@ -35,9 +35,6 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
-// UserAgent identifies the exporters to collectors.
-const UserAgent = "holdfast OTLP Exporter Go"
-
 // DefaultCap is the longest wait between tries, unless the user sets another.
 const DefaultCap = 5 * time.Second
 
@@ -137,7 +134,9 @@ func Load[Option ~func(*Settings)](signal *encode.Signal, opts []Option) (*Setti
 	s := defaults(signal, first.DialGRPC != nil && (!first.ProtocolFromEnv || protocol == "grpc"))
 	s.ProtocolFromEnv, s.Forwarding = first.ProtocolFromEnv, first.Forwarding
 	s.readEnv()
-	apply(s, opts).loadFallbacks()
+	s.readOwnEnv()
+	apply(s, opts).fallbackFromEnv()
+	s.loadFallbacks()
 	s.complete()
 
 	for _, warning := range s.warnings {
