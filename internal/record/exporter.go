@@ -15,6 +15,10 @@ import (
 
 const storageKey = attribute.Key("holdfast.queue.storage")
 
+// ownLossTypes are the values of error.type that holdfast itself gives a loss.
+// The others are a backend's answers, and cannot be known in advance.
+var ownLossTypes = []string{"rejected", "queue_full", "expired", "too_large", "encoding", "unreadable", "shutdown"}
+
 // Backlog is what an exporter holds.
 type Backlog struct {
 	Items                  int64
@@ -25,6 +29,7 @@ type Backlog struct {
 type Exporter struct {
 	source       *Source
 	exported     metric.Int64Counter
+	lost         metric.Int64Counter
 	resent       metric.Int64Counter
 	duration     metric.Float64Histogram
 	registration metric.Registration
@@ -45,20 +50,30 @@ func newExporter(s *Source, m metric.Meter, kind, unit string, backlog func() Ba
 	exported, err1 := m.Int64Counter("otel.sdk.exporter."+kind+".exported", metric.WithUnit(unit),
 		metric.WithDescription("Items whose export has ended. Lost ones have error.type."))
 	duration, err2 := m.Float64Histogram("otel.sdk.exporter.operation.duration", metric.WithUnit("s"), secondsBuckets,
-		metric.WithDescription("Duration of one export request."))
+		metric.WithDescription("Time from the start of a batch's first attempt to the end of its last."))
 	inflight, err3 := m.Int64ObservableUpDownCounter("otel.sdk.exporter."+kind+".inflight", metric.WithUnit(unit),
 		metric.WithDescription("Items taken whose export has not ended."))
 	size, err4 := m.Int64ObservableUpDownCounter("holdfast.queue.size", metric.WithUnit("By"),
 		metric.WithDescription("Bytes that count toward the limit of an exporter's queue."))
 	resent, err5 := m.Int64Counter("holdfast.export.resent", metric.WithUnit("{item}"),
 		metric.WithDescription("Items sent again after an answer was lost, which may be duplicates."))
-	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
+	lost, err6 := m.Int64Counter("holdfast.export.lost", metric.WithUnit("{item}"),
+		metric.WithDescription("Items that were rejected or dropped, for any reason."))
+	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
 		return nil, err
 	}
-	e := &Exporter{source: s, exported: exported, resent: resent, duration: duration}
+	e := &Exporter{source: s, exported: exported, lost: lost, resent: resent, duration: duration}
 	all, memory, disk := e.labels(), e.labels(storageKey.String("memory")), e.labels(storageKey.String("disk"))
+	outcomes := []metric.AddOption{all}
+	for _, errorType := range ownLossTypes {
+		outcomes = append(outcomes, e.labels(semconv.ErrorTypeKey.String(errorType)))
+	}
+	startExported, startLost, startResent := startAtZero(exported, outcomes...), startAtZero(lost, all), startAtZero(resent, all)
 	var err error
 	e.registration, err = m.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		startExported()
+		startLost()
+		startResent()
 		b := backlog()
 		o.ObserveInt64(inflight, b.Items, all)
 		o.ObserveInt64(size, b.MemoryBytes, memory)
@@ -72,29 +87,43 @@ func newExporter(s *Source, m metric.Meter, kind, unit string, backlog func() Ba
 // that were delivered.
 func (e *Exporter) Exported(items int64, errorType string) {
 	ctx := context.Background()
-	switch {
-	case !e.exported.Enabled(ctx):
-	case errorType == "":
-		e.exported.Add(ctx, items, e.labels())
-	default:
+	if errorType != "" {
 		e.exported.Add(ctx, items, e.labels(semconv.ErrorTypeKey.String(errorType)))
+		e.lost.Add(ctx, items, e.labels())
+	} else if e.exported.Enabled(ctx) {
+		e.exported.Add(ctx, items, e.labels())
 	}
 }
 
 // Resent counts items that were sent again after an answer was lost.
 func (e *Exporter) Resent(items int64) { e.resent.Add(context.Background(), items, e.labels()) }
 
-// Request records how long a request took. The destination's attributes, if there
-// are any, replace the exporter's.
-func (e *Exporter) Request(took time.Duration, err error, destination []attribute.KeyValue) {
+// An Operation is the export of one batch, with all of its attempts.
+type Operation struct {
+	Began, Ended time.Time
+	// Err is nil if all of the batch was delivered.
+	Err error
+	// Attempt holds the attributes of the last attempt, and Destination those of
+	// where it went, which replace the exporter's.
+	Attempt, Destination []attribute.KeyValue
+}
+
+// Operation records how long an export took.
+func (e *Exporter) Operation(op Operation) {
 	ctx := context.Background()
-	switch {
-	case !e.duration.Enabled(ctx):
-	case err == nil:
-		e.duration.Record(ctx, took.Seconds(), e.labels(destination...))
-	default:
-		e.duration.Record(ctx, took.Seconds(), e.labels(append(slices.Clip(destination), errorType(err))...))
+	if !e.duration.Enabled(ctx) {
+		return
 	}
+	more := slices.Clip(op.Destination)
+	for _, attr := range op.Attempt {
+		if attr.Key == semconv.HTTPResponseStatusCodeKey || attr.Key == semconv.RPCStatusCodeKey {
+			more = append(more, attr)
+		}
+	}
+	if op.Err != nil {
+		more = append(more, errorType(op.Err))
+	}
+	e.duration.Record(ctx, op.Ended.Sub(op.Began).Seconds(), e.labels(more...))
 }
 
 // Close stops observing the backlog.

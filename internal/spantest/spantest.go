@@ -79,14 +79,20 @@ func Attr(s sdktrace.ReadOnlySpan, key attribute.Key) attribute.Value {
 	return v
 }
 
-// Metric adds up the points of the named metric that have all the labels. For
-// a histogram it adds up their counts.
-func (r *Recording) Metric(t testing.TB, name string, labels ...attribute.KeyValue) (total int64) {
+// Collect returns the metrics as they are now.
+func (r *Recording) Collect(t testing.TB) []metricdata.ScopeMetrics {
 	t.Helper()
 	var rm metricdata.ResourceMetrics
 	if err := r.reader.Collect(context.Background(), &rm); err != nil {
 		t.Fatal(err)
 	}
+	return rm.ScopeMetrics
+}
+
+// Metric adds up the points of the named metric that have all the labels. For
+// a histogram it adds up their counts.
+func (r *Recording) Metric(t testing.TB, name string, labels ...attribute.KeyValue) (total int64) {
+	t.Helper()
 	add := func(set attribute.Set, n int64) {
 		for _, label := range labels {
 			if v, _ := set.Value(label.Key); v != label.Value {
@@ -95,7 +101,7 @@ func (r *Recording) Metric(t testing.TB, name string, labels ...attribute.KeyVal
 		}
 		total += n
 	}
-	for _, scope := range rm.ScopeMetrics {
+	for _, scope := range r.Collect(t) {
 		for _, m := range scope.Metrics {
 			if m.Name == name {
 				eachPoint(m.Data, add)

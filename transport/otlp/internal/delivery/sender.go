@@ -103,7 +103,7 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 			wait = r.route.To.WaitAfter(o.Failures, o.Backoff, now)
 		}
 		s.queue.observer.Spans.AttemptEnded(&b.spans, observe.Attempt{
-			Result: result, Destination: r.route.Index, Items: r.Parts[i].Items(), Wait: wait, First: i == 0,
+			Result: result, Destination: r.route.Index, Items: r.Parts[i].Items(), Wait: wait,
 		}, now)
 		s.queue.observer.Transitions(r.route.Index, r.route.To.TakeTransitions(), &b.spans)
 		s.queue.retire(b, now)

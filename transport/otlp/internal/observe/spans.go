@@ -69,6 +69,10 @@ type Batch struct {
 	lost         int
 	outcome      telemetry.Outcome
 	cause        error
+	// lostTo is the cause of the latest loss, also if the batch went on.
+	lostTo error
+	// operation is nil until a request has left.
+	operation *record.Operation
 	// ended says that the batch has ended, perhaps before its attempt did.
 	ended bool
 }
@@ -116,8 +120,6 @@ type Attempt struct {
 	Items int
 	// Wait is what follows, if the batch backs off.
 	Wait record.Wait
-	// First marks one attempt of each request, which records its duration.
-	First bool
 }
 
 // AttemptEnded ends the attempt that RequestStarted began.
@@ -125,8 +127,8 @@ func (s *Spans) AttemptEnded(b *Batch, a Attempt, now time.Time) {
 	if b.attemptStart.IsZero() {
 		return
 	}
-	call, lost, took := b.call, b.lost, now.Sub(b.attemptStart)
-	items, split, timed := a.Items, a.Items < b.items, a.First && !a.Result.Unsent
+	call, lost := b.call, b.lost
+	items, split := a.Items, a.Items < b.items
 	result := &record.Result{Err: a.Result.Failure(), At: now, Wait: a.Wait, Attributes: a.Result.Attributes}
 	destination := s.destinations[a.Destination].attributes
 	s.worker.Post(func() {
@@ -138,10 +140,14 @@ func (s *Spans) AttemptEnded(b *Batch, a Attempt, now time.Time) {
 			call.StartDeferredSpans()
 		}
 		call.EndAttempt(result)
-		if timed {
-			s.metrics.Request(took, result.Err, destination)
-		}
 	})
+	if !a.Result.Unsent {
+		if b.operation == nil {
+			b.operation = &record.Operation{Began: b.attemptStart}
+		}
+		op := b.operation
+		op.Ended, op.Err, op.Attempt, op.Destination = now, a.Result.Failure(), a.Result.Attributes, destination
+	}
 	if b.attemptStart = (time.Time{}); b.ended {
 		s.endCall(b, now)
 	}
@@ -150,6 +156,7 @@ func (s *Spans) AttemptEnded(b *Batch, a Attempt, now time.Time) {
 // Lost notes a loss for the batch's span. If gaveUp is not empty, it becomes
 // the span's outcome.
 func (b *Batch) Lost(loss ledger.Loss, gaveUp telemetry.Outcome) {
+	b.lostTo = loss.Cause
 	if b.lost += loss.Items; gaveUp != "" {
 		b.outcome, b.cause = gaveUp, fmt.Errorf("%w: %w", loss.Kind, loss.Cause)
 	}
@@ -166,7 +173,7 @@ func (s *Spans) Finished(b *Batch, now time.Time) {
 // LeftInSpool ends the span, if it has one, of a batch that the next run will send.
 func (s *Spans) LeftInSpool(b *Batch, now time.Time) {
 	if b.call != nil {
-		b.outcome = telemetry.OutcomeCanceled
+		b.outcome, b.operation = telemetry.OutcomeCanceled, nil // the export has not ended
 		s.Finished(b, now)
 	}
 }
@@ -195,7 +202,15 @@ func (s *Spans) endCall(b *Batch, now time.Time) {
 	if b.lost > 0 {
 		lost = append(lost, telemetry.LostKey.Int(b.lost))
 	}
-	s.worker.Post(func() { call.End(outcome, cause, now, lost...) })
+	op := b.operation
+	if op != nil && op.Err == nil {
+		op.Err = b.lostTo // as after a partial success
+	}
+	s.worker.Post(func() {
+		if call.End(outcome, cause, now, lost...); op != nil {
+			s.metrics.Operation(*op)
+		}
+	})
 }
 
 // transition records t, unless own spans caused it. The exception is closing a
