@@ -45,9 +45,9 @@ func TestTheAgeLimitAsPeopleTypeIt(t *testing.T) {
 }
 
 func TestStrictRetriesByVariable(t *testing.T) {
-	for text, strict := range map[string]bool{" TRUE ": true, "1": true, "False": false, "": false} {
+	for text, strict := range map[string]bool{"TRUE": true, "1": true, "False": false, "": false} {
 		t.Run(text, func(t *testing.T) {
-			t.Setenv("HOLDFAST_STRICT_RETRIES", text)
+			t.Setenv("HOLDFAST_STRICT_RETRIES", " "+text+" ")
 			inBubble(t, traces, protobufWire, func(r *rig) {
 				r.collector.Script(otlptest.Fail(http.StatusInternalServerError, ""))
 				r.start()
