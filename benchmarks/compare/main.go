@@ -68,6 +68,11 @@ func run(out io.Writer, only *regexp.Regexp, rounds int, sustainFor time.Duratio
 			return err
 		}
 	}
+	if only.MatchString("drain") {
+		if err := compareDrains(out, 2*sustainFor); err != nil {
+			return err
+		}
+	}
 	if only.MatchString("size") {
 		return compareSizes(out)
 	}

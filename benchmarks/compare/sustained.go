@@ -26,7 +26,7 @@ func compareSustained(out io.Writer, d time.Duration) error {
 		opts  []sdktrace.BatchSpanProcessorOption
 	}{
 		{"otlptracehttp", officialTraces(), sdktrace.DefaultMaxQueueSize, nil},
-		{"holdfast", holdfastTraces(), 16384, nil},
+		{"holdfast", holdfastTraces(), 49152, nil},
 		{"otlptracehttp, batches of 8192", officialTraces(), 32768, []sdktrace.BatchSpanProcessorOption{
 			sdktrace.WithMaxExportBatchSize(8192), sdktrace.WithMaxQueueSize(32768),
 		}},
