@@ -5,8 +5,12 @@
 // While the collector is healthy, an export call waits for its answer. After a
 // retryable failure, when its context ends, or after a second without an
 // answer, the batch stays in a bounded queue and the call returns nil. The
-// queue is retried in the background and honors the server's Retry-After. With
-// [WithSpool] it survives a crash.
+// queue is retried in the background, at the backend's pace, and honors its
+// Retry-After. With [WithSpool] it survives a crash, and with [WithFallback] it
+// can go elsewhere.
+//
+// Answers that may not be the data's fault, such as 500, 404 and 401, are retried
+// too, unless [WithStrictRetries] is set.
 //
 // Delivery is at least once. Every item is counted in [Stats], and outages and
 // losses are reported through [go.opentelemetry.io/otel.Handle].

@@ -2,11 +2,14 @@ package otlp_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
+	"os"
 	"time"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
@@ -65,4 +68,25 @@ func Example_keepingTheOfficialExporter() {
 	}
 	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(otlp.NewSpanProcessor(exp)))
 	log.Print(provider.Shutdown(ctx))
+}
+
+func ExampleWithFallback() {
+	ctx, standbyToken := context.Background(), os.Getenv("STANDBY_TOKEN")
+	exp, err := otlp.NewTraceExporter(ctx,
+		otlp.WithEndpoint("https://collector:4318"),
+		otlp.WithFallback(
+			otlp.WithEndpoint("https://standby:4318"),
+			otlp.WithHeaders(map[string]string{"Authorization": standbyToken})))
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Print(exp.Shutdown(ctx))
+}
+
+func ExampleLossError() {
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
+		if loss, ok := errors.AsType[*otlp.LossError](err); ok {
+			log.Printf("lost %d items: %s", loss.Items, loss.Reason)
+		}
+	}))
 }
