@@ -108,7 +108,7 @@ func GRPC(code, message string, hasRetryInfo bool, r Request) Meaning {
 // refine lets the message correct m, which is what the status alone means. The
 // specification's verdict on that status is strict.
 func (r Request) refine(m Meaning, strict Verdict, message string) Meaning {
-	said := read(message, m.Verdict, r.Items)
+	said := read(message, m, r.Items)
 	m.MaybeStored = m.MaybeStored || said.MaybeStored
 	switch {
 	case r.Strict && strict == Refused && said.Verdict == TooLarge:

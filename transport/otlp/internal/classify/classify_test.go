@@ -57,6 +57,9 @@ func TestWhatBackendsSay(t *testing.T) {
 			{429, "cannot add rows into storage in read-only mode"},
 			{429, "local_rate_limited"},
 			{503, "the token is too old"},
+			{503, "stream 'otel' has no leader"},
+			{503, "concurrent stream limit exceeded"},
+			{500, "LIVE_TRACES_EXCEEDED max live traces exceeded for tenant a"},
 		},
 		classify.PartlyStored: {
 			{400, fmt.Sprintf(loki, "entry too far behind, entry timestamp is: 7, oldest acceptable timestamp is: 8", 40, 40)},
@@ -74,11 +77,13 @@ func TestWhatBackendsSay(t *testing.T) {
 			{400, "out of order sample\nout of order sample\n"},
 			{400, "out of bounds\n"},
 			{400, "too old sample"},
+			{400, "the data is too old"},
 			{400, "duplicate sample for timestamp 1798277524000; overrides not allowed: existing 1, new value 2"},
 		},
 		classify.BadData: {
 			{400, ""},
 			{422, "no"},
+			{400, "client version too old"},
 			{400, "out of bounds: timestamp is too far in the future"},
 			{400, "cannot decode OpenTelemetry protocol data: cannot unmarshal request from 4 bytes"},
 		},

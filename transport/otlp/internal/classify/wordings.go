@@ -19,16 +19,21 @@ type wording struct {
 // A match is a message that fits a wording's pattern.
 type match struct {
 	// status is what the answer would mean without the message.
-	status Verdict
-	// first and second are the pattern's groups, which are numbers.
-	first, second int64
-	items         int64 // in the request
+	status Meaning
+	// numbers are the pattern's groups.
+	numbers [2]int64
+	items   int64 // in the request
 }
 
-func badData(m match) bool        { return m.status == BadData }
-func secondIsMore(m match) bool   { return m.second > m.first }
-func bothAreEqual(m match) bool   { return m.status == NotNow && m.first == m.second }
-func ignoredAllSent(m match) bool { return m.status == NotNow && m.first == m.items }
+func badData(m match) bool { return m.status.Verdict == BadData }
+func refusal(m match) bool { return badData(m) || m.status.Throttled }
+
+// overLimit is for a limit, followed by the request's size.
+func overLimit(m match) bool { return m.numbers[1] > m.numbers[0] }
+
+// allSeries and allItems are for a number refused, followed by a total.
+func allSeries(m match) bool { return m.status.Throttled && m.numbers[0] == m.numbers[1] }
+func allItems(m match) bool  { return m.status.Throttled && m.numbers[0] == m.items }
 
 // grpcLimit is how grpc-go says that a message is over a limit on size.
 const grpcLimit = "larger than max"
@@ -44,19 +49,22 @@ const grpcLimit = "larger than max"
 var wordings = []wording{
 	// Slow down. A plain 429, 503 or RESOURCE_EXHAUSTED needs no words. These two
 	// look like a request that was partly stored, but for their numbers.
-	{`total ignored: (\d+) out of (\d+)`, NotNow, ignoredAllSent},                              // Loki pkg/ingester/stream.go
-	{`(\d+) series were rejected from this request of a total of (\d+)`, NotNow, bothAreEqual}, // Mimir pkg/distributor/errors.go
+	{`total ignored: (\d+) out of (\d+)`, NotNow, allItems},                                 // Loki pkg/ingester/stream.go
+	{`(\d+) series were rejected from this request of a total of (\d+)`, NotNow, allSeries}, // Mimir pkg/distributor/errors.go
+
+	// This limit passes, and Tempo merges the spans of a trace that it gets twice.
+	{`live_traces_exceeded`, NotNow, nil}, // Tempo modules/ingester/instance.go
 
 	// Partly stored, under 400 or 429. That includes these backends' "too old".
-	{`total ignored: \d+|entry too far behind|entry out of order`, PartlyStored, nil},                                   // Loki pkg/ingester/stream.go
-	{`stream limit exceeded|per stream rate limit`, PartlyStored, nil},                                                  // Loki pkg/validation/validate.go
-	{`entry for stream '|max entry size '|stream '.*' has `, PartlyStored, nil},                                         // Loki pkg/validation/validate.go
-	{`series were rejected|series limit of \d+ exceeded|err-mimir-max-series`, PartlyStored, nil},                       // Mimir pkg/distributor/errors.go, pkg/ingester/errors.go
+	{`total ignored: \d+|entry too far behind|entry out of order`, PartlyStored, refusal},                               // Loki pkg/ingester/stream.go
+	{`stream limit exceeded|per stream rate limit`, PartlyStored, refusal},                                              // Loki pkg/validation/validate.go
+	{`entry for stream '|max entry size '|stream '.*' has `, PartlyStored, refusal},                                     // Loki pkg/validation/validate.go
+	{`series were rejected|series limit of \d+ exceeded|err-mimir-max-series`, PartlyStored, refusal},                   // Mimir pkg/distributor/errors.go, pkg/ingester/errors.go
 	{`the sample has been rejected|received a (sample|series)|err-mimir-(sample|label|too-far)`, PartlyStored, badData}, // Mimir pkg/ingester/errors.go, pkg/distributor/validate.go
-	{`trace_too_large|live_traces_exceeded`, PartlyStored, nil},                                                         // Tempo modules/ingester/instance.go
+	{`trace_too_large`, PartlyStored, nil},                                                                              // Tempo modules/ingester/instance.go
 
 	// Too old or out of order, with nothing stored.
-	{`out.of.order|too old|too far (behind|in the past)|duplicate sample|(?m:^out of bounds$)`, Refused, badData}, // Prometheus storage/interface.go, storage/errors.go
+	{`out.of.order|^too old|(timestamp|sample|point|entry|entries|record|span|data)s?\b.{0,30}too old|too far (behind|in the past)|duplicate sample|(?m:^out of bounds$)`, Refused, badData}, // Prometheus storage/interface.go, storage/errors.go
 
 	// Too large.
 	{`(body|entity|payload|content|message|request|batch|size)( is| was)? too (large|big)`, TooLarge, nil}, // net/http MaxBytesError; Collector memory_queue.go; Loki pkg/loghttp/push; nginx ngx_http_special_response.c; Envoy's connection manager
@@ -67,8 +75,8 @@ var wordings = []wording{
 	{`is larger than the allowed limit|burst size limit`, TooLarge, nil},   // Mimir pkg/distributor/push.go, errors.go
 	{`exceeds [^.]*burst`, TooLarge, nil},                                  // Tempo modules/distributor/distributor.go; golang.org/x/time/rate
 	// Rate limiters that use the same words for a request that can never fit.
-	{`(?:burst: |limit \((?:local: )?)(\d+) bytes(?:, global: \d+ bytes)?\) exceeded while adding (\d+) bytes`, TooLarge, secondIsMore}, // Tempo modules/distributor/distributor.go
-	{`limit: (\d+) bytes/sec\) while attempting to ingest '\d+' lines totaling '(\d+)'`, TooLarge, secondIsMore},                        // Loki pkg/validation/validate.go
+	{`(?:burst: |limit \((?:local: )?)(\d+) bytes(?:, global: \d+ bytes)?\) exceeded while adding (\d+) bytes`, TooLarge, overLimit}, // Tempo modules/distributor/distributor.go
+	{`limit: (\d+) bytes/sec\) while attempting to ingest '\d+' lines totaling '(\d+)'`, TooLarge, overLimit},                        // Loki pkg/validation/validate.go
 
 	// A 400 that is not about the data.
 	{`<html|^400 bad request|to an https server`, Unclear, badData},                               // nginx ngx_http_special_response.c; net/http server.go
@@ -98,10 +106,10 @@ var (
 // maxMessageBytes bounds the work on a long answer.
 const maxMessageBytes = 16 << 10
 
-// read returns what message says. If it says nothing known, the verdict is status.
-func read(message string, status Verdict, items int) Meaning {
+// read returns what message says. If it says nothing known, the verdict is the status's.
+func read(message string, status Meaning, items int) Meaning {
 	message = strings.ToLower(strings.TrimSpace(message[:min(len(message), maxMessageBytes)]))
-	m := Meaning{Verdict: status, MaybeStored: lostAnswerPattern().MatchString(message)}
+	m := Meaning{Verdict: status.Verdict, MaybeStored: lostAnswerPattern().MatchString(message)}
 	for i, pattern := range patterns() {
 		groups := pattern.FindStringSubmatch(message)
 		if groups == nil {
@@ -110,8 +118,8 @@ func read(message string, status Verdict, items int) Meaning {
 		found := match{status: status, items: int64(items)}
 		if len(groups) > 2 {
 			// Out of range gives the largest number, and a group of words gives 0.
-			found.first, _ = strconv.ParseInt(groups[1], 10, 64)
-			found.second, _ = strconv.ParseInt(groups[2], 10, 64)
+			found.numbers[0], _ = strconv.ParseInt(groups[1], 10, 64)
+			found.numbers[1], _ = strconv.ParseInt(groups[2], 10, 64)
 		}
 		if w := wordings[i]; w.onlyIf == nil || w.onlyIf(found) {
 			m.Verdict = w.means

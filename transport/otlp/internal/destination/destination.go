@@ -89,6 +89,8 @@ type Capacity struct {
 	MergeBytes int
 	// MaxBytes is the size at which to split one batch.
 	MaxBytes int
+	// WholeBytes is the same where the backlog is too short to drown any link.
+	WholeBytes int
 	// Slots is how many requests may be in flight.
 	Slots int
 	// Latency is how long an answer has lately taken.
@@ -104,7 +106,7 @@ func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.T
 		return c, false, d.health.PausedUntil
 	}
 	room, ok := d.pace.Room(now)
-	c = Capacity{MaxBytes: room.MaxBytes, Slots: room.Slots, Latency: d.pace.Latency(), Probe: d.health.Failing}
+	c = Capacity{MaxBytes: room.MaxBytes, WholeBytes: room.WholeBytes, Slots: room.Slots, Latency: d.pace.Latency(), Probe: d.health.Failing}
 	if !c.Probe {
 		c.MergeBytes = min(room.FillBytes, d.cfg.MergeBytes)
 	}
@@ -167,7 +169,8 @@ func (d *Destination) fail(p Permit, r *wire.Result, now time.Time) {
 	if !d.health.fail(p.ticket, r, p.Started, now) {
 		return
 	}
-	switch d.StartOver(); {
+	d.StartOver()
+	switch {
 	case r.TimedOut:
 		d.pace.TimedOut(p.pace)
 	case !d.health.Failing, throttled && r.Hint < longPause && d.health.Failures == 1:

@@ -141,3 +141,14 @@ func TestAHintHoldsAgainstAFlushUpToTheCeiling(t *testing.T) {
 	r.Hurry(r.now)
 	check.Equal(t, "wait after an ordinary failure", r.answer(ok), []time.Duration{0})
 }
+
+func TestALaterFailureDoesNotShortenAHint(t *testing.T) {
+	r := newRig()
+	first, _ := r.start()
+	second, _ := r.start()
+	hinted := result(classify.PartlyStored)
+	hinted.Hint = time.Minute
+	r.Complete(first, hinted, false, r.now)
+	r.Complete(second, notNow, false, r.now.Add(2*time.Second))
+	check.Equal(t, "wait", r.answer(ok), []time.Duration{60_000})
+}

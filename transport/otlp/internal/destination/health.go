@@ -8,7 +8,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/telemetry"
-	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
@@ -79,46 +78,58 @@ func (h *healthTracker) succeed(ticket circuit.Ticket, now time.Time) {
 // fail takes the failure of a request that began at started. It returns false if
 // that failure is isolated.
 func (h *healthTracker) fail(ticket circuit.Ticket, r *wire.Result, started, now time.Time) bool {
-	first := h.Cause == nil
+	first, retryable := h.Cause == nil, r.Verdict.Retryable()
 	if first {
 		h.runStart = now
 	}
 	h.Cause, h.Hanging = r.Err, r.TimedOut
 	isolated := first // one refusal of bad data says nothing of the next
-	if r.Verdict.Retryable() {
+	if retryable {
 		isolated = !h.Failing && r.Hint == 0 && h.isolated > 0 && now.Sub(h.lastSuccess) < isolatedWithin
 	}
-	if isolated && r.Verdict.Retryable() {
-		if h.isolated--; r.Throttled && !first {
-			h.PausedUntil, h.PausedBy = latest(h.PausedUntil, h.nextCounted), telemetry.WaitCurve
+	if isolated && retryable {
+		h.isolated--
+		if r.Throttled && !first {
+			h.pause(h.nextCounted, telemetry.WaitCurve)
 		}
 		if started.Before(h.nextCounted) {
 			return false
 		}
 	}
 
+	wait, source := h.count(ticket, retryable, now)
+	if isolated && !h.BreakerOpen {
+		return false
+	}
+	if !h.Failing && (retryable || h.BreakerOpen) {
+		h.Failing, h.Since, h.isolated = true, h.runStart, 0
+	}
+	h.pause(now.Add(h.jitter(wait, math.MaxInt64)), source)
+	return true
+}
+
+// count adds a failure to the run, and returns the longer of the curve's wait and
+// the breaker's.
+func (h *healthTracker) count(ticket circuit.Ticket, retryable bool, now time.Time) (wait time.Duration, _ telemetry.WaitSource) {
 	h.breaker.Report(ticket, circuit.Failure, now)
-	h.Failures = h.breaker.Failures()
-	var wait time.Duration
-	if r.Verdict.Retryable() {
+	state, open := h.breaker.Peek(now)
+	h.Failures, h.BreakerOpen = h.breaker.Failures(), state != circuit.Closed
+	if retryable {
 		h.retries++
 		wait = h.cfg.Policy.Delay(h.retries)
 		h.nextCounted = now.Add(wait)
 	}
-	state, open := h.breaker.Peek(now)
-	h.BreakerOpen = state != circuit.Closed
-	if isolated && !h.BreakerOpen {
-		return false
-	}
-	if !h.Failing && (r.Verdict != classify.BadData || h.BreakerOpen) {
-		h.Failing, h.Since, h.isolated = true, h.runStart, 0
-	}
-	h.PausedBy = telemetry.WaitCurve
 	if open >= wait {
-		wait, h.PausedBy = open, telemetry.WaitBreaker
+		return open, telemetry.WaitBreaker
 	}
-	h.PausedUntil = now.Add(h.jitter(wait, math.MaxInt64))
-	return true
+	return wait, telemetry.WaitCurve
+}
+
+// pause lengthens the pause. It never shortens it, since it may be a hint.
+func (h *healthTracker) pause(until time.Time, source telemetry.WaitSource) {
+	if !until.Before(h.PausedUntil) {
+		h.PausedUntil, h.PausedBy = until, source
+	}
 }
 
 // obey pauses for as long as the backend asked, up to the ceiling.
@@ -143,11 +154,4 @@ func (h *healthTracker) jitter(wait, ceiling time.Duration) time.Duration {
 		return wait
 	}
 	return wait + rand.N(min(wait/5, ceiling-wait)+1)
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

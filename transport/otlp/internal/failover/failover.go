@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
@@ -23,11 +24,14 @@ const (
 	// gets probeLatencies times its latency.
 	probeTimeout   = 3 * time.Second
 	probeLatencies = 4
+	// One probe in every fullProbeEvery has the whole timeout, in case the
+	// destination has come back slower.
+	fullProbeEvery = 2 * time.Minute
 
 	// A destination that goes down within relapseWithin of its return must next
 	// answer a probe every probeSpacing for firstProbation, and four times as long
 	// after each further relapse, up to lastProbation.
-	relapseWithin                 = 30 * time.Second
+	relapseWithin                 = 10 * time.Second
 	probeSpacing                  = 500 * time.Millisecond
 	firstProbation, lastProbation = 3 * time.Second, time.Minute
 )
@@ -37,7 +41,7 @@ type Group struct {
 	members []member
 	active  int
 	since   time.Time
-	// closing says that no more probes are sent while a destination works.
+	// closing says that a destination which hangs gets no more probes.
 	closing bool
 }
 
@@ -48,8 +52,8 @@ type member struct {
 	cameBack time.Time
 	// probation is how long it must answer probes before it is up, and
 	// answeringSince when it began to.
-	probation                 time.Duration
-	answeringSince, nextProbe time.Time
+	probation                                time.Duration
+	answeringSince, nextProbe, nextFullProbe time.Time
 }
 
 // New returns a group of one or more destinations.
@@ -70,6 +74,8 @@ type Route struct {
 	// Standby says that another destination is working. If the request fails, its
 	// data can go there at once, with nothing held against it.
 	Standby bool
+	// short says that the request gets probeTimeout.
+	short bool
 }
 
 // Route returns where the next request goes. If none may go now, it returns when
@@ -78,7 +84,7 @@ func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
 	working := !g.members[g.active].down
 	for i := range g.members {
 		m, standby := &g.members[i], working && i != g.active
-		if standby && (i > g.active || g.closing || m.InFlight() > 0 || now.Before(m.nextProbe)) {
+		if standby && (i > g.active || g.closing && m.Health().Hanging || m.InFlight() > 0 || now.Before(m.nextProbe)) {
 			continue
 		}
 		room, ok, at := m.Capacity(now)
@@ -87,7 +93,7 @@ func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
 				// The batch is chosen as for the destination in use, where it may end up.
 				room.Probe, room.MergeBytes = false, 0
 			}
-			return Route{To: m.Destination, Index: i, Room: room, Standby: standby}, true, time.Time{}
+			return Route{To: m.Destination, Index: i, Room: room, Standby: standby, short: standby && now.Before(m.nextFullProbe)}, true, time.Time{}
 		}
 		if again.IsZero() || !at.IsZero() && at.Before(again) {
 			again = at
@@ -99,10 +105,17 @@ func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
 // Acquire allows a request of that size on the route.
 func (r Route) Acquire(bytes int, now time.Time) destination.Permit {
 	permit := r.To.Acquire(bytes, now)
-	if limit := now.Add(max(probeTimeout, probeLatencies*r.To.Latency())); r.Standby && limit.Before(permit.TimesOut) {
+	if limit := now.Add(max(probeTimeout, probeLatencies*r.To.Latency())); r.short && limit.Before(permit.TimesOut) {
 		permit.TimesOut = limit
 	}
 	return permit
+}
+
+// Failed reports whether result is a failed probe while another destination works.
+// Any refusal counts: the other may take the data, and strict retries call a 500 a
+// refusal too.
+func (r Route) Failed(result *wire.Result) bool {
+	return r.Standby && (result.Verdict.Failed() || result.Verdict == classify.Refused)
 }
 
 // Reasons for a switch.
@@ -123,14 +136,23 @@ type Switch struct {
 // Update follows a destination's Complete, and returns the switch that it causes.
 func (g *Group) Update(r Route, result *wire.Result, now time.Time) (Switch, bool) {
 	m := &g.members[r.Index]
+	if r.Standby && result.Verdict != classify.TooLarge {
+		m.nextProbe = now.Add(probeSpacing)
+		if !r.short {
+			m.nextFullProbe = now.Add(fullProbeEvery)
+		}
+	}
 	switch health := m.Health(); {
-	case health.HintEnds.Sub(now) > longHint, health.Failing && (health.Failures >= downAfter || health.Hanging || health.BreakerOpen):
+	case health.HintEnds.Sub(now) > longHint:
+		m.markDown(now)
+		m.probation = min(m.probation, firstProbation) // it has said when it will be ready
+	case health.Failing && (health.Failures >= downAfter || health.Hanging || health.BreakerOpen):
 		m.markDown(now)
 	case !m.down:
-	case result.Verdict.Failed():
+	case result.Verdict.Failed(), r.Failed(result):
 		m.answeringSince = time.Time{}
 	case !health.Failing && !result.Unsent:
-		if m.nextProbe = now.Add(probeSpacing); m.answeringSince.IsZero() {
+		if m.answeringSince.IsZero() {
 			m.answeringSince = now
 		}
 		if now.Sub(m.answeringSince) >= m.probation || g.members[g.active].down {
@@ -141,14 +163,16 @@ func (g *Group) Update(r Route, result *wire.Result, now time.Time) (Switch, boo
 }
 
 func (m *member) markDown(now time.Time) {
-	switch m.answeringSince = (time.Time{}); {
-	case m.down:
-	case !m.cameBack.IsZero() && now.Sub(m.cameBack) < relapseWithin:
+	m.answeringSince = time.Time{}
+	if m.down {
+		return
+	}
+	m.down, m.nextFullProbe = true, now.Add(fullProbeEvery)
+	if !m.cameBack.IsZero() && now.Sub(m.cameBack) < relapseWithin {
 		m.probation = min(max(4*m.probation, firstProbation), lastProbation)
-	default:
+	} else {
 		m.probation = 0
 	}
-	m.down = true
 }
 
 // choose makes the first destination that is up the one in use, if any is.
@@ -168,6 +192,9 @@ func (g *Group) choose(now time.Time) (Switch, bool) {
 	return s, true
 }
 
+// Len returns the number of destinations.
+func (g *Group) Len() int { return len(g.members) }
+
 // HasSpare reports whether a destination other than the one in use is up.
 func (g *Group) HasSpare() bool {
 	return slices.ContainsFunc(g.members[g.active+1:], func(m member) bool { return !m.down })
@@ -184,8 +211,8 @@ func (g *Group) Abandon(now time.Time) (Switch, bool) {
 	return g.choose(now)
 }
 
-// StopProbing ends the probes of preferred destinations, which could hold data
-// that Shutdown has no time to wait for.
+// StopProbing ends the probes of preferred destinations that hang, which would
+// hold data that Shutdown has no time to wait for.
 func (g *Group) StopProbing() { g.closing = true }
 
 // Active returns the destination in use. If all are down, it is the one that was

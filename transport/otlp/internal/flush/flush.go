@@ -65,9 +65,10 @@ type State struct {
 	Flush
 	durable, oneTry, failed bool
 	giveUp, nextTry         time.Time
-	// redialAt, if not zero, is the last moment at which a new connection could
-	// still deliver before the flush ends.
+	// redialAt, if not zero, is when a new connection gets a last try of tryTime:
+	// as patience runs out, or as late as the deadline allows.
 	redialAt time.Time
+	tryTime  time.Duration
 }
 
 // Action is what a flush does next.
@@ -115,11 +116,15 @@ func Begin(f Flush, facts Facts, waited time.Duration, usedUp bool) State {
 	// been failing for longer than the flush would wait.
 	s.oneTry = s.durable || f.Final && waited >= f.Patience || !facts.FailingSince.IsZero() && now.Sub(facts.FailingSince) >= f.Patience
 
+	available := budget
 	if !f.Deadline.IsZero() {
-		budget = min(budget, f.Deadline.Sub(now))
+		available = min(budget, f.Deadline.Sub(now))
 	}
-	if try := facts.tryTime(budget); try <= budget/2 {
-		s.redialAt = now.Add(budget - try)
+	if s.tryTime = facts.tryTime(available); budget == f.Patience && s.tryTime <= available/2 {
+		s.redialAt = s.giveUp
+		if !f.Deadline.IsZero() {
+			s.redialAt = earlier(s.redialAt, f.Deadline.Add(-s.tryTime))
+		}
 	}
 	return s
 }
@@ -130,7 +135,8 @@ func Next(s State, facts Facts) (State, Step) {
 	if !facts.Pending {
 		return s, Step{Action: Done}
 	}
-	if s.failed = s.failed || facts.Failed; facts.Progressed {
+	s.failed = s.failed || facts.Failed
+	if facts.Progressed {
 		s.failed, s.oneTry, s.giveUp, s.redialAt = false, s.durable, now.Add(s.Patience), time.Time{}
 	}
 	if now.Before(hintEnds) {
@@ -149,11 +155,11 @@ func Next(s State, facts Facts) (State, Step) {
 		return s, stop(facts.Interrupted)
 	case s.oneTry && s.failed:
 		return s, stop(errors.New("the last try failed"))
+	case redials && !now.Before(s.redialAt):
+		s.redialAt, s.giveUp = time.Time{}, now.Add(max(s.giveUp.Sub(now), s.tryTime))
+		return s, Step{Action: Redial}
 	case !now.Before(s.giveUp):
 		return s, stop(fmt.Errorf("no progress in %v", s.Patience))
-	case redials && !now.Before(s.redialAt):
-		s.redialAt = time.Time{}
-		return s, Step{Action: Redial}
 	case !now.Before(s.nextTry):
 		s.nextTry = now.Add(max(s.Patience/triesPerFlush, time.Millisecond))
 		return s, Step{Action: Hurry}

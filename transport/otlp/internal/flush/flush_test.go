@@ -67,7 +67,7 @@ func TestWhenAFlushStops(t *testing.T) {
 		"at once for a long hint":     {flush: until(force, 60), facts: flush.Facts{HintEnds: at(30)}, want: "0s the collector asked for a pause of 30s more"},
 		"that Shutdown waits out":     {flush: until(final, 60), facts: flush.Facts{HintEnds: at(30)}, want: "35s" + silent},
 		"unless there is a spool":     {flush: until(final, 60), facts: flush.Facts{HintEnds: at(30), Durable: true}, want: "0s the collector asked for a pause of 30s more"},
-		"having tried a new socket":   {flush: final, facts: flush.Facts{MayBeStale: true}, want: "redial at 4s; 5s" + silent},
+		"having tried a new socket":   {flush: final, facts: flush.Facts{MayBeStale: true}, want: "redial at 5s; 6s" + silent},
 		"in time for its deadline":    {flush: until(final, 2), facts: flush.Facts{MayBeStale: true}, want: "redial at 1.6s; 5s" + silent},
 		"but not for a slow backend":  {flush: final, facts: flush.Facts{MayBeStale: true, Latency: time.Second}, want: "5s" + silent},
 		"nor once it has had answers": {flush: final, facts: flush.Facts{MayBeStale: true}, change: func(f *flush.Facts) { f.Progressed = f.Now.Equal(at(1)) }, want: "6s" + silent},

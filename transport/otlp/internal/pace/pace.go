@@ -3,12 +3,13 @@
 // clock and no lock.
 //
 // As in TCP, a window bounds the bytes in flight. It is set to what the backend
-// gets through within a target latency, a little over the least that was seen. So
+// gets through within a target latency, a little over that without load. So
 // a distant backend gets a large window and a narrow link a small one, and a new
 // request never waits long behind the others.
 package pace
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -30,6 +31,8 @@ const (
 	// bytes, or it has over maxRequest.
 	wholeBatches, maxRequest = 1 << 20, 8 << 20
 
+	averagedSamples = 4
+
 	// queueTime is what the target latency allows for the bytes to cross the link.
 	// One request at a time leaves the link idle for each round trip, and so needs
 	// more to make up for that.
@@ -47,10 +50,14 @@ type Controller struct {
 	// cautious says that the window is no longer a guess, so that a batch which
 	// does not fit in it is split.
 	cautious bool
+	// precaution says that it is small because of an outage, and not because
+	// anything was too slow.
+	precaution bool
 	// base is the latency that is not caused by the load, and latest the latest.
 	base, latest time.Duration
-	// recent is a moving average of the samples.
-	recent sample
+	// recent is a moving average of that many samples.
+	recent  sample
+	samples int
 	// served adds up the bytes that the backend has dealt with.
 	served int64
 	// congested says that the pace is the limit, and latency well over the base.
@@ -86,6 +93,8 @@ type Room struct {
 	FillBytes int
 	// MaxBytes is the size at which to split one batch.
 	MaxBytes int
+	// WholeBytes is MaxBytes without the precaution that follows an outage.
+	WholeBytes int
 	// Slots is how many requests may be in flight.
 	Slots int
 }
@@ -106,12 +115,13 @@ func (c *Controller) Room(now time.Time) (room Room, ok bool) {
 	if c.inFlight.requests >= slots || c.inFlight.requests > 0 && free < min(size, wholeBatches)/2 {
 		return room, false
 	}
-	room = Room{MaxBytes: maxRequest, Slots: slots}
+	most := min(cmp.Or(c.limit.bytes(), maxRequest), maxRequest)
+	room = Room{MaxBytes: most, WholeBytes: most, Slots: slots}
 	if small {
-		room.MaxBytes = size
+		room.MaxBytes = min(most, size)
 	}
-	if limit := c.limit.bytes(); limit > 0 {
-		room.MaxBytes = min(room.MaxBytes, limit)
+	if !c.precaution {
+		room.WholeBytes = room.MaxBytes
 	}
 	room.FillBytes = min(size, free, room.MaxBytes)
 	return room, true
@@ -140,16 +150,17 @@ func (c *Controller) Served(t Ticket, now time.Time) {
 	c.served += int64(t.bytes)
 	c.latest = now.Sub(t.started)
 	s := sample{requests: float64(t.load.requests), bytes: float64(c.served - t.served), seconds: max(c.latest, time.Microsecond).Seconds()}
-	if c.recent.seconds == 0 {
-		c.recent = s
-	}
-	c.recent = c.recent.toward(s, 0.25)
-	if c.base = min(c.base, c.latest); c.window == minWindow && t.load.bytes <= 2*minWindow {
-		c.base = c.latest // the load could hardly be less
+	c.samples = min(c.samples+1, averagedSamples)
+	c.recent = c.recent.toward(s, 1/float64(c.samples))
+	// The base follows the average, since a backend's luckiest answer says little.
+	average := time.Duration(c.recent.seconds * float64(time.Second))
+	c.base = min(c.base, average)
+	if c.window == minWindow && t.load.bytes <= 2*minWindow {
+		c.base = average // the load could hardly be less
 	}
 	slots, window := c.trials.bound(c.slots, c.window, now)
 	saturated := max(t.load.requests, c.inFlight.requests) >= slots || max(t.load.bytes, c.inFlight.bytes) >= window/2
-	c.congested = saturated && c.recent.seconds-c.base.Seconds() > max(c.base/4, queueTime/8).Seconds()
+	c.congested = saturated && c.queueing(average)
 	if found, ok := c.trials.observe(s, c.recent, t.started, c.congested, c.window, now); ok {
 		c.base, c.window = found.base, max(c.window, found.window)
 	}
@@ -159,21 +170,33 @@ func (c *Controller) Served(t Ticket, now time.Time) {
 	c.End(t)
 }
 
+// queueing reports whether a latency is well over the base.
+func (c *Controller) queueing(latency time.Duration) bool {
+	return latency-c.base > max(c.base/4, queueTime/8)
+}
+
 // resize sets the window to what gets through in the target latency. The average
 // steers it, except that one sample may cut it short or show room to spare.
 func (c *Controller) resize(s sample) {
 	target := c.target().Seconds()
 	window := float64(c.window)
 	switch {
-	case s.seconds > 2*target:
+	case s.seconds > 2*target && c.recent.seconds > target:
 		window = min(window, max(s.bytes, float64(c.inFlight.bytes))*target/s.seconds)
 	case c.trials.current != nil:
 	case c.congested:
 		window = min(c.recent.rate()*target, 2*window)
 	default:
+		if s.seconds > queueTime.Seconds() && !c.queueing(c.latest) {
+			// A distant backend would take many slow round trips to reach its window.
+			// So it may overshoot, though not so far that requests could time out.
+			target = max(target, c.timeout.Seconds()/3)
+		}
 		window = max(window, min(s.rate()*target, maxGrowth*s.bytes))
 	}
-	c.cautious = c.cautious || int(window) < c.window && s.seconds > target
+	if int(window) < c.window && s.seconds > target {
+		c.cautious, c.precaution = true, false
+	}
 	c.window = int(min(max(window, minWindow), maxWindow))
 }
 
@@ -190,6 +213,7 @@ func (c *Controller) target() time.Duration {
 func (c *Controller) Throttled(t Ticket) {
 	c.slots = max(min(c.slots, t.load.requests)/2, 1)
 	c.window, c.cautious = max(min(c.window, t.load.bytes/2), min(c.window, restartWindow)), true
+	c.precaution = false
 }
 
 // TooLarge notes that the backend would not take a request of that size.
@@ -197,18 +221,19 @@ func (c *Controller) TooLarge(t Ticket) { c.limit.tooLarge(t.bytes) }
 
 // OneAtATime allows one request in flight. Each that is served allows one more.
 func (c *Controller) OneAtATime() {
-	c.slots, c.congested, c.recent = 1, false, sample{}
+	c.slots, c.congested, c.samples = 1, false, 0
 	c.trials.abort()
 }
 
 // Restart begins again with small requests, because an outage leaves a backlog
 // and nothing is known of the link that it will drain through.
 func (c *Controller) Restart() {
+	c.precaution = c.precaution || c.window > restartWindow
 	c.window, c.cautious = min(c.window, restartWindow), true
 }
 
 // TimedOut is Restart after a request that was too slow, however small it was.
 func (c *Controller) TimedOut(t Ticket) {
 	c.Restart()
-	c.window = max(min(c.window, t.bytes/2), minWindow)
+	c.window, c.precaution = max(min(c.window, t.bytes/2), minWindow), false
 }

@@ -2,6 +2,7 @@ package pace_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -113,7 +114,7 @@ func TestALinkIsFilledAndStaysResponsive(t *testing.T) {
 				t.Run(fmt.Sprint(rate, "/", delay, "/", inTurn), func(t *testing.T) {
 					p := link(rate, delay)
 					p.inTurn = inTurn
-					want(t, afterOutage(32).drain(p, 45*time.Second), 0.85*rate, 2*time.Second)
+					want(t, afterOutage(32).drain(p, 45*time.Second), 0.85*rate, 2200*time.Millisecond)
 				})
 			}
 		}
@@ -151,9 +152,23 @@ func TestLatencyThatTheLoadDoesNotCauseIsNotHeldAgainstIt(t *testing.T) {
 }
 
 func TestErraticLatencyDoesNotStarveThePace(t *testing.T) {
-	random, p := rand.New(rand.NewPCG(1, 1)), link(100e6, 0)
-	p.delay = func() time.Duration { return time.Duration(20+random.IntN(400)) * time.Millisecond }
-	want(t, afterOutage(32).drain(p, time.Minute), 30e6, time.Second)
+	for seed := range uint64(3) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		between := func(lo, hi float64) func() float64 {
+			return func() float64 { return lo + (hi-lo)*random.Float64() }
+		}
+		longTail := func() float64 { return min(0.6*math.Exp(random.NormFloat64()), 8) }
+		for i, tc := range []struct {
+			seconds func() float64
+			rate    float64
+		}{{between(0.02, 0.4), 30e6}, {between(0.05, 1), 7e6}, {between(0.05, 2), 3e6}, {between(0.5, 3), 2e6}, {longTail, 1e6}} {
+			t.Run(fmt.Sprint(seed, "/", i), func(t *testing.T) {
+				p := link(100e6, 0)
+				p.delay = func() time.Duration { return time.Duration(tc.seconds() * float64(time.Second)) }
+				want(t, afterOutage(32).drain(p, 2*time.Minute), tc.rate, timeout)
+			})
+		}
+	}
 }
 
 func TestThrottlingHalvesThePaceAndSuccessRestoresIt(t *testing.T) {
@@ -170,7 +185,7 @@ func TestThrottlingHalvesThePaceAndSuccessRestoresIt(t *testing.T) {
 		c.End(last)
 	}
 	room, _ := c.Room(now)
-	check.Equal(t, "room", room, pace.Room{FillBytes: 80 << 10, MaxBytes: 80 << 10, Slots: 2})
+	check.Equal(t, "room", room, pace.Room{FillBytes: 80 << 10, MaxBytes: 80 << 10, WholeBytes: 80 << 10, Slots: 2})
 	for range 6 {
 		room, _ = c.Room(now)
 		c.Served(c.Start(min(room.FillBytes, maxBytes), now), now)

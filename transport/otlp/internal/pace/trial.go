@@ -1,7 +1,6 @@
 package pace
 
 import (
-	"math"
 	"time"
 )
 
@@ -60,9 +59,8 @@ type trial struct {
 	// allowed is what may be in flight during the trial.
 	allowed load
 
-	samples  int
-	mean     sample
-	shortest float64
+	samples int
+	mean    sample
 }
 
 // A finding is a latency that the load does not cause, and the window from before
@@ -103,7 +101,7 @@ func (t *trials) observe(s, recent sample, started time.Time, congested bool, wi
 		}
 	case !started.Before(tr.began):
 		tr.samples++
-		tr.mean, tr.shortest = tr.mean.toward(s, 1/float64(tr.samples)), min(tr.shortest, s.seconds)
+		tr.mean = tr.mean.toward(s, 1/float64(tr.samples))
 		if lasted := now.Sub(tr.began); lasted >= trialTime || tr.samples >= trialSamples && lasted >= trialTime/2 {
 			return t.end(now)
 		}
@@ -117,7 +115,7 @@ func (t *trials) begin(s, before sample, window int, now time.Time) {
 		before = s
 	}
 	allowed := load{requests: (int(s.requests) + 1) / 2, bytes: max(min(window, int(before.bytes))/2, minWindow)}
-	t.current = &trial{began: now, before: before, window: window, allowed: allowed, shortest: math.Inf(1)}
+	t.current = &trial{began: now, before: before, window: window, allowed: allowed}
 }
 
 func (t *trials) end(now time.Time) (finding, bool) {
@@ -137,7 +135,7 @@ func (t *trials) end(now time.Time) (finding, bool) {
 		}
 	case tr.mean.seconds >= 0.85*tr.before.seconds:
 		t.hold, t.spacing = 0, 0
-		return finding{base: time.Duration(tr.shortest * float64(time.Second)), window: tr.window}, true
+		return finding{base: time.Duration(tr.mean.seconds * float64(time.Second)), window: tr.window}, true
 	}
 	return finding{}, false
 }
