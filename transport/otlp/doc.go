@@ -15,6 +15,6 @@
 // Delivery is at least once. Every item is counted in [Stats], and outages and
 // losses are reported through [go.opentelemetry.io/otel.Handle].
 //
-// For traces, use [NewSpanProcessor]. For gRPC, see package otlpgrpc; this
-// package links none of it.
+// Prefer [NewSpanProcessor] and [NewLogProcessor] to the SDK's, whose drops
+// nothing counts. For gRPC, see package otlpgrpc; this package links none of it.
 package otlp
