@@ -93,7 +93,8 @@ func TestAClientLosesOnlyTheSpanThatCannotBeEncoded(t *testing.T) {
 		check.Equal(r, "the caller's spans", spans[1].GetScopeSpans()[0].GetSpans()[1].GetName(), "\xff")
 
 		requests := r.collector.Requests()
-		check.Equal(r, "requests", len(requests), 1)
+		check.Equal(r, "requests", len(requests), 2)
+		check.Equal(r, "gaps", gapItems(r.collector), map[string]int64{"dropped encoding": 1})
 		rs := requests[0].Traces.ResourceSpans().At(0)
 		ss := rs.ScopeSpans().At(0)
 		check.Equal(r, "what arrived", []string{rs.SchemaUrl(), ss.SchemaUrl(), ss.Scope().Name(), ss.Spans().At(0).Name(), ss.Spans().At(1).Name()},

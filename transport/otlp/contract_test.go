@@ -341,7 +341,7 @@ var backoff = contract{
 
 var verdicts = contract{
 	{"with strict retries, any other answer is final, and is the call's error", func(r *rig) {
-		r.start(otlp.WithStrictRetries())
+		r.start(otlp.WithStrictRetries(), otlp.WithoutGaps())
 		for _, status := range []int{400, 405, 408, 409, 415, 422, 500, 501, 505, 400} {
 			r.collector.Script(otlptest.Fail(status, "that will not do"))
 			err := r.export(2)
@@ -368,7 +368,7 @@ var verdicts = contract{
 		}
 	}},
 	{"a partial success is counted and never retried", func(r *rig) {
-		r.start(otlp.WithBreaker(1, time.Minute))
+		r.start(otlp.WithBreaker(1, time.Minute), otlp.WithoutGaps())
 		r.collector.Script(otlptest.Partial(0, ""), otlptest.Partial(0, "use a newer SDK"), otlptest.Partial(-4, ""),
 			otlptest.Partial(3, "too old"), otlptest.Partial(1<<62, ""))
 		r.queue(3, 10)
@@ -436,9 +436,9 @@ var verdicts = contract{
 
 var limits = contract{
 	{"a full queue drops the oldest, and says so without flooding", func(r *rig) {
-		r.start(otlp.WithQueueBytes(10_900))
+		r.start(otlp.WithQueueBytes(109_000))
 		r.collector.Always(unavailable)
-		r.padding = strings.Repeat("x", 1000)
+		r.padding = noise(9900)
 		for range 100 {
 			r.queue(1, 1)
 			r.sleep(500 * time.Millisecond)
@@ -446,7 +446,7 @@ var limits = contract{
 		r.wantStats(otlp.Stats{Dropped: 90, Queued: 10})
 		check.Equal(r, "queue_full metric", r.sdkMetric("exported", semconv.ErrorTypeKey.String("queue_full")), 90)
 		check.Equal(r, "inflight metric", r.sdkMetric("inflight"), 10)
-		if size := r.recording.Metric(r, "holdfast.queue.size"); size < 10_000 || size > 10_900 {
+		if size := r.recording.Metric(r, "holdfast.queue.size"); size < 100_000 || size > 109_000 {
 			r.Errorf("the queue's size is given as %d", size)
 		}
 		r.collector.Always(otlptest.Accept())
@@ -469,6 +469,7 @@ var limits = contract{
 		r.queue(1, 200)
 		r.collector.Always(unavailable)
 		r.queue(1, 1)
+		r.padding = noise(2000)
 		check.ErrorIs(r, r.export(200), otlp.ErrDropped)
 		r.wantStats(otlp.Stats{Delivered: 200, Dropped: 200, Queued: 1})
 	}},
@@ -494,7 +495,7 @@ var limits = contract{
 		check.Equal(r, "outcome", r.recording.Calls().Strings(telemetry.OutcomeKey), []string{"exhausted"})
 	}},
 	{"WithRetry maps onto the policy and the age", func(r *rig) {
-		r.start(otlp.WithRetry(otlp.RetryConfig{Enabled: true, InitialInterval: time.Second, MaxInterval: 3 * time.Second, MaxElapsedTime: 10 * time.Second}))
+		r.start(otlp.WithRetry(otlp.RetryConfig{Enabled: true, InitialInterval: time.Second, MaxInterval: 3 * time.Second, MaxElapsedTime: 10 * time.Second}), otlp.WithoutGaps())
 		r.collector.Always(unavailable)
 		r.queue(1, 2)
 		r.sleep(time.Minute)

@@ -51,7 +51,12 @@ func exportUntilKilled(args []string) error {
 	if err != nil {
 		return err
 	}
-	exp, err := signals[first/idsPerChild%3].open(otlp.WithEndpoint(url), otlp.WithSpool(dir),
+	// Each signal has both kinds of spool in turn, and each finds what the other left.
+	run, withSpool := first/idsPerChild, otlp.WithSpool
+	if run%2 == 1 {
+		withSpool = otlp.WithSharedSpool
+	}
+	exp, err := signals[run%3].open(otlp.WithEndpoint(url), withSpool(dir),
 		otlp.WithAnswerWait(5*time.Millisecond), otlp.WithPolicy(resilience.Forever().Base(time.Millisecond).Cap(10*time.Millisecond)))
 	if err != nil {
 		return err

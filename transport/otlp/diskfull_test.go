@@ -14,11 +14,18 @@ import (
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/spantest"
 	"github.com/holdfast/holdfast/transport/otlp"
 )
 
-func init() { childRoles["diskfull"] = drainOnAFullDisk }
+func init() {
+	childRoles["diskfull"] = drainOnAFullDisk
+	childRoles["descriptors"] = runOutOfDescriptors
+}
 
 // A file size limit of zero fails every write, as a full disk does.
 func drainOnAFullDisk(args []string) error {
@@ -61,4 +68,48 @@ func TestAFullDiskKeepsTheBatchInMemoryAndStillDrains(t *testing.T) {
 	check.Equal(t, "items", sorted(accepted(collector)), upTo(0, 5))
 	left, _ := filepath.Glob(filepath.Join(dir, "traces", "*"))
 	check.Equal(t, "files", left, []string{filepath.Join(dir, "traces", "lock")})
+}
+
+// runOutOfDescriptors exports while no file can be opened. It kills itself once
+// the spool has caught up, which needs no further export.
+func runOutOfDescriptors(args []string) error {
+	reported := make(chan struct{}, 1)
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
+		if errors.Is(err, syscall.EMFILE) && len(reported) == 0 {
+			reported <- struct{}{}
+		}
+	}))
+	recording := spantest.New()
+	exp, err := traces.open(otlp.WithSpool(args[0]), through(throttles), otlp.WithMeterProvider(recording.MeterProvider))
+	var usual syscall.Rlimit
+	if err = errors.Join(err, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &usual)); err != nil {
+		return err
+	}
+	if err := errors.Join(exp.send(context.Background(), []int{0}, ""), syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: usual.Max})); err != nil {
+		return err
+	}
+	for id := 1; id <= 500; id++ {
+		if err := exp.send(context.Background(), []int{id}, ""); !errors.Is(err, otlp.ErrNotSpooled) {
+			return fmt.Errorf("the export call returned: %w", err)
+		}
+	}
+	<-reported
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &usual); err != nil {
+		return err
+	}
+	for recording.Metric(new(testing.T), "holdfast.queue.size", attribute.String("holdfast.queue.storage", "memory")) > 0 {
+		time.Sleep(time.Millisecond)
+	}
+	return syscall.Kill(os.Getpid(), syscall.SIGKILL)
+}
+
+func TestBatchesReachTheDiskOnceThereAreDescriptorsAgain(t *testing.T) {
+	collector, dir := startCollector(t), t.TempDir()
+	out, err := child(t, "descriptors", dir).CombinedOutput()
+	if err == nil || err.Error() != "signal: killed" {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	exp := openAt(t, collector.URL(), otlp.WithSpool(dir))
+	check.NoError(t, exp.ForceFlush(t.Context()))
+	check.Equal(t, "items", sorted(accepted(collector)), upTo(0, 501))
 }

@@ -80,7 +80,7 @@ func FuzzSpoolFiles(f *testing.F) {
 		if name != filepath.Base(name) || name == "lock" || strings.HasSuffix(name, ".tmp") || os.WriteFile(filepath.Join(dir, "logs", name), content, 0o600) != nil {
 			t.Skip("not a name for a file of data")
 		}
-		exp := open(t, logs, append(patient, otlp.WithSpool(dir), otlp.WithMaxAge(1<<62), through(func(*http.Request) (*http.Response, error) {
+		exp := open(t, logs, append(patient, otlp.WithSpool(dir), otlp.WithMaxAge(1<<62), otlp.WithoutGaps(), through(func(*http.Request) (*http.Response, error) {
 			check.Equal(t, "the file that was sent", content, intact)
 			return answer(http.StatusOK, nil, nil), nil
 		}))...)

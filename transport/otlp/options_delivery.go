@@ -2,7 +2,6 @@ package otlp
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -106,9 +105,9 @@ func WithFlushPatience(d time.Duration) Option {
 	return func(s *config.Settings) { s.FlushPatience = positive(s, "WithFlushPatience", d) }
 }
 
-// WithQueueBytes bounds the queue in memory, in bytes of uncompressed
-// protobuf. The oldest batches are dropped first. The default is 32 MiB, or
-// 8 MiB for metrics.
+// WithQueueBytes bounds the queue in memory, in the bytes that it really holds:
+// a backlog is compressed, and each batch has some overhead. The oldest batches
+// are dropped first. The default is 32 MiB, or 8 MiB for metrics.
 func WithQueueBytes(n int) Option {
 	return func(s *config.Settings) { s.Store.QueueBytes = int64(positive(s, "WithQueueBytes", n)) }
 }
@@ -129,13 +128,10 @@ func WithMaxAge(d time.Duration) Option {
 // WithSpool keeps the queue on disk, so that it survives a crash or a restart.
 // Once an export call has returned nil, its batch is delivered or on disk.
 // Each signal uses its own directory inside dir, which is created if need be.
-// A second exporter of the signal there fails with [ErrSpoolLocked].
+// A second exporter of the signal there fails with [ErrSpoolLocked]; see
+// [WithSharedSpool].
 func WithSpool(dir string) Option {
-	return func(s *config.Settings) {
-		if s.Store.SpoolDir = strings.TrimSpace(dir); s.Store.SpoolDir == "" {
-			s.Fail("WithSpool", errors.New("the directory's name is empty"))
-		}
-	}
+	return func(s *config.Settings) { s.SetSpool(dir, false) }
 }
 
 // WithSpoolBytes bounds each signal's spool. The oldest batches are dropped

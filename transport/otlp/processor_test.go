@@ -3,6 +3,8 @@ package otlp_test
 import (
 	"context"
 	"net/http"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -126,10 +128,14 @@ func TestMemoryLevelsOffWhenTheCollectorIsGoneForGood(t *testing.T) {
 		a := newApp(r).install(ours(), otlp.WithQueueBytes(limit), otlp.WithoutSuccessSpans())
 		var ended counter
 		a.provider.RegisterSpanProcessor(&ended)
-		a.padding = strings.Repeat("x", 2000)
+		padding := noise(2000 * 1000)
 		before := testkit.LiveHeap()
 		for range 3 {
-			a.load(1000, 10*time.Second) // 20 MB
+			for i := range 10_000 { // 20 MB
+				a.padding = padding[i%1000*2000:][:2000]
+				a.emit(1)
+				time.Sleep(time.Millisecond)
+			}
 			if grown := testkit.LiveHeap() - before; grown < limit*3/4 || grown > limit*3/2 {
 				r.Errorf("the heap has grown by %d bytes", grown)
 			}
@@ -137,6 +143,7 @@ func TestMemoryLevelsOffWhenTheCollectorIsGoneForGood(t *testing.T) {
 			stats := a.Stats()
 			check.Equal(r, "the counts", stats.Dropped+stats.Queued, ended.n.Load())
 		}
+		runtime.KeepAlive(padding)
 		r.wantElapsed(30 * time.Second)
 	})
 }
@@ -310,13 +317,14 @@ func TestAnIdleProgramFallsSilent(t *testing.T) {
 func TestOwnSpansNeverEvictOthers(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		r.collector.Always(otlptest.Throttle(time.Minute))
-		a := newApp(r).install(ours(sdktrace.WithMaxExportBatchSize(10)), otlp.WithQueueBytes(60_000))
+		a := newApp(r).install(ours(sdktrace.WithMaxExportBatchSize(10)), otlp.WithQueueBytes(100_000))
 		own := a.provider.Tracer(telemetry.ScopeName)
+		padding := noise(9000)
 		for range 100 {
 			a.emit(1)
-			for range 9 {
+			for part := range slices.Chunk([]byte(padding), 1000) {
 				_, span := own.Start(r.Context(), "own", trace.WithAttributes(
-					telemetry.ComponentKey.String("exporter"), attribute.String("padding", strings.Repeat("x", 1000))))
+					telemetry.ComponentKey.String("exporter"), attribute.String("padding", string(part))))
 				span.End()
 			}
 			r.sleep(0)

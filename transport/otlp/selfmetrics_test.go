@@ -77,8 +77,8 @@ func TestCountersOfLossStartAtZero(t *testing.T) {
 		check.Equal(p, "processed", p.byErrorType("otel.sdk.processor."+p.kind+".processed"), map[string]int64{"": 0, "queue_full": 0, "already_shutdown": 0})
 		check.Equal(p, "lost", p.byErrorType("holdfast.export.lost"), map[string]int64{"": 0})
 
-		p.collector.Script(otlptest.Partial(1, ""), otlptest.Fail(http.StatusBadRequest, ""))
-		for range 2 {
+		for _, reply := range []otlptest.Reply{otlptest.Partial(1, ""), otlptest.Fail(http.StatusBadRequest, "")} {
+			p.collector.Script(reply) // the flush sends a gap next
 			p.emit(3)
 			check.ErrorIs(p, p.provider.ForceFlush(p.Context()), otlp.ErrRejected)
 		}

@@ -233,6 +233,8 @@ func TestAnUnusableOptionFailsByName(t *testing.T) {
 		"WithQueueBytes":        {otlp.WithQueueBytes(0)},
 		"WithConcurrency":       {otlp.WithConcurrency(-1)},
 		"WithBreaker":           {otlp.WithBreaker(1, 0)},
+		"WithSharedSpool":       {otlp.WithSharedSpool("")},
+		"WithRejectedBytes":     {otlp.WithRejectedBytes(-1)},
 		"WithSpool: the dir":    {otlp.WithSpool(" ")},
 		"WithSpool: mkdir":      {otlp.WithSpool(filepath.Join(id.CertFile, "x"))},
 		"WithoutQueue":          {otlp.WithSpool(t.TempDir()), otlp.WithoutQueue()},

@@ -86,9 +86,8 @@ func simulate(t *testing.T, seed uint64) {
 		s.opts = append(s.opts, otlp.WithFallback(w.addSite(link())))
 	}
 	if random.IntN(3) == 0 {
-		// Without splitting no batch is half delivered, and so replayed in part.
 		s.spool = t.TempDir()
-		s.opts = append(s.opts, otlp.WithSpool(s.spool), otlp.WithoutSplitting())
+		s.opts = append(s.opts, pick(random, otlp.WithSpool, otlp.WithSharedSpool)(s.spool))
 	}
 	if !s.roomy {
 		limits := []otlp.Option{otlp.WithQueueBytes(1500), otlp.WithSpoolBytes(20_000), otlp.WithMaxAge(15 * time.Second), otlp.WithPolicy(resilience.Tries(3))}
@@ -232,6 +231,9 @@ func (s *simulation) checkOutcome() {
 	}
 	if s.roomy && (s.Stats().Dropped != 0 || s.spool != "" && stats.Dropped != 0) {
 		s.Errorf("items were dropped within the limits: %+v", stats)
+	}
+	if w.toldLost > stats.Rejected+stats.Dropped {
+		s.Errorf("gaps told of %d items, and Stats say %+v", w.toldLost, stats)
 	}
 	if s.spool != "" {
 		check.Equal(s, "files left", batchFiles(s, s.spool), nil)

@@ -3,28 +3,99 @@ package otlp_test
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"io/fs"
+	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
-// batchFiles returns the spool's batches, oldest first.
+// batchFiles returns the spool's files of waiting batches and of their progress,
+// oldest first.
 func batchFiles(t testing.TB, dir string) []string {
 	t.Helper()
-	files, err := filepath.Glob(filepath.Join(dir, "*", "*.v1"))
+	files, err := filepath.Glob(filepath.Join(dir, "*", "*.v[12]*"))
 	check.NoError(t, err)
 	return files
+}
+
+// spaceOf returns the bytes that files take, in blocks of 4 KiB.
+func spaceOf(t testing.TB, files []string) (space int64) {
+	for _, file := range files {
+		if info, err := os.Stat(file); !errors.Is(err, fs.ErrNotExist) {
+			check.NoError(t, err)
+			space += (info.Size() + 4095) / 4096 * 4096
+		}
+	}
+	return space
+}
+
+// afterKill returns a directory like the one that a kill would leave of dir now.
+func (r *rig) afterKill(dir string) string {
+	r.Helper()
+	synctest.Wait()
+	copied := r.TempDir()
+	check.NoError(r, os.CopyFS(copied, os.DirFS(dir)))
+	return copied
+}
+
+// itemsOnDisk returns the number of items that a kill would leave waiting.
+func (r *rig) itemsOnDisk(dir string) int {
+	r.Helper()
+	exp := open(r.T, r.signal, otlp.WithSpool(r.afterKill(dir)), through(hangs))
+	defer exp.Shutdown(expired()) //nolint:errcheck // it has been counted
+	return int(exp.Stats().Queued)
+}
+
+func hangs(req *http.Request) (*http.Response, error) {
+	<-req.Context().Done()
+	return nil, req.Context().Err()
+}
+
+// noise returns n characters that compress to three quarters at best.
+func noise(n int) string {
+	random := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
+	return base64.StdEncoding.EncodeToString(random)[:n]
+}
+
+// fillSpool1 is fillSpool as the first release did it.
+func (r *rig) fillSpool1(batches, items int) (dir string) {
+	r.Helper()
+	dir = r.TempDir()
+	inside, seq := filepath.Join(dir, r.signal.name), 0
+	check.NoError(r, os.Mkdir(inside, 0o700))
+	r.sender = open(r.T, r.signal, through(func(req *http.Request) (*http.Response, error) {
+		request, err := io.ReadAll(req.Body)
+		header := binary.BigEndian.AppendUint64([]byte("HFSPOOL\x01"), uint64(items))
+		header = binary.BigEndian.AppendUint64(header, uint64(len(request)))
+		header = binary.BigEndian.AppendUint32(header, crc32.Checksum(request, crc32.MakeTable(crc32.Castagnoli)))
+		seq++
+		name := fmt.Sprintf("%016d-%d-%d-%d.v1", seq, time.Now().UnixMilli(), items, len(request))
+		return answer(http.StatusOK, nil, nil), errors.Join(err, os.WriteFile(filepath.Join(inside, name), append(header, request...), 0o600))
+	}))
+	r.queue(batches, items)
+	return dir
 }
 
 // fillSpool leaves batches of 2 items in a new spool.
@@ -57,7 +128,7 @@ var spooling = contract{
 		check.NoError(r, r.send(r.deadlineIn(0), []int{9}, ""))
 		for i := range 3 { // the first times out, and the others do not wait
 			r.queue(1, 2)
-			check.Equal(r, "files", len(batchFiles(r, dir)), i+2)
+			check.Equal(r, "items on disk", r.itemsOnDisk(dir), 2*i+3)
 		}
 		r.sleep(time.Minute)
 		r.wantStats(otlp.Stats{Delivered: 7})
@@ -100,16 +171,24 @@ var spooling = contract{
 		r.wantStats(otlp.Stats{Delivered: 6})
 	}},
 	{"the spool's size is bounded", func(r *rig) {
+		const limit = 64 << 10 // for four batches, and not for five
+		r.padding = noise(16_500)
 		dir := r.fillSpool(10)
 		r.collector.Always(unavailable)
-		r.start(otlp.WithSpool(dir), otlp.WithSpoolBytes(4*4096))
+		r.start(otlp.WithSpool(dir), otlp.WithSpoolBytes(limit))
 		r.wantStats(otlp.Stats{Dropped: 12, Queued: 8})
 		r.queue(1, 2)
 		r.wantStats(otlp.Stats{Dropped: 14, Queued: 8})
-		check.Equal(r, "files", len(batchFiles(r, dir)), 4)
+		check.Equal(r, "items on disk", r.itemsOnDisk(dir), 8)
+		r.queue(5, 2)
+		r.sleep(0)
+		if space := spaceOf(r, batchFiles(r, dir)); space > limit {
+			r.Errorf("the spool takes %d bytes", space)
+		}
 		r.collector.Always(otlptest.Accept())
 		r.sleep(time.Minute)
-		check.Equal(r, "items", sorted(accepted(r.collector)), upTo(14, 22))
+		kept := int(r.Stats().Delivered)
+		check.Equal(r, "items", sorted(accepted(r.collector)), upTo(32-max(kept, 6), 32))
 		r.wantReports("the spool is full", 2)
 	}},
 	{"the spool's age is bounded, across restarts", func(r *rig) {
@@ -135,7 +214,7 @@ func TestShutdownRemovesAllThatWasDelivered(t *testing.T) {
 	})
 }
 
-func TestSpoolWithBadFiles(t *testing.T) {
+func TestSpoolWithBadFilesOfFormat1(t *testing.T) {
 	for name, ruin := range map[string]func([]byte) []byte{
 		"emptied":       func([]byte) []byte { return nil },
 		"truncated":     func(b []byte) []byte { return b[:len(b)-1] },
@@ -147,7 +226,7 @@ func TestSpoolWithBadFiles(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, traces, protobufWire, func(r *rig) {
-				dir := r.fillSpool(3)
+				dir := r.fillSpool1(3, 2)
 				victim := batchFiles(r, dir)[1]
 				content, err := os.ReadFile(victim)
 				check.NoError(r, err)
@@ -183,7 +262,7 @@ func TestSpoolLeavesAloneWhatItDoesNotUnderstand(t *testing.T) {
 		check.NoError(r, os.WriteFile(inside(newer), []byte("HFSPOOL\x02"), 0o600))
 		check.NoError(r, os.WriteFile(inside(halfWritten), []byte("HF"), 0o600))
 
-		r.start(otlp.WithSpool(dir))
+		r.start(otlp.WithSpool(dir), otlp.WithoutGaps())
 		r.wantAllArrived()
 		r.wantReports("holds 4 files", 1)
 		left, _ := fs.Glob(os.DirFS(inside("")), "*")
@@ -200,12 +279,12 @@ func TestSpoolThatCannotBeWritten(t *testing.T) {
 		inside := filepath.Join(dir, "traces")
 		r.start(otlp.WithSpool(dir))
 		r.collector.Always(unavailable)
-		check.NoError(r, os.Rename(inside, inside+".away"))
+		check.NoError(r, errors.Join(os.Rename(inside, inside+".away"), os.WriteFile(inside, nil, 0o600)))
 		check.ErrorIs(r, r.export(2), otlp.ErrNotSpooled)
 		r.wantStats(otlp.Stats{Queued: 2})
 
 		// Shutdown writes what is only in memory, now that it can.
-		check.NoError(r, os.Rename(inside+".away", inside))
+		check.NoError(r, errors.Join(os.Remove(inside), os.Rename(inside+".away", inside)))
 		check.NoError(r, r.Shutdown(context.Background()))
 		r.collector.Always(otlptest.Accept())
 		r.start(otlp.WithSpool(dir))
@@ -244,20 +323,255 @@ func TestForwarderThatFailsToStartReleasesItsSpools(t *testing.T) {
 	})
 }
 
+// itemsByPath returns the numbers of the items that were sent to each path.
+func (r *rig) itemsByPath() map[string][]int {
+	got := map[string][]int{}
+	for _, req := range r.collector.Requests() {
+		got[req.Path] = append(got[req.Path], idsIn(req)...)
+	}
+	return got
+}
+
 // The sample was written by the first release. Never regenerate it.
 func TestSpoolFormat1IsStillRead(t *testing.T) {
+	for _, withSpool := range []func(string) otlp.Option{otlp.WithSpool, otlp.WithSharedSpool} {
+		inBubble(t, pdata, protobufWire, func(r *rig) {
+			dir := r.TempDir()
+			check.NoError(r, os.CopyFS(dir, os.DirFS("testdata/spool-v1")))
+			r.start(withSpool(dir))
+			r.sleep(time.Second)
+			check.Equal(r, "items", r.itemsByPath(), map[string][]int{"/v1/traces": {0, 1, 2, 3}, "/v1/metrics": {4, 5, 6, 7}, "/v1/logs": {8, 9, 10, 11}})
+			check.Equal(r, "files", batchFiles(r, dir), nil)
+		})
+	}
+}
+
+// Never regenerate this sample either. Each signal has a sealed segment of which
+// the first batch is delivered and the second rejected, and one whose writer was
+// killed. The metrics are in a shared part.
+func TestSpoolFormat2IsStillRead(t *testing.T) {
 	inBubble(t, pdata, protobufWire, func(r *rig) {
 		dir := r.TempDir()
-		check.NoError(r, os.CopyFS(dir, os.DirFS("testdata/spool-v1")))
+		check.NoError(r, os.CopyFS(dir, os.DirFS("testdata/spool-v2")))
 		r.start(otlp.WithSpool(dir))
-		r.sleep(time.Second)
-		got := map[string][]int{}
-		for _, req := range r.collector.Requests() {
-			got[req.Path] = append(got[req.Path], idsIn(req)...)
-		}
-		check.Equal(r, "items", got, map[string][]int{"/v1/traces": {0, 1, 2, 3}, "/v1/metrics": {4, 5, 6, 7}, "/v1/logs": {8, 9, 10, 11}})
+		r.sleep(time.Minute)
+		got := r.itemsByPath()
+		slices.Sort(got["/v1/traces"])
+		check.Equal(r, "items", got, map[string][]int{"/v1/traces": {4, 5, 6, 7}, "/v1/metrics": {12, 13, 14, 15}, "/v1/logs": {20, 21, 22, 23}})
+		check.Equal(r, "gaps", gapItems(r.collector), map[string]int64{"rejected 400": 4})
 		check.Equal(r, "files", batchFiles(r, dir), nil)
+		r.wantReports("", 0)
 	})
+}
+
+func TestAKillRepeatsOnlyTheRequestInFlight(t *testing.T) {
+	for _, s := range []signal{traces, metrics, logs} {
+		inBubble(t, s, protobufWire, func(r *rig) {
+			r.padding = strings.Repeat("x", 1000)
+			dir := r.fillSpool1(3, 8)
+			r.collector.Always(unavailable)
+			r.start(otlp.WithSpool(dir))
+			r.queue(3, 8)
+			// Each request has room for a quarter of a batch, and each process lives
+			// to send three. The fourth is in flight, and is not accepted.
+			for len(accepted(r.collector)) < r.nextID && time.Since(r.began) < time.Hour {
+				dir = r.afterKill(dir)
+				_ = r.Shutdown(expired())
+				r.collector.Always(otlptest.Hang())
+				r.collector.Script(otlptest.Accept(), otlptest.Accept(), otlptest.Accept())
+				r.start(otlp.WithSpool(dir), otlp.WithMaxRequestSize(2900), otlp.WithConcurrency(1))
+				r.sleep(time.Second)
+			}
+			if r.wantAllArrived(); s.name != "traces" {
+				check.Equal(r, "order", accepted(r.collector), upTo(0, r.nextID))
+			}
+			check.Equal(r, "files", batchFiles(r, dir), nil)
+		})
+	}
+}
+
+func TestADamagedRecordCostsOnlyItself(t *testing.T) {
+	for name, ruin := range map[string]func(segment []byte, second int) []byte{
+		"header": func(b []byte, second int) []byte { b[second+5] ^= 1; return b },
+		"body":   func(b []byte, second int) []byte { b[second+60] ^= 1; return b },
+		"zeroed": func(b []byte, second int) []byte { clear(b[second : second+70]); return b },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, logs, protobufWire, func(r *rig) {
+				dir := r.fillSpool(3)
+				victim := batchFiles(r, dir)[0]
+				content, err := os.ReadFile(victim)
+				check.NoError(r, err)
+				check.NoError(r, os.WriteFile(victim, ruin(content, 1+bytes.Index(content[1:], []byte("HFR2"))), 0o600))
+
+				r.start(otlp.WithSpool(dir))
+				r.wantStats(otlp.Stats{Delivered: 4, Dropped: 2})
+				check.Equal(r, "items", accepted(r.collector), []int{0, 1, 4, 5})
+				r.wantReports(filepath.Base(victim), 1)
+				check.Equal(r, "files", batchFiles(r, dir), nil)
+			})
+		})
+	}
+}
+
+func TestADeletedDirectoryIsMadeAndLockedAgain(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a directory that holds an open file cannot be deleted")
+	}
+	for name, notice := range map[string]func(*rig){
+		"at the next write": func(r *rig) { r.queue(1, 2) },
+		"while idle":        func(r *rig) { r.sleep(5 * time.Second); r.nextID += 2 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, logs, protobufWire, func(r *rig) {
+				dir := filepath.Join(r.TempDir(), "spool")
+				r.collector.Always(otlptest.Throttle(time.Minute))
+				r.start(otlp.WithSpool(dir))
+				r.queue(3, 2)
+				r.sleep(time.Second)
+				check.NoError(r, os.RemoveAll(dir))
+				notice(r)
+				r.wantReports("made and locked again", 1)
+				r.wantReports("6 log records dropped", 1)
+				_, err := logs.open(r.options(otlp.WithSpool(dir))...)
+				check.ErrorIs(r, err, otlp.ErrSpoolLocked)
+				r.queue(1, 2)
+				stats := r.Stats()
+				check.Equal(r, "items on disk", r.itemsOnDisk(dir), int(stats.Queued))
+				check.Equal(r, "dropped", stats.Dropped, 6)
+			})
+		})
+	}
+}
+
+func TestShutdownDoesNotCallDeletedDataQueued(t *testing.T) {
+	inBubble(t, logs, protobufWire, func(r *rig) {
+		if runtime.GOOS == "windows" {
+			r.Skip("a directory that holds an open file cannot be deleted")
+		}
+		dir := r.TempDir()
+		r.collector.Always(otlptest.Throttle(time.Minute))
+		r.start(otlp.WithSpool(dir))
+		r.queue(3, 2)
+		check.NoError(r, os.RemoveAll(filepath.Join(dir, "logs")))
+		check.ErrorIs(r, r.Shutdown(context.Background()), otlp.ErrDropped)
+		r.wantStats(otlp.Stats{Dropped: 6})
+	})
+}
+
+// syncCounter counts the syncs of segments and of their directory.
+type syncCounter struct {
+	spool.OS
+	files, dirs atomic.Int64
+}
+
+func (d *syncCounter) Sync(string) error { d.files.Add(1); return nil }
+
+func (d *syncCounter) SyncDir(path string) error {
+	if filepath.Base(path) == "traces" {
+		d.dirs.Add(1)
+	}
+	return nil
+}
+
+func TestWhenTheSpoolIsSynced(t *testing.T) {
+	for name, tc := range map[string]struct {
+		opts []otlp.Option
+		then func(*rig)
+		want bool
+	}{
+		"not by an export call": {then: func(*rig) {}},
+		"unless it is asked to": {opts: []otlp.Option{otlp.WithSpoolSync()}, then: func(*rig) {}, want: true},
+		"within a second":       {then: func(r *rig) { r.sleep(time.Second) }, want: true},
+		"by a flush":            {then: func(r *rig) { _ = r.ForceFlush(expired()) }, want: true},
+		"by Shutdown":           {then: func(r *rig) { _ = r.Shutdown(expired()) }, want: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, traces, protobufWire, func(r *rig) {
+				disk := new(syncCounter)
+				r.collector.Always(otlptest.Throttle(time.Minute))
+				r.start(append(tc.opts, otlp.WithSpool(r.TempDir()), func(s *config.Settings) { s.Store.Disk = disk })...)
+				r.queue(1, 2)
+				tc.then(r)
+				check.Equal(r, "file and directory synced", []bool{disk.files.Load() > 0, disk.dirs.Load() > 0}, []bool{tc.want, tc.want})
+			})
+		})
+	}
+}
+
+// setAside returns the numbers of the rejected items in a spool, by sending them.
+func (r *rig) setAside(dir string) []int {
+	r.Helper()
+	copied, collector := r.TempDir(), startCollector(r.T, otlptest.InMemory())
+	synctest.Wait()
+	check.NoError(r, os.CopyFS(filepath.Join(copied, r.signal.name), os.DirFS(filepath.Join(dir, r.signal.name, "rejected"))))
+	exp := open(r.T, r.signal, append(r.wire.options(r.T, collector), otlp.WithSpool(copied))...)
+	check.NoError(r, exp.Shutdown(context.Background()))
+	return sorted(accepted(collector))
+}
+
+func TestRejectedDataIsSetAsideWithItsReason(t *testing.T) {
+	for _, s := range []signal{traces, metrics, logs} {
+		inBubble(t, s, protobufWire, func(r *rig) {
+			r.padding = strings.Repeat("x", 1000)
+			dir := r.fillSpool(3)
+			r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+				if ids := idsIn(req); slices.Contains(ids, 3) || slices.Contains(ids, 6) {
+					return otlptest.Fail(http.StatusBadRequest, "no such field, hunter22")
+				}
+				return otlptest.Accept()
+			})
+			opts := []otlp.Option{otlp.WithSpool(dir), otlp.WithMaxRequestSize(1800), otlp.WithHeaders(map[string]string{"key": "hunter22"})}
+			r.start(opts...)
+			r.sleep(time.Minute)
+			check.ErrorIs(r, r.export(1), otlp.ErrRejected)
+			check.NoError(r, r.Shutdown(context.Background()))
+			r.wantStats(otlp.Stats{Delivered: 5, Rejected: 2})
+			check.Equal(r, "items set aside", r.setAside(dir), []int{3, 6})
+
+			files, _ := filepath.Glob(filepath.Join(dir, "*", "rejected", "*"))
+			content, err := os.ReadFile(files[0])
+			check.NoError(r, err)
+			check.Equal(r, "reasons", bytes.Count(content, []byte("no such field, [redacted]")), 2)
+
+			requests := len(r.collector.Requests())
+			r.start(opts...)
+			r.sleep(time.Minute)
+			check.Equal(r, "requests after a restart", len(r.collector.Requests()), requests)
+			r.wantReports("left alone", 0)
+		})
+	}
+}
+
+func TestRejectedDataHasALimitOfItsOwn(t *testing.T) {
+	for _, limit := range []int64{0, 64 << 10} {
+		inBubble(t, traces, protobufWire, func(r *rig) {
+			dir := r.TempDir()
+			r.padding = noise(4000)
+			r.start(otlp.WithSpool(dir), otlp.WithSpoolBytes(32<<10), otlp.WithRejectedBytes(limit), otlp.WithStrictRetries())
+			r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+				switch ids := idsIn(req); {
+				case slices.Contains(ids, 0):
+					return unavailable
+				case len(ids) > 0 && ids[0]%2 == 0:
+					return otlptest.Fail(http.StatusBadRequest, "bad")
+				}
+				return otlptest.Accept()
+			})
+			for range 101 {
+				_ = r.export(1)
+				r.sleep(10 * time.Second)
+			}
+			r.wantStats(otlp.Stats{Delivered: 50, Rejected: 50, Queued: 1})
+			files, _ := filepath.Glob(filepath.Join(dir, "*", "rejected", "*"))
+			if space := spaceOf(r, files); space > limit || space < limit/2 {
+				r.Errorf("rejected data takes %d bytes of %d", space, limit)
+			}
+			if limit > 0 {
+				check.Equal(r, "the newest", slices.Max(r.setAside(dir)), 100)
+			}
+		})
+	}
 }
 
 func TestMemoryDoesNotGrowWithTheSpool(t *testing.T) {

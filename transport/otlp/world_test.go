@@ -61,6 +61,7 @@ type world struct {
 
 	answered, refused map[int]bool
 	delivered         int64
+	toldLost          int64 // items, by the gaps that it accepted
 	rejected          int64 // at least: a refusal of a shared request is not final
 }
 
@@ -87,7 +88,7 @@ func (w *world) addSite(link *testkit.Link) otlp.Option {
 }
 
 func (s *site) RoundTrip(req *http.Request) (*http.Response, error) {
-	ids := s.decode(req)
+	ids, lost := s.decode(req) // a request of gaps has no ids
 	began := time.Now()
 	act, latency, hint := s.arrive(ids, began)
 	if act == hang {
@@ -101,7 +102,8 @@ func (s *site) RoundTrip(req *http.Request) (*http.Response, error) {
 	case <-req.Context().Done():
 		act = hang
 	}
-	if req.Body, _ = req.GetBody(); !slices.Equal(s.decode(req), ids) {
+	req.Body, _ = req.GetBody()
+	if after, _ := s.decode(req); !slices.Equal(after, ids) {
 		s.t.Errorf("the request for items %v changed in flight", ids)
 	}
 
@@ -113,17 +115,22 @@ func (s *site) RoundTrip(req *http.Request) (*http.Response, error) {
 		s.t.Logf("%s to %s at site %d: %v got %s", began.Format("04:05.000"), now.Format("04:05.000"), slices.Index(s.sites, s), ids, act)
 	}
 	failed := slices.Contains([]behavior{throttle, overload, hang, reset, deny, broken, notFound, rateLimited}, act)
+	mayBeItsFault := lost > 0 && act.unclear() || lost == 0 && s.order.batches[ids[0]].failingFor(0)
 	switch {
 	case !failed && act != refuse && act != tooLarge:
 		if s.servedAt = now; !began.Before(s.failedAt) {
 			s.failedAt = time.Time{}
 		}
-	case failed && s.failedAt.IsZero() && (s.servedAt.IsZero() || began.Sub(s.servedAt) > time.Second) && !s.order.batches[ids[0]].failingFor(0):
+	case failed && s.failedAt.IsZero() && (s.servedAt.IsZero() || began.Sub(s.servedAt) > time.Second) && !mayBeItsFault:
 		s.failedAt = now
 	}
-	if failed {
+	switch taken := act == accept || act == partial; {
+	case lost > 0 && taken:
+		s.toldLost, act = s.toldLost+lost, accept
+	case lost > 0:
+	case failed:
 		s.order.failed(ids, now)
-	} else if act == accept || act == partial {
+	case taken:
 		s.order.accepted(s.t, ids, s.newest, began)
 		s.newest = max(s.newest, slices.Max(ids))
 	}
@@ -187,7 +194,7 @@ func (s *site) arrive(ids []int, now time.Time) (act behavior, latency, hint tim
 	latency, act = 1+time.Duration(s.random.Int64N(int64(s.latency))), pick(s.random, s.mood...)
 	// A backend that failed one batch again and again, and took the others, would
 	// be calling it bad.
-	if act.unclear() && slices.Contains(s.mood, accept) {
+	if len(ids) > 0 && act.unclear() && slices.Contains(s.mood, accept) {
 		if s.flukes[ids[0]]++; s.flukes[ids[0]] > 2 {
 			act = accept
 		}
@@ -200,7 +207,7 @@ func (s *site) arrive(ids []int, now time.Time) (act behavior, latency, hint tim
 	return act, latency, pick(s.random, time.Second, 4*time.Second, 20*time.Second)
 }
 
-func (w *world) decode(req *http.Request) []int {
+func (w *world) decode(req *http.Request) (ids []int, lost int64) {
 	body, err := io.ReadAll(req.Body)
 	data := otlptest.Request{Traces: ptrace.NewTraces(), Metrics: pmetric.NewMetrics(), Logs: plog.NewLogs()}
 	switch {
@@ -215,7 +222,10 @@ func (w *world) decode(req *http.Request) []int {
 	if err != nil {
 		w.t.Error(err)
 	}
-	return idsIn(data)
+	for _, gap := range gapsIn(data) {
+		lost += gap["holdfast.gap.items"].(int64)
+	}
+	return idsIn(data), lost
 }
 
 func (s *site) setMood(latency time.Duration, mood ...behavior) {

@@ -31,7 +31,7 @@ import (
 // and WithMaxResponseSize. Give their namesakes from package otlp in opts, or
 // use the variables.
 //
-// [otlp.WithSpool] is refused; [NewClient] takes it.
+// A spool is refused; [NewClient] takes one.
 func NewTraceExporter(ctx context.Context, officialOpts []otlptracehttp.Option, opts ...otlp.Option) (*otlp.TraceExporter, error) {
 	// The official options are opaque, so read them off a request. It goes no
 	// further than the interceptor.
@@ -53,7 +53,7 @@ func NewTraceExporter(ctx context.Context, officialOpts []otlptracehttp.Option, 
 		func(s *config.Settings) {
 			s.EncodeSpans = encoder.encode
 			if s.Store.SpoolDir != "" {
-				s.Fail("WithSpool", errors.New("is not offered underneath otlptracehttp; use NewClient or otlp.NewTraceExporter"))
+				s.Fail(s.Store.Option(), errors.New("is not offered underneath otlptracehttp; use NewClient or otlp.NewTraceExporter"))
 			}
 		},
 	})...)

@@ -111,6 +111,13 @@ func (s *Settings) Warn(setting string, err error) {
 	s.warnings = append(s.warnings, fmt.Errorf("holdfast: %s: %w", setting, err))
 }
 
+// SetSpool is the WithSpool and WithSharedSpool options.
+func (s *Settings) SetSpool(dir string, shared bool) {
+	if s.Store.SpoolDir, s.Store.Shared = strings.TrimSpace(dir), shared; s.Store.SpoolDir == "" {
+		s.Fail(s.Store.Option(), errors.New("the directory's name is empty"))
+	}
+}
+
 // OnlyFor fails the option if it is for the other wire. Where a variable picks
 // the wire, a program must be free to give options for both.
 func (s *Settings) OnlyFor(grpc bool, option string) {
@@ -169,7 +176,7 @@ func defaults(signal *encode.Signal, grpc bool) *Settings {
 				AttemptTimeout:  10 * time.Second,
 			},
 			Schedule:         schedule.Config{Split: true},
-			Store:            store.Config{QueueBytes: 32 << 20, SpoolBytes: 1 << 30},
+			Store:            store.Config{QueueBytes: 32 << 20, SpoolBytes: 1 << 30, RejectedBytes: 64 << 20},
 			AnswerWait:       time.Second,
 			FlushPatience:    5 * time.Second,
 			QuickFullBatches: signal != encode.Metrics,
@@ -224,10 +231,12 @@ func (s *Settings) complete() {
 	if s.Store.SpoolDir != "" {
 		s.Store.SpoolDir, s.Store.MaxAge = filepath.Join(s.Store.SpoolDir, s.Signal.Name), cmp.Or(s.Store.MaxAge, 24*time.Hour)
 		if s.NoQueue {
-			s.Fail("WithSpool", errors.New("a spool is a queue, and WithoutQueue asks for none"))
+			s.Fail(s.Store.Option(), errors.New("a spool is a queue, and WithoutQueue asks for none"))
 		}
+		s.Store.Owner, s.Store.Slicer = s.owner(), s.Signal
 	}
 	s.Store.MaxAge = cmp.Or(s.Store.MaxAge, time.Hour)
+	s.NoGaps = s.NoGaps || s.Signal == encode.Metrics // the counter of lost points serves
 
 	s.Schedule.Policy = s.Destination.Policy
 	switch s.Signal {

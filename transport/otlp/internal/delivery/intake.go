@@ -75,7 +75,7 @@ func (in *intake) take(ctx context.Context, payload encode.Payload, fromProcesso
 	if c.woken != nil {
 		reason = in.wait(ctx, c)
 	}
-	err = in.spool(c)
+	err = in.putAway(c)
 	in.monitor.update(func(now time.Time) {
 		if in.leave(c, reason, now); c.batch.Finished() {
 			err = nil
@@ -162,18 +162,26 @@ func (in *intake) waitForEarlier(ctx context.Context, c *call) {
 	})
 }
 
-// spool writes the call's batch to disk, if it is still needed and there is a
-// spool.
-func (in *intake) spool(c *call) error {
-	b, needed := c.batch, in.queue.store.HasSpool() && !c.batch.Background
-	if needed {
-		in.monitor.read(func(time.Time) { needed = !b.Finished() })
+// putAway prepares the call's batch for waiting, if it is still needed: it writes
+// it to the spool or, in a backlog, compresses it.
+func (in *intake) putAway(c *call) error {
+	b, stored := c.batch, in.queue.store
+	var waits, pack bool
+	in.monitor.read(func(time.Time) {
+		waits = !b.Finished() && !b.Background && !in.cfg.NoQueue
+		pack = waits && stored.WantsPacked(b.entry, in.queue.scheduler.Behind())
+	})
+	if pack {
+		c.ref.Pack()
 	}
-	if !needed {
+	if !waits || !stored.HasSpool() {
 		return nil
 	}
 	if err := c.ref.Write(); err != nil {
 		return fmt.Errorf("%d %s are kept in memory but %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, err)
+	}
+	if err := stored.Commit(); err != nil {
+		return fmt.Errorf("%d %s are written but perhaps %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, err)
 	}
 	return nil
 }

@@ -1,8 +1,6 @@
 package delivery
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/transport/otlp/internal/store"
@@ -19,8 +17,8 @@ type leftovers struct {
 // the lock, once sending has stopped.
 func collectLeftovers(q *queue) *leftovers {
 	l := new(leftovers)
-	for _, id := range slices.Sorted(maps.Keys(q.batches)) {
-		b := q.batches[id]
+	for scheduled := range q.scheduler.All() {
+		b := scheduled.Value.(*batch)
 		if q.store.HasSpool() && b.call != nil {
 			continue // its export call is still writing it
 		}

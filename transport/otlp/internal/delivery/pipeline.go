@@ -53,6 +53,7 @@ type Config struct {
 	AnswerWait    time.Duration
 	FlushPatience time.Duration
 	NoQueue       bool
+	NoGaps        bool
 	// QuickFullBatches lets the call of a full batch return before AnswerWait.
 	QuickFullBatches bool
 }
@@ -65,6 +66,8 @@ type Pipeline struct {
 	intake  intake
 	sender  sender
 	flusher flusher
+	keeper  keeper
+	gaps    gapSender
 
 	stopSending context.CancelFunc
 	done        chan struct{} // closed when Shutdown has finished
@@ -94,17 +97,17 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	observer := observe.New(observe.Config{
 		Signal: cfg.Signal, Source: cfg.Source, Destinations: shown, MaxAttempts: maxAttempts, QueueBytes: cfg.Store.QueueBytes,
 	})
-	stored, found, err := store.Open(cfg.Store, observer.Reports.Warn)
+	stored, err := store.Open(cfg.Store, &p.keeper, observer.Reports.Warn)
 	if err != nil {
 		return nil, errors.Join(err, group.Close())
 	}
 	life, stop := context.WithCancel(context.Background())
-	if len(found) > 0 {
-		group.Active().ExpectBacklog()
-	}
 
 	p.stopSending, p.monitor.advance = stop, p.advance
-	p.queue = queue{store: stored, scheduler: schedule.New(cfg.Schedule), ledger: new(ledger.Ledger), observer: observer, batches: map[uint64]*batch{}}
+	p.queue = queue{
+		store: stored, scheduler: schedule.New(cfg.Schedule, stored.Horizon), ledger: new(ledger.Ledger), observer: observer,
+		gaps: gaps{off: cfg.NoGaps, store: stored, warn: observer.Reports.Warn},
+	}
 	p.intake = intake{
 		cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender, stopped: life.Done(), calls: map[*call]struct{}{},
 		gather: gatherClock{remainders: cfg.Signal == encode.Logs},
@@ -114,9 +117,11 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 		tokens: tokenFetcher{limiter: cfg.Limiter, monitor: &p.monitor},
 	}
 	p.flusher = flusher{cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender}
+	p.keeper = keeper{monitor: &p.monitor, queue: &p.queue, destinations: group}
+	p.gaps = gapSender{cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender}
 
 	observer.Start(p.backlog)
-	p.monitor.update(func(now time.Time) { p.queue.replay(found, now) })
+	p.monitor.update(stored.Start)
 	return p, nil
 }
 
@@ -124,10 +129,12 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 func (p *Pipeline) advance(now time.Time) (next time.Time) {
 	stopped := p.sender.life.Err() != nil
 	if !stopped {
-		next = p.queue.expire(now)
+		next = p.queue.store.Expire(now)
+		next = earliest(next, p.gaps.dispatch(now))
 		next = earliest(next, p.sender.dispatch(len(p.flusher.calls) > 0, now))
-		p.queue.trim(now)
+		p.queue.store.Trim()
 	}
+	next = earliest(next, p.keeper.dispatch(now))
 	nextReport := p.queue.observer.Reports.Publish(p.sender.destinations.Health(), p.queue.ledger.Counts().Queued, stopped, now)
 	if stopped {
 		return time.Time{}
@@ -182,17 +189,29 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 		return nil
 	}
 	f := p.flusher.begin(ctx, feed, false)
-	reason := p.flusher.drain(ctx, f)
+	reason := p.drain(ctx, f)
+	p.monitor.update(func(time.Time) { p.queue.store.Hurry() })
+	p.awaitIdle(func() bool { return !p.queue.store.Writing() })
 	p.monitor.read(func(time.Time) {
 		if err = p.flusher.end(f); reason != nil {
 			err = errors.Join(err, fmt.Errorf("%d %s %w: %w", p.queue.ledger.Counts().Queued, p.cfg.Signal.Noun, ErrQueued, reason))
 		}
 	})
+	err = errors.Join(err, p.queue.store.Sync(ctx))
 	ctx, cancel := context.WithTimeout(ctx, worker.Grace)
 	defer cancel()
-	p.queue.store.CatchUp(ctx)
 	p.queue.observer.CatchUp(ctx)
 	return p.named(err)
+}
+
+// drain sends the batches that f waits for and then the gaps, or returns why it
+// stopped.
+func (p *Pipeline) drain(ctx context.Context, f *flushCall) error {
+	reason := p.flusher.drain(ctx, f)
+	if reason == nil {
+		p.gaps.flush(ctx)
+	}
+	return reason
 }
 
 // Shutdown flushes as Flush does, and then stops for good. What remains stays
@@ -217,7 +236,7 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
 		return nil
 	}
 	defer close(p.done)
-	reason := cmp.Or(p.flusher.drain(ctx, f), ErrShutdown)
+	reason := cmp.Or(p.drain(ctx, f), ErrShutdown)
 
 	left := p.stop()
 	left.write()
@@ -230,22 +249,30 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
 	return errors.Join(p.named(err), p.named(closeErr))
 }
 
-// stop cancels the requests in flight, and waits for them and for the export
-// calls, which may be writing to the spool.
+// stop cancels the requests in flight, and waits for them, for the export calls,
+// which may be writing to the spool, and for the store's last tasks.
 func (p *Pipeline) stop() (left *leftovers) {
 	p.monitor.update(func(time.Time) {
 		p.sender.cancelAll()
 		p.stopSending()
 	})
+	p.awaitIdle(func() bool { return p.sender.idle() && !p.gaps.inFlight && len(p.intake.calls) == 0 })
+	p.monitor.update(func(time.Time) { p.queue.store.Stop() })
+	p.awaitIdle(func() bool { return !p.queue.store.Busy() })
+	p.monitor.read(func(time.Time) { p.keeper.closed, left = true, collectLeftovers(&p.queue) })
+	return left
+}
+
+// awaitIdle waits until idle, which is called under the lock, returns true, or for
+// a grace period.
+func (p *Pipeline) awaitIdle(idle func() bool) {
 	until := time.Now().Add(worker.Grace)
 	p.monitor.await(context.Background(), func(now time.Time) time.Time {
-		if busy := !p.sender.idle() || len(p.intake.calls) > 0; busy && now.Before(until) {
-			return until
+		if idle() || !now.Before(until) {
+			return time.Time{}
 		}
-		left = collectLeftovers(&p.queue)
-		return time.Time{}
+		return until
 	})
-	return left
 }
 
 // Stats returns the ledger's counts.

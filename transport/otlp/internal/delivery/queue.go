@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"errors"
 	"time"
 
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
@@ -16,38 +17,37 @@ type batch struct {
 	entry *store.Entry
 	spans observe.Batch
 	// call is the export call that brought it, until that returns.
-	call *call
+	call    *call
+	retired bool
 }
 
-// A queue keeps the store, the scheduler, the ledger and the observer in step
-// as batches come and go. It is used under the lock.
+// A queue keeps the store, the scheduler, the ledger, the gaps and the observer
+// in step as batches come and go. It is used under the lock.
 type queue struct {
 	store     *store.Store
 	scheduler *schedule.Scheduler
 	ledger    *ledger.Ledger
 	observer  *observe.Observer
-	batches   map[uint64]*batch
+	gaps      gaps
 }
 
 // add queues payload for c. It returns nil if that leaves nothing to send.
 func (q *queue) add(payload encode.Payload, c *call, now time.Time) *batch {
 	payload, loss := q.observer.Spans.Admit(payload)
-	q.loseUnqueued(loss, nil)
+	if loss.Items > 0 { // of own spans, which leave no gap in the program's data
+		q.ledger.Take(loss.Items)
+		q.lose(loss, nil)
+	}
 	if payload.Items == 0 {
 		return nil
 	}
+	if !q.gaps.off && payload.OwnItems < payload.Items {
+		q.gaps.SeeResource(encode.FirstResource(payload.Data))
+	}
+	q.ledger.Take(payload.Items)
 	b := q.track(q.store.Add(payload.Data, payload.Items, payload.OwnBytes, now), payload.OwnBytes)
 	b.call = c
 	return b
-}
-
-// replay queues what an earlier run left in the spool.
-func (q *queue) replay(found []*store.Entry, now time.Time) {
-	for _, e := range found {
-		q.track(e, 0)
-		q.scheduler.Outage(now)
-	}
-	q.trim(now) // before anything is sent: the limit may be smaller than it was
 }
 
 // track makes a batch of an entry, of which ownBytes are the exporters' own spans.
@@ -57,13 +57,12 @@ func (q *queue) track(e *store.Entry, ownBytes int) *batch {
 		entry: e,
 		spans: q.observer.Spans.Queued(e.Born, e.Items, e.Size, ownBytes),
 	}
-	q.batches[b.ID] = b
-	q.scheduler.Add(&b.Batch)
-	q.ledger.Take(b.Items)
+	b.Value, e.Value = b, b
+	q.scheduler.Add(&b.Batch, e.Settled)
 	return b
 }
 
-// count enters an outcome in the ledger.
+// count enters an outcome in the ledger and the store.
 func (q *queue) count(b *batch, o schedule.Outcome) {
 	if o.Delivered > 0 {
 		q.ledger.Deliver(o.Delivered)
@@ -75,16 +74,23 @@ func (q *queue) count(b *batch, o schedule.Outcome) {
 	}
 	if o.Loss.Items > 0 {
 		b.spans.Lost(o.Loss, o.GaveUp)
-		q.lose(o.Loss, b.call)
+		if q.lose(o.Loss, b.call); !b.Background {
+			q.gaps.add(o.Loss, b.Born, b.Born)
+		}
 	}
+	// A partial success does not say which items it rejects, so they are not kept.
+	if o.GaveUp != "" && errors.Is(o.Loss.Kind, ledger.ErrRejected) {
+		q.store.SetAside(b.entry, b.Settled()-o.Loss.Items, b.Settled(), o.Loss.Cause)
+	}
+	q.store.Settle(b.entry, b.Settled())
 }
 
 // retire lets go of b if the scheduler has finished with it.
 func (q *queue) retire(b *batch, now time.Time) {
-	if !b.Finished() || q.batches[b.ID] == nil {
+	if !b.Finished() || b.retired {
 		return
 	}
-	delete(q.batches, b.ID)
+	b.retired = true
 	q.store.Remove(b.entry)
 	q.observer.Spans.Finished(&b.spans, now)
 	if b.call != nil {
@@ -98,21 +104,13 @@ func (q *queue) drop(b *batch, cause error, now time.Time) {
 	q.retire(b, now)
 }
 
-// expire drops the batches that are too old, and returns when the next will be.
-func (q *queue) expire(now time.Time) time.Time {
-	return q.store.Expire(now, func(e *store.Entry, cause error) { q.drop(q.batches[e.ID], cause, now) })
-}
-
-// trim drops the oldest batches until the store is within its limits.
-func (q *queue) trim(now time.Time) {
-	q.store.Trim(func(e *store.Entry, cause error) { q.drop(q.batches[e.ID], cause, now) })
-}
-
 // loseUnqueued counts items that were lost before they could be queued.
 func (q *queue) loseUnqueued(loss ledger.Loss, c *call) {
 	if loss.Items > 0 {
+		now := time.Now()
 		q.ledger.Take(loss.Items)
 		q.lose(loss, c)
+		q.gaps.add(loss, now, now)
 	}
 }
 

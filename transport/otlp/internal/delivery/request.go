@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -35,15 +36,21 @@ type request struct {
 
 	// unread is the batch whose file kept send from building the request.
 	unread *batch
+	// resource is that of its data, if the gaps want one.
+	resource      []byte
+	wantsResource bool
 }
 
 // send builds the request and sends it. It runs without the lock, and so reads
 // the batches only through the parts and refs.
-func (r *request) send(ctx context.Context, signal *encode.Signal) wire.Result {
+func (r *request) send(ctx context.Context, signal *encode.Signal, stored *store.Store) wire.Result {
 	var result wire.Result
 	if data, err := r.build(signal); err != nil {
 		result = wire.Unsent(classify.NotNow, err)
 	} else {
+		if r.wantsResource {
+			r.resource = bytes.Clone(encode.FirstResource(data))
+		}
 		out := wire.Request{Data: data, Resends: r.Resends, Request: classify.Request{Items: r.Items, Divisible: r.Divisible}}
 		if len(r.Parts) > 1 {
 			out.MaxBytes = destination.MaxMergedBytes
@@ -51,12 +58,19 @@ func (r *request) send(ctx context.Context, signal *encode.Signal) wire.Result {
 		result = r.route.To.Send(ctx, r.permit, out)
 		result.TimedOut = result.Verdict == classify.NotNow && !time.Now().Before(r.permit.TimesOut)
 	}
-	for i, part := range r.Parts {
-		if result.Verdict == classify.Accepted && part.Last() {
-			r.refs[i].Erase()
+	if result.Verdict == classify.Accepted {
+		for i, part := range r.Parts {
+			r.refs[i].Delivered(part.Hi)
 		}
+		stored.SaveProgress()
 	}
-	if result.Err != nil { // now, since finding the type calls methods of the application's errors
+	return withErrorType(result)
+}
+
+// withErrorType finds the type of a result's error before the lock is taken,
+// since that calls methods of the application's errors.
+func withErrorType(result wire.Result) wire.Result {
+	if result.Err != nil {
 		result.Err = record.Typed(record.ErrorType(result.Err), result.Err)
 	}
 	return result
@@ -69,7 +83,7 @@ func (r *request) build(signal *encode.Signal) ([]byte, error) {
 		if err != nil {
 			r.unread = r.batches[i]
 			if errors.Is(err, store.ErrUnreadable) {
-				return nil, record.Typed("unreadable", err)
+				return nil, store.Unreadable(err)
 			}
 			return nil, record.Typed("disk", fmt.Errorf("reading the spool: %w", err))
 		}

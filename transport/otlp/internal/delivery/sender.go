@@ -73,8 +73,9 @@ func (s *sender) limiterAllows(forFlush bool) bool {
 
 func (s *sender) start(planned schedule.Request, route failover.Route, forFlush bool, now time.Time) {
 	r := &request{Request: planned, route: route, permit: route.Acquire(planned.Bytes, now), forFlush: forFlush}
+	r.wantsResource = !s.queue.gaps.off && s.queue.gaps.LacksResource()
 	for _, part := range r.Parts {
-		b := s.queue.batches[part.Batch.ID]
+		b := part.Batch.Value.(*batch)
 		r.batches, r.spans = append(r.batches, b), append(r.spans, &b.spans)
 		r.refs = append(r.refs, s.queue.store.Pin(b.entry))
 	}
@@ -84,7 +85,7 @@ func (s *sender) start(planned schedule.Request, route failover.Route, forFlush 
 	ctx, cancel := context.WithDeadline(observe.RequestContext(s.life, r.spans), r.permit.TimesOut)
 	r.cancel, s.inFlight = cancel, append(s.inFlight, r)
 	go func() {
-		result := r.send(ctx, s.cfg.Signal)
+		result := r.send(ctx, s.cfg.Signal, s.queue.store)
 		cancel()
 		s.monitor.update(func(now time.Time) { s.complete(r, &result, now) })
 	}()
@@ -94,6 +95,7 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	s.inFlight = slices.DeleteFunc(s.inFlight, func(other *request) bool { return other == r })
 	canceled := r.canceled && result.Verdict == classify.NotNow && result.Hint == 0
 	outcomes := s.apply(r, result, canceled, now)
+	s.queue.gaps.SeeOldResource(r.resource)
 
 	for i, b := range r.batches {
 		s.queue.store.Unpin(&r.refs[i])
@@ -111,16 +113,22 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	if result.Verdict == classify.Accepted && result.Rejected <= 0 && result.Err != nil {
 		s.queue.observer.Reports.Warn(fmt.Errorf("the collector accepted the data with a warning: %w", result.Err))
 	}
-	if sw, ok := s.destinations.Update(r.route, result, now); ok {
-		s.switched(sw, r.spans[0], now)
+	s.review(r.route, result, r.spans[0], now)
+	if !canceled && (!r.route.Standby || !result.Verdict.Failed()) {
+		s.completed(r, result, now)
+	}
+}
+
+// review acts on what a result has shown of the destinations. cause is the
+// request's first batch, if it had any.
+func (s *sender) review(route failover.Route, result *wire.Result, cause *observe.Batch, now time.Time) {
+	if sw, ok := s.destinations.Update(route, result, now); ok {
+		s.switched(sw, cause, now)
 	}
 	if s.destinations.Health().Failing {
 		s.queue.scheduler.Outage(now)
 	} else {
 		s.queue.scheduler.CatchUp(now)
-	}
-	if !canceled && (!r.route.Standby || !result.Verdict.Failed()) {
-		s.completed(r, result, now)
 	}
 }
 

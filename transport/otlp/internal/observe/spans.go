@@ -77,6 +77,10 @@ type Batch struct {
 	ended bool
 }
 
+// Untraced stands for the batch of a request that has none, and that must cause
+// no spans, as if it were of own spans only.
+func Untraced() *Batch { return &Batch{ownOnly: true} }
+
 // Admit returns payload without its own spans if their allowance is used up,
 // and the loss if so.
 func (s *Spans) Admit(payload encode.Payload) (encode.Payload, ledger.Loss) {
@@ -170,9 +174,12 @@ func (s *Spans) Finished(b *Batch, now time.Time) {
 	}
 }
 
-// LeftInSpool ends the span, if it has one, of a batch that the next run will send.
+// LeftInSpool ends the span, if it has one, of a batch that will be read from
+// the spool again, later or by the next run.
 func (s *Spans) LeftInSpool(b *Batch, now time.Time) {
-	if b.call != nil {
+	if b.call == nil {
+		s.ownBytes -= int64(b.ownBytes)
+	} else {
 		b.outcome, b.operation = telemetry.OutcomeCanceled, nil // the export has not ended
 		s.Finished(b, now)
 	}

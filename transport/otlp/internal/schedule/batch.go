@@ -34,6 +34,8 @@ type Batch struct {
 	// shares no request, since a shared answer does not say whose items it is
 	// about. It may be cleared at any time.
 	Awaited bool
+	// Value is the user's own.
+	Value any
 
 	state State
 	// ending is the state that the batch will end in.
@@ -72,6 +74,9 @@ func (b *Batch) State() State { return b.state }
 
 // Finished reports whether all of the batch is delivered or lost.
 func (b *Batch) Finished() bool { return b.state >= Delivered }
+
+// Settled returns the number of items, from the first, that are delivered or lost.
+func (b *Batch) Settled() int { return b.settled }
 
 func (b *Batch) failures() int {
 	if b.retry == nil {

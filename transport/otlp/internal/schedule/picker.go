@@ -45,6 +45,7 @@ type picker struct {
 	batches *list.List
 	blame   *blame
 	backlog *backlog
+	horizon func() uint64
 
 	// epoch voids every backoff when it changes.
 	epoch int
@@ -105,7 +106,7 @@ func (p *picker) ready(b *Batch, c *candidate, now time.Time) bool {
 func (p *picker) oldestReady(room destination.Capacity, now time.Time) (c candidate) {
 	var oldest *Batch
 	for b := range forward(p.batches.Front()) {
-		if oldest != nil && !p.mayPass(b, oldest) {
+		if oldest != nil && !p.mayPass(b, oldest) || p.outOfTurn(b) {
 			break
 		}
 		crowded := b.retry != nil && b.retry.timedOut && p.hanging >= max(room.Slots/2, 1)
@@ -122,6 +123,9 @@ func (p *picker) oldestReady(room destination.Capacity, now time.Time) (c candid
 	}
 	return c
 }
+
+// outOfTurn reports whether b must wait for older batches that are still to be added.
+func (p *picker) outOfTurn(b *Batch) bool { return p.order != AnyOrder && b.ID > p.horizon() }
 
 // mayPass reports whether b may be sent while oldest is unfinished.
 func (p *picker) mayPass(b, oldest *Batch) bool {

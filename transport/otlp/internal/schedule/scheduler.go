@@ -6,6 +6,8 @@ package schedule
 import (
 	"container/list"
 	"fmt"
+	"iter"
+	"math"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/record"
@@ -44,26 +46,57 @@ type Scheduler struct {
 	backlog backlog
 	picker  picker
 	fresh   freshLane
+	// added is the batch that Add was given last.
+	added *Batch
 }
 
-// New returns an empty scheduler.
-func New(cfg Config) *Scheduler {
+// New returns an empty scheduler. Of a long backlog it may be given only a part
+// at a time. horizon returns the lowest ID of the rest, or the highest possible
+// if there is none.
+func New(cfg Config, horizon func() uint64) *Scheduler {
 	s := &Scheduler{cfg: cfg}
-	s.picker = picker{order: cfg.Order, batches: &s.batches, blame: &s.blame, backlog: &s.backlog}
+	s.picker = picker{order: cfg.Order, batches: &s.batches, blame: &s.blame, backlog: &s.backlog, horizon: horizon}
 	return s
 }
 
-// Add queues b, whose ID must be the highest so far.
-func (s *Scheduler) Add(b *Batch) {
-	b.state, b.ending, b.place = Waiting, Delivered, s.batches.PushBack(b)
+// Add queues b by its ID, without its first settled items.
+func (s *Scheduler) Add(b *Batch, settled int) {
+	b.state, b.ending, b.settled = Waiting, Delivered, settled
+	idAt := func(e *list.Element) uint64 { return e.Value.(*Batch).ID }
+	// A batch is the newest, or one of a run that is coming back from the disk.
+	before := s.batches.Back()
+	if before != nil && idAt(before) > b.ID && s.added.place != nil {
+		before = s.added.place
+	}
+	for before != nil && before.Next() != nil && idAt(before.Next()) <= b.ID {
+		before = before.Next()
+	}
+	for before != nil && idAt(before) > b.ID {
+		before = before.Prev()
+	}
+	if s.added = b; before == nil {
+		b.place = s.batches.PushFront(b)
+	} else {
+		b.place = s.batches.InsertAfter(b, before)
+	}
 }
+
+// Withdraw forgets a waiting batch, which will be added again as a new one.
+func (s *Scheduler) Withdraw(b *Batch) {
+	if s.picker.remove(b); s.picker.control == b {
+		s.picker.control = nil
+	}
+}
+
+// All yields the unfinished batches, oldest first.
+func (s *Scheduler) All() iter.Seq[*Batch] { return forward(s.batches.Front()) }
 
 // Empty reports whether every batch is finished.
 func (s *Scheduler) Empty() bool { return s.batches.Len() == 0 }
 
 // HoldsUpTo reports whether a batch with that ID or a lower one is unfinished.
 func (s *Scheduler) HoldsUpTo(id uint64) bool {
-	return !s.Empty() && s.batches.Front().Value.(*Batch).ID <= id
+	return s.picker.horizon() <= id || !s.Empty() && s.batches.Front().Value.(*Batch).ID <= id
 }
 
 // Behind reports whether a backlog has built up, so that a new batch would have
@@ -81,6 +114,9 @@ func (s *Scheduler) Outage(now time.Time) {
 
 // CatchUp notes that the backlog is gone, if no batch is ready to be sent.
 func (s *Scheduler) CatchUp(now time.Time) {
+	if s.picker.horizon() < math.MaxUint64 {
+		return
+	}
 	if s.Empty() {
 		s.backlog = backlog{}
 	} else if s.backlog.exists {
@@ -106,7 +142,7 @@ func (s *Scheduler) Next(room destination.Capacity, now time.Time) (_ Choice, ok
 		s.backlog.measure(s.batches.Len(), room.Latency)
 	}
 	oldest := s.picker.next(room, now)
-	if oldest.batch == nil {
+	if oldest.batch == nil || s.picker.outOfTurn(oldest.batch) {
 		return Choice{}, false, oldest.readyAt
 	}
 	if s.cfg.Order == AnyOrder && !room.Probe {
@@ -155,6 +191,9 @@ func (s *Scheduler) merge(r *Request, maxBytes int, now time.Time) {
 		n := len(r.Parts) + 1
 		passes := oldest != nil && oldest.ID < first.ID
 		if !r.fits(b, maxBytes) || !first.mergeable(n) || !b.mergeable(n) || !b.goesWith(first) || passes && !s.picker.mayPass(b, oldest) {
+			return
+		}
+		if s.picker.outOfTurn(b) {
 			return
 		}
 		if limited && (first.retry != nil || b.retry != nil) {

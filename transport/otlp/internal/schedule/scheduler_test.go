@@ -3,6 +3,7 @@ package schedule_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -25,7 +26,7 @@ type rig struct {
 func newRig(order schedule.Order) *rig {
 	policy := resilience.Forever().Base(100 * time.Millisecond).Cap(5 * time.Second)
 	return &rig{
-		Scheduler: schedule.New(schedule.Config{Policy: policy, Order: order, Split: true, Merge: true}),
+		Scheduler: schedule.New(schedule.Config{Policy: policy, Order: order, Split: true, Merge: true}, func() uint64 { return math.MaxUint64 }),
 		room:      destination.Capacity{MaxBytes: 1 << 20, Slots: 4}, now: time.Unix(1000, 0),
 	}
 }
@@ -35,7 +36,7 @@ func (r *rig) add(n int) {
 	for range n {
 		b := &schedule.Batch{ID: uint64(len(r.batches) + 1), Born: r.now, Items: 4, Size: 400}
 		r.batches = append(r.batches, b)
-		r.Add(b)
+		r.Add(b, 0)
 	}
 }
 

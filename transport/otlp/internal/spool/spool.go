@@ -1,155 +1,201 @@
-// Package spool keeps export requests on disk, one to a file. It decides
-// nothing: what to write and when to remove it is up to package delivery.
+// Package spool keeps batches on disk, in append-only segments of compressed,
+// checksummed records. It knows nothing of what they hold, and decides nothing:
+// what to write and when it is done with is up to package store.
 package spool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"math"
-	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/gofrs/flock"
+	"slices"
+	"sync/atomic"
+	"time"
 )
 
-const lockName = "lock"
-
-var (
-	// ErrLocked means that another exporter has the directory.
-	ErrLocked = errors.New("the spool is in use by another exporter or process")
-	// ErrUnreadable means that trying to read the file again will not help.
-	ErrUnreadable = errors.New("unreadable spool file")
-)
-
-// Dir is one signal's spool. It is safe for concurrent use.
-type Dir struct {
-	path string
-	lock *flock.Flock
+// Config is a spool's settings.
+type Config struct {
+	Path string
+	// Shared lets any number of processes use the directory.
+	Shared bool
+	// Owner marks the files that are written. Only files with the same mark are
+	// adopted from a shared part, or by one.
+	Owner         Owner
+	SegmentBytes  int64
+	RejectedBytes int64
+	// Disk is the real one if it is nil.
+	Disk Disk
+	// Warn hears of the disk's problems, from any goroutine.
+	Warn func(error)
 }
 
-// Contents is what Open found.
-type Contents struct {
-	// Files are the batches, oldest first.
-	Files []File
-	// Unknown names the entries that Open did not understand and left alone.
-	Unknown []string
+// SegmentBytes returns the size of segment that suits a limit. Space is freed a
+// segment at a time.
+func SegmentBytes(limit int64) int64 {
+	return min(max(limit/16/blockSize, 1)*blockSize, 4<<20)
 }
 
-// Open creates the directory if need be, locks it and lists it. It never waits
-// for the lock.
-func Open(path string) (*Dir, Contents, error) {
-	path, err := filepath.Abs(path)
-	if err == nil {
-		err = os.MkdirAll(path, 0o700)
+// A Spool is one process's part of one signal's directory. It is safe for
+// concurrent use, except where a method says otherwise. It has a goroutine only
+// while it saves or syncs.
+type Spool struct {
+	dir      *directory
+	lease    *lease
+	writer   *writer
+	tracker  *tracker
+	notebook *notebook
+	surveyor *surveyor
+	rejects  *rejects
+	saver    chore
+	// noteDue is when the saver may next write the note. Only the saver uses it.
+	noteDue time.Time
+
+	disturbed atomic.Bool
+}
+
+// Open creates the directory if need be, locks it or a new part of it, and takes
+// over what was left there. It never waits for a lock.
+func Open(cfg Config) (*Spool, Survey, error) {
+	path, err := filepath.Abs(cfg.Path)
+	if err != nil {
+		return nil, Survey{}, err
+	}
+	disk := cmp.Or[Disk](cfg.Disk, OS{})
+	dir := &directory{path: path, owner: cfg.Owner, disk: disk, syncer: newSyncer(disk, cfg.Warn), warn: cfg.Warn}
+	s := &Spool{dir: dir, tracker: &tracker{dir: dir}, notebook: &notebook{dir: dir}, surveyor: &surveyor{dir: dir}}
+	s.writer = &writer{dir: dir, segmentBytes: cfg.SegmentBytes, retired: s.review}
+	s.rejects = newRejects(dir, cfg.RejectedBytes)
+	s.saver.run = s.saveInBackground
+
+	var survey Survey
+	if err = s.lock(cfg.Shared); err == nil {
+		survey, err = s.surveyor.start()
 	}
 	if err != nil {
-		return nil, Contents{}, err
+		return nil, Survey{}, errors.Join(err, s.Close())
 	}
-	d := &Dir{path, flock.New(filepath.Join(path, lockName), flock.SetPermissions(0o600))}
-	if locked, err := d.lock.TryLock(); err != nil {
-		return nil, Contents{}, err
-	} else if !locked {
-		return nil, Contents{}, fmt.Errorf("%s: %w", path, ErrLocked)
-	}
-	contents, err := d.list()
-	if err != nil {
-		return nil, Contents{}, errors.Join(err, d.Close())
-	}
-	return d, contents, nil
+	return s, s.withoutSpent(survey), nil
 }
 
-func (d *Dir) list() (c Contents, err error) {
-	entries, err := os.ReadDir(d.path) // sorted by name, and so by Seq
-	for _, entry := range entries {
-		name, temporary := strings.CutSuffix(entry.Name(), tempSuffix)
-		switch file, ok := parseName(name); {
-		case entry.Name() == lockName:
-		case !ok || !entry.Type().IsRegular():
-			c.Unknown = append(c.Unknown, entry.Name())
-		case temporary:
-			// The writer died, so its export call never returned. A file that
-			// stays is harmless, and the next start tries again.
-			_ = os.Remove(filepath.Join(d.path, entry.Name()))
-		default:
-			c.Files = append(c.Files, file)
+func (s *Spool) lock(shared bool) error {
+	for tries := 1; ; tries++ {
+		if shared {
+			s.dir.part = newPart()
+		}
+		s.lease = &lease{dir: s.dir.path, part: s.dir.part, syncer: s.dir.syncer, onLoss: func() {
+			s.disturbed.Store(true)
+			s.dir.warn(fmt.Errorf("the spool's directory %s, or its lock, was deleted; it is being made and locked again", s.dir.path))
+		}}
+		// Another process may take a new lock file for an abandoned one.
+		if err := s.lease.hold(); !shared || !errors.Is(err, ErrLocked) || tries == 10 {
+			return err
 		}
 	}
-	return c, err
 }
 
-// Write stores request as f. The file appears whole or not at all.
-func (d *Dir) Write(f File, request []byte) error {
-	if len(request) > math.MaxInt32 {
-		return errors.New("a spool file holds at most 2 GiB")
+// Append writes a batch whose request Codec.Pack has compressed. Once it
+// returns, the batch survives the process. It is synced within a second.
+func (s *Spool) Append(b Batch, labels Labels, packed []byte) (*Record, error) {
+	if err := s.lease.hold(); err != nil {
+		return nil, err
 	}
-	path := d.pathOf(f)
-	temp, err := os.OpenFile(path+tempSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	return s.writer.append(b, labels, packed)
+}
+
+// Finish marks items as done with, so that no later run sends them. It does no
+// I/O: the mark is saved in the background, or by Save.
+func (s *Spool) Finish(segment *Segment, items Range) {
+	if segment.finish(items) {
+		s.review(segment)
+	}
+}
+
+func (s *Spool) review(segment *Segment) {
+	s.tracker.note(segment)
+	s.saver.within(0)
+}
+
+// SetNote replaces the spool's note, and the absorbed ones, with what content
+// returns when it is called in the background. It does no I/O. An empty note is
+// removed.
+func (s *Spool) SetNote(content func() []byte, absorbed ...Note) {
+	s.notebook.set(content, absorbed)
+	s.saver.within(0)
+}
+
+func (s *Spool) saveInBackground() {
+	if !s.notebook.changed() {
+		s.SaveProgress()
+	} else if wait := time.Until(s.noteDue); wait > 0 {
+		s.SaveProgress()
+		s.saver.within(wait)
+	} else {
+		s.noteDue = time.Now().Add(syncDelay) // it takes a sync, and may change all the time
+		s.Save()
+	}
+}
+
+// Save writes what Finish and SetNote were told. A failure is reported, and is
+// tried again.
+func (s *Spool) Save() {
+	// The note may count the items whose removal comes next.
+	s.retryAfter(errors.Join(s.notebook.save(), s.tracker.save()))
+}
+
+// SaveProgress is Save without the note, which would wait for a sync.
+func (s *Spool) SaveProgress() { s.retryAfter(s.tracker.save()) }
+
+func (s *Spool) retryAfter(err error) {
 	if err != nil {
+		s.dir.warn(err)
+		s.saver.within(retryDelay)
+	}
+}
+
+// Sync makes all that has been written survive a power failure.
+func (s *Spool) Sync() error { return s.dir.syncer.sync() }
+
+// SetAside keeps a rejected batch, and deletes the oldest such to make room. It
+// is for one goroutine at a time.
+func (s *Spool) SetAside(b Batch, reason string, packed []byte) error {
+	if err := s.lease.hold(); err != nil {
 		return err
 	}
-	if _, err = temp.Write(f.header(request)); err == nil {
-		_, err = temp.Write(request)
-	}
-	if err = errors.Join(err, temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(temp.Name()) // as in list
-	}
-	return err
+	return s.rejects.add(b, reason, packed)
 }
 
-// Read returns the request in f. If the error is ErrUnreadable the file has
-// been left for a person or a later release, and must not be removed.
-func (d *Dir) Read(f File) ([]byte, error) {
-	path := d.pathOf(f)
-	content, err := readAtMost(path, headerSize+f.Bytes+1)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
-	} else if err != nil {
-		return nil, err
+// Disturbed reports whether a survey would say so. It does no I/O.
+func (s *Spool) Disturbed() bool { return s.disturbed.Load() }
+
+// Survey makes sure of the lock, measures what others hold and, if adopt is
+// true, takes over what they have left. It is for one goroutine at a time. With
+// an error, only Disturbed is set.
+func (s *Spool) Survey(adopt bool) (survey Survey, err error) {
+	if err = s.lease.hold(); err == nil {
+		survey, err = s.surveyor.again(adopt)
 	}
-	if request, ok := f.request(content); ok {
-		return request, nil
-	}
-	if isNewer(content) {
-		return nil, fmt.Errorf("%w: %s has a newer format", ErrUnreadable, path)
-	}
-	err = fmt.Errorf("%w: %s is damaged", ErrUnreadable, path)
-	return nil, errors.Join(err, os.Rename(path, path+damagedSuffix))
+	survey.Disturbed = s.disturbed.Swap(false)
+	return s.withoutSpent(survey), err
 }
 
-// Remove deletes f, unless it has a newer format.
-func (d *Dir) Remove(f File) error {
-	path := d.pathOf(f)
-	if start, _ := readAtMost(path, len(magic)+1); isNewer(start) {
-		return nil
-	}
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+// withoutSpent leaves out, and has removed, the segments with nothing waiting.
+func (s *Spool) withoutSpent(survey Survey) Survey {
+	survey.Segments = slices.DeleteFunc(survey.Segments, func(f Found) bool {
+		if len(f.Waiting) == 0 {
+			s.review(f.Segment)
+		}
+		return len(f.Waiting) == 0
+	})
+	return survey
 }
 
-// Close releases the lock.
-func (d *Dir) Close() error { return d.lock.Close() }
-
-func (d *Dir) pathOf(f File) string { return filepath.Join(d.path, f.name()) }
-
-func readAtMost(path string, limit int) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+// Close saves and syncs everything, and releases the lock.
+func (s *Spool) Close() error {
+	s.saver.stop()
+	s.writer.close()
+	s.rejects.writer.close()
+	if err := errors.Join(s.notebook.save(), s.tracker.close()); err != nil {
+		s.dir.warn(err)
 	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	content := make([]byte, min(info.Size(), int64(limit)))
-	_, err = io.ReadFull(file, content)
-	return content, err
+	return errors.Join(s.dir.syncer.close(), s.lease.close())
 }

@@ -1,52 +1,62 @@
 package store
 
 import (
-	"errors"
-
 	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
 )
 
 // ErrUnreadable means that trying to read an entry again will not help.
 var ErrUnreadable = spool.ErrUnreadable
 
-// A Ref gives one goroutine the bytes of a pinned entry. Its methods may wait
-// for the disk, and touch nothing that the Store does, so they are called
-// without the lock that guards it.
+// A Ref gives one goroutine the bytes of a pinned entry. Its methods compress
+// and wait for the disk, and touch nothing that the Store does, so they are
+// called without the lock that guards it.
 type Ref struct {
 	entry *Entry
-	spool *spool.Dir
-	file  spool.File
-	data  []byte
-	// moved says that onDisk has changed since the pin.
-	onDisk, moved bool
+	spool *spool.Spool
+	codec *spool.Codec
+
+	batch       spool.Batch
+	raw, packed []byte
+	record      *spool.Record
 }
 
 // Read returns the entry's bytes, which must not be changed.
 func (r *Ref) Read() ([]byte, error) {
-	if r.data != nil {
-		return r.data, nil
+	switch {
+	case r.raw != nil:
+		return r.raw, nil
+	case r.packed != nil:
+		return r.codec.Unpack(r.packed, r.batch.Size)
 	}
-	data, err := r.spool.Read(r.file)
-	if errors.Is(err, ErrUnreadable) {
-		r.onDisk, r.moved = false, true // the file is left for a person to look at
-	}
+	data, _, err := r.record.Read(r.codec)
 	return data, err
 }
 
-// Write puts the entry in the spool, which the store must have.
-func (r *Ref) Write() error {
-	err := r.spool.Write(r.file, r.data)
-	if err == nil {
-		r.onDisk, r.moved = true, true
+// Pack compresses an entry that is in memory.
+func (r *Ref) Pack() {
+	if r.packed == nil && r.record == nil {
+		r.packed = r.codec.Pack(r.raw)
+	}
+}
+
+// Write puts the entry in the spool, which the store must have. If that fails,
+// the entry stays in memory, compressed.
+func (r *Ref) Write() (err error) {
+	if r.Pack(); r.record == nil {
+		r.record, err = r.spool.Append(r.batch, nil, r.packed)
 	}
 	return err
 }
 
-// Erase deletes the file of an entry that is about to be removed. Remove would
-// do that in the background; doing it here means that a crash repeats only the
-// requests in flight. If it fails, Remove tries again and reports.
-func (r *Ref) Erase() {
-	if r.onDisk && r.spool.Remove(r.file) == nil {
-		r.onDisk, r.moved = false, true
+// Delivered tells the spool that the entry's first items need no sending again.
+// Store.Settle would too, but later. Doing it here, followed by
+// Store.SaveProgress, means that a crash repeats only the requests in flight.
+func (r *Ref) Delivered(items int) { finish(r.spool, r.record, items) }
+
+// finish marks the first items of a record as done with, if there is a record.
+func finish(s *spool.Spool, r *spool.Record, items int) {
+	if r != nil {
+		first := r.Range().Lo
+		s.Finish(r.Segment, spool.Range{Lo: first, Hi: first + items})
 	}
 }

@@ -4,250 +4,396 @@
 package store
 
 import (
-	"container/list"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
-	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
-	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
 	"github.com/holdfast/holdfast/transport/otlp/internal/worker"
 )
 
-// Why entries are evicted.
-var (
-	ErrOversized = ledger.TooLarge(errors.New("the batch is larger than the whole queue"))
-	errQueueFull = record.Typed("queue_full", errors.New("the queue is full (see WithQueueBytes)"))
-	errSpoolFull = record.Typed("queue_full", errors.New("the spool is full (see WithSpoolBytes)"))
-	errExpired   = record.Typed("expired", errors.New("the batch grew too old (see WithMaxAge)"))
-)
+// diskPatience bounds the wait for a disk that hangs, where no context does.
+const diskPatience = 10 * time.Second
 
-// Config is a store's limits.
+var errDiskHangs = errors.New("the disk did not sync the spool in time")
+
+// Config is a store's settings.
 type Config struct {
 	QueueBytes int64
 	MaxAge     time.Duration
+
 	SpoolDir   string // empty for no spool
 	SpoolBytes int64
+	// Shared lets other processes use SpoolDir too, and Owner says whose data
+	// this one may adopt.
+	Shared bool
+	Owner  spool.Owner
+	// SyncWrites makes Commit wait for the disk.
+	SyncWrites bool
+	// RejectedBytes is the room for rejected data. With none, it is not kept.
+	RejectedBytes int64
+	// Slicer cuts out the items that are rejected of a batch, from lo up to hi.
+	Slicer interface {
+		Slice(data []byte, lo, hi int) []byte
+	}
+	// Disk is the real one if it is nil.
+	Disk spool.Disk
 }
 
-// An Entry is one batch's bytes.
-type Entry struct {
-	// ID rises with each entry, also across restarts.
-	ID    uint64
-	Born  time.Time
-	Items int
-	Size  int
+// A Note is a few bytes that a spool keeps for its user, beside the batches.
+type Note = spool.Note
 
-	data   []byte // nil once it is on disk
-	onDisk bool
-	exempt int // bytes that count toward no limit
-	pins   int
-	place  *list.Element // nil once removed
-	quota  *quota        // nil until Keep
-	cost   int64
+// A Listener hears what the store does of its own accord. It is called from
+// within the store's methods, and so under the lock that guards them.
+type Listener interface {
+	// Found tells of items that an earlier run or another process has left.
+	// Each will be Loaded or Lost.
+	Found(items int)
+	// FoundNotes tells of their notes, which stay until SetNote absorbs them.
+	FoundNotes([]Note)
+	// Loaded gives a batch in the spool an entry, and Unloaded takes an unpinned
+	// one away until its turn comes closer.
+	Loaded(*Entry)
+	Unloaded(*Entry)
+	// Evicted must call Remove.
+	Evicted(e *Entry, cause error)
+	// Lost tells of items without an entry, which were taken between two times.
+	Lost(items int, from, to time.Time, cause error)
 }
 
-// OnDisk reports whether the entry would survive the process.
-func (e *Entry) OnDisk() bool { return e.onDisk }
-
-func (e *Entry) file() spool.File {
-	return spool.File{Seq: e.ID, UnixMilli: e.Born.UnixMilli(), Items: e.Items, Bytes: e.Size}
-}
-
-type quota struct {
-	used, limit int64
-	full        error
-}
-
-func (q *quota) exceeded() bool { return q.used > q.limit }
-
-// A Store is not safe for concurrent use, and none of its methods but Open,
-// CatchUp and Close waits for the disk. Reading and writing go through a Ref.
+// A Store is not safe for concurrent use, and its methods do not compress or
+// wait for the disk, except where they say so. That work is done through a Ref
+// or a Task.
 type Store struct {
-	maxAge   time.Duration
-	spool    *spool.Dir // nil if there is none
-	removals worker.Worker
+	cfg      Config
+	listener Listener
 	warn     func(error)
+	spool    *spool.Spool // nil if there is none
+	found    spool.Survey // until Start
+	codec    spool.Codec
+	// syncs runs what a caller may have to stop waiting for.
+	syncs worker.Worker
 
-	entries      list.List // of *Entry, oldest first
-	lastID       uint64
-	memory, disk quota
-	// oversized entries would not fit in an empty store. They stay only while
-	// they are pinned, and push out no others.
-	oversized []*Entry
+	lastID uint64
+	memory memory
+	disk   disk
+
+	pager    pager
+	evictor  evictor
+	packer   packer
+	rejecter rejecter
+	watcher  watcher
+	// urgent is the next task, if it is not nil.
+	urgent         *Task
+	busy, stopping bool
 }
 
-// Open returns a store, and the entries that an earlier run left in its spool.
-// Problems that lose no data go to warn, from any goroutine.
-func Open(cfg Config, warn func(error)) (*Store, []*Entry, error) {
-	s := &Store{
-		maxAge: cfg.MaxAge, warn: warn,
-		memory: quota{limit: cfg.QueueBytes, full: errQueueFull},
-		disk:   quota{limit: cfg.SpoolBytes, full: errSpoolFull},
+// Open returns a store, and waits for the disk if it has a spool. Call Start
+// before the rest. Problems that lose no data go to warn, from any goroutine.
+func Open(cfg Config, listener Listener, warn func(error)) (*Store, error) {
+	s := &Store{cfg: cfg, listener: listener, warn: warn}
+	if cfg.SpoolDir != "" {
+		var err error
+		s.spool, s.found, err = spool.Open(spool.Config{
+			Path: cfg.SpoolDir, Shared: cfg.Shared, Owner: cfg.Owner, Disk: cfg.Disk, Warn: warn,
+			SegmentBytes: spool.SegmentBytes(cfg.SpoolBytes), RejectedBytes: cfg.RejectedBytes,
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", cfg.Option(), err)
+		}
 	}
-	if cfg.SpoolDir == "" {
-		return s, nil, nil
+	s.memory = memory{limit: cfg.QueueBytes, toDisk: s.HasSpool()}
+	s.disk = disk{total: cfg.SpoolBytes, segments: map[*spool.Segment]*segment{}}
+	s.pager = pager{disk: &s.disk, spool: s.spool, listener: listener, warn: warn}
+	s.evictor = evictor{maxAge: cfg.MaxAge, memory: &s.memory, disk: &s.disk, pager: &s.pager, listener: listener}
+	s.packer.store, s.rejecter.store, s.watcher.store = s, s, s
+	return s, nil
+}
+
+// Start tells the listener what Open has found.
+func (s *Store) Start(now time.Time) {
+	s.take(s.found)
+	s.found, s.watcher.due = spool.Survey{}, now.Add(surveyEvery)
+	s.Trim()
+}
+
+// Option names the option that asks for this kind of spool.
+func (c Config) Option() string {
+	if c.Shared {
+		return "WithSharedSpool"
 	}
-	dir, contents, err := spool.Open(cfg.SpoolDir)
-	if err != nil {
-		return nil, nil, fmt.Errorf("WithSpool: %w", err)
+	return "WithSpool"
+}
+
+// take enters what a survey has found.
+func (s *Store) take(survey spool.Survey) {
+	s.disk.share(survey.OtherBytes, survey.Others)
+	if len(survey.Notes) > 0 {
+		s.listener.FoundNotes(survey.Notes)
 	}
-	s.spool = dir
-	if n := len(contents.Unknown); n > 0 {
-		warn(fmt.Errorf("the spool holds %d files that are not batches of this release, such as %q; they are left alone", n, contents.Unknown[0]))
+	for _, found := range survey.Segments {
+		s.lastID = max(s.lastID, found.Summary.MaxID)
+		s.disk.addCold(found)
+		s.listener.Found(found.Waiting.Items())
 	}
-	var found []*Entry
-	for _, f := range contents.Files {
-		e := s.push(&Entry{ID: f.Seq, Born: f.Born(), Items: f.Items, Size: f.Bytes, onDisk: true})
-		s.Keep(e)
-		found = append(found, e)
-	}
-	return s, found, nil
 }
 
 // Add takes over data, of which exempt bytes count toward no limit. Until Keep
 // is called, neither does the rest.
 func (s *Store) Add(data []byte, items, exempt int, now time.Time) *Entry {
-	return s.push(&Entry{ID: s.lastID + 1, Born: now, Items: items, Size: len(data), data: data, exempt: exempt})
+	s.lastID = max(s.lastID+1, uint64(max(now.UnixNano(), 0)))
+	e := &Entry{Batch: spool.Batch{ID: s.lastID, Born: now, Items: items, Size: len(data)}, raw: data, exempt: exempt}
+	s.memory.add(e)
+	return e
 }
 
-func (s *Store) push(e *Entry) *Entry {
-	s.lastID, e.place = e.ID, s.entries.PushBack(e)
-	return e
+// WantsPacked reports whether e should be compressed before it is kept in
+// memory: if there is a backlog, or room is getting short.
+func (s *Store) WantsPacked(e *Entry, backlog bool) bool {
+	return !e.background() && (backlog || s.memory.crowded(s.memory.costOf(e)))
 }
 
 // Keep makes e count toward the limit of the place where it is. It returns
 // false if e alone is over that limit.
 func (s *Store) Keep(e *Entry) (fits bool) {
-	e.quota, e.cost = &s.memory, int64(e.Size-e.exempt)
-	if e.onDisk {
-		e.quota, e.cost = &s.disk, spool.DiskBytes(e.Size-e.exempt)
+	if e.kept = true; !e.OnDisk() {
+		s.checkSize(e, s.memory.costOf(e), s.memory.limit)
+		s.memory.count(e)
 	}
-	if e.cost > e.quota.limit {
-		s.oversized, e.cost = append(s.oversized, e), 0
-		return false
-	}
-	e.quota.used += e.cost
-	return true
+	return !e.oversized
 }
 
-// Remove frees e. Its bytes stay readable through the Refs that pin it.
-func (s *Store) Remove(e *Entry) {
-	s.entries.Remove(e.place)
-	e.place = nil
-	if e.quota != nil {
-		e.quota.used -= e.cost
+func (s *Store) checkSize(e *Entry, cost, limit int64) {
+	if cost > limit {
+		e.oversized, s.evictor.oversized = true, append(s.evictor.oversized, e)
 	}
+}
+
+// Settle notes that the first items of e are delivered or lost.
+func (s *Store) Settle(e *Entry, items int) {
+	e.Settled = max(e.Settled, items)
 	s.release(e)
 }
 
-// Pin keeps e from being evicted, and its bytes from being reused, until Unpin.
+// SetAside keeps a copy of the items of e from lo up to hi, which the backend
+// has rejected, if there is a place for that. Call it before Settle or Remove.
+func (s *Store) SetAside(e *Entry, lo, hi int, reason error) {
+	if s.HasSpool() && s.cfg.RejectedBytes > 0 && !e.background() {
+		s.rejecter.add(e, lo, hi, reason)
+	}
+}
+
+// Remove frees e. Bytes in memory stay readable through the Refs that pin it.
+func (s *Store) Remove(e *Entry) {
+	if e.removed = true; e.OnDisk() {
+		s.disk.remove(e)
+	} else {
+		s.memory.remove(e)
+	}
+	s.Settle(e, e.Items)
+}
+
+// Pin keeps e from being evicted or unloaded, and its bytes from being reused,
+// until Unpin.
 func (s *Store) Pin(e *Entry) Ref {
 	e.pins++
-	return Ref{entry: e, spool: s.spool, file: e.file(), data: e.data, onDisk: e.onDisk}
+	s.pager.pins++
+	return Ref{entry: e, spool: s.spool, codec: &s.codec, batch: e.Batch, raw: e.raw, packed: e.packed, record: e.record}
 }
 
 // Unpin ends a pin, and takes note of what was done through its Ref.
 func (s *Store) Unpin(r *Ref) {
 	e := r.entry
 	e.pins--
-	if r.moved {
-		e.onDisk = r.onDisk
+	s.pager.pins--
+	switch written := r.record != nil && r.record != e.record; {
+	case written && (e.removed || e.OnDisk()):
+		finish(s.spool, r.record, e.Items) // this copy is not needed
+	case written:
+		s.memory.remove(e)
+		e.record = r.record
+		s.checkSize(e, e.share(e.record.Space()), s.disk.limit)
+		s.disk.add(e)
+		s.watcher.written += e.cost
+	case r.packed != nil && e.packed == nil && !e.removed && !e.OnDisk():
+		if e.packed = r.packed; e.kept {
+			s.memory.count(e)
+		}
 	}
 	s.release(e)
 }
 
-// release frees the copies of e that are no longer needed.
+// release frees what is no longer needed of e, in memory and on disk.
 func (s *Store) release(e *Entry) {
-	removed := e.place == nil
-	if e.pins == 0 && (removed || e.onDisk) {
-		encode.Recycle(e.data)
-		e.data = nil
+	if e.asides == 0 && e.Settled > 0 {
+		finish(s.spool, e.record, e.Settled)
 	}
-	if removed && e.onDisk {
-		e.onDisk = false
-		file := e.file()
-		s.removals.Post(func() {
-			if err := s.spool.Remove(file); err != nil {
-				s.warn(fmt.Errorf("a finished batch stays in the spool, and the next start will send it: %w", err))
-			}
-		})
+	if e.pins > 0 {
+		return
 	}
-}
-
-// unpinned yields the entries that may be evicted, oldest first. The one
-// yielded may be removed.
-func (s *Store) unpinned() iter.Seq[*Entry] {
-	return func(yield func(*Entry) bool) {
-		for place := s.entries.Front(); place != nil; {
-			e := place.Value.(*Entry)
-			if place = place.Next(); e.pins == 0 && !yield(e) {
-				return
-			}
-		}
+	if e.removed || e.OnDisk() || e.packed != nil {
+		encode.Recycle(e.raw)
+		e.raw = nil
+	}
+	if e.removed || e.OnDisk() {
+		e.packed = nil
 	}
 }
 
-// Expire calls evict for each entry that is too old, and returns when the next
-// will be, or zero. evict must call Remove.
-func (s *Store) Expire(now time.Time, evict func(*Entry, error)) (next time.Time) {
-	for e := range s.unpinned() {
-		if at := e.Born.Add(s.maxAge); now.Before(at) {
-			return at
-		}
-		evict(e, errExpired)
-	}
-	return time.Time{}
+// Expire evicts what is too old, and returns when more will be, or zero.
+func (s *Store) Expire(now time.Time) time.Time { return s.evictor.expire(now) }
+
+// Trim evicts the oldest entries until the store is within its limits, and
+// unloads entries if there are too many.
+func (s *Store) Trim() {
+	s.evictor.trim()
+	s.pager.unload()
 }
 
-// Trim calls evict for the oldest entries until the store is within its limits.
-// evict must call Remove.
-func (s *Store) Trim(evict func(*Entry, error)) {
-	s.oversized = slices.DeleteFunc(s.oversized, func(e *Entry) bool {
-		if e.place != nil && e.pins == 0 {
-			evict(e, ErrOversized)
-		}
-		return e.place == nil
-	})
-	for e := range s.unpinned() {
-		if !s.memory.exceeded() && !s.disk.exceeded() {
-			return
-		}
-		if e.cost > 0 && e.quota.exceeded() {
-			evict(e, e.quota.full)
-		}
+// NextTask returns work that is due, or else when there will be some, or zero.
+// There is no more until Finish is called. backlog says that entries are likely
+// to wait for a while.
+func (s *Store) NextTask(backlog bool, now time.Time) (task *Task, next time.Time) {
+	if s.busy {
+		return nil, time.Time{}
 	}
+	consider := func(t *Task, at time.Time) { task, next = t, earliest(next, at) }
+	task, s.urgent = s.urgent, nil
+	if task == nil && s.HasSpool() {
+		consider(s.watcher.next(!s.stopping, now))
+	}
+	if task == nil && !s.stopping {
+		consider(s.pager.next(now))
+	}
+	if task == nil && !s.stopping {
+		consider(s.packer.next(backlog, now))
+	}
+	if task == nil {
+		task = s.rejecter.next()
+	}
+	s.busy = task != nil
+	return task, next
 }
 
-// LastID returns the ID of the newest entry there has been.
+// Finish takes note of what a task has done.
+func (s *Store) Finish(t *Task, now time.Time) {
+	s.busy = false
+	t.finish(now)
+	s.Trim() // before any of it is sent: the limit may be smaller than it was
+}
+
+// Busy reports whether a task has been handed out and not finished.
+func (s *Store) Busy() bool { return s.busy }
+
+// Writing reports whether tasks are still at work on what Sync should cover:
+// entries that are only in memory, and rejected data.
+func (s *Store) Writing() bool {
+	return s.HasSpool() && s.busy && (s.memory.pending.Len() > 0 || s.rejecter.unfinished > 0)
+}
+
+// Hurry makes the tasks that wait to be tried again due now.
+func (s *Store) Hurry() { s.packer.notBefore, s.pager.notBefore = time.Time{}, time.Time{} }
+
+// Stop leaves only the tasks that must be done before Close: setting rejected
+// data aside, and making sure that the spool's files are still there.
+func (s *Store) Stop() { s.stopping, s.watcher.due = true, time.Time{} }
+
+// SetNote replaces the spool's note, and the absorbed ones, with what content
+// returns when it is called in the background. The store must have a spool.
+func (s *Store) SetNote(content func() []byte, absorbed ...Note) {
+	s.spool.SetNote(content, absorbed...)
+}
+
+// LastID returns the ID of the newest batch there has been.
 func (s *Store) LastID() uint64 { return s.lastID }
+
+// Horizon returns an ID up to which every waiting batch has an entry, or shares
+// the ID with one that is about to. It is the highest possible if all have.
+func (s *Store) Horizon() uint64 { return s.disk.horizon() }
+
+// Oldest returns when the oldest waiting batch was taken, or zero if none waits.
+func (s *Store) Oldest() (born time.Time) {
+	for _, entries := range []byAge{s.memory.counted, s.memory.background, s.disk.entries} {
+		if len(entries) > 0 {
+			born = earliest(born, entries[0].Born)
+		}
+	}
+	if len(s.disk.cold) > 0 {
+		born = earliest(born, s.disk.cold[0].coldSummary.Oldest)
+	}
+	return born
+}
 
 // Used returns the bytes that count toward each limit.
 func (s *Store) Used() (memory, disk int64) { return s.memory.used, s.disk.used }
 
-// HasSpool reports whether entries can be written to disk.
+// Limits returns the limits that were set. That of the disk is zero without a spool.
+func (s *Store) Limits() (memory, disk int64) {
+	if s.HasSpool() {
+		disk = s.cfg.SpoolBytes
+	}
+	return s.cfg.QueueBytes, disk
+}
+
+// HasSpool reports whether entries can be written to disk. It is safe for
+// concurrent use.
 func (s *Store) HasSpool() bool { return s.spool != nil }
 
 // Durable reports whether all that counts toward a limit is on disk.
-func (s *Store) Durable() bool { return s.spool != nil && s.memory.used == 0 }
+func (s *Store) Durable() bool { return s.HasSpool() && s.memory.used == 0 }
 
-// CatchUp waits until the files of removed entries are gone, or ctx ends. It is
-// safe for concurrent use.
-func (s *Store) CatchUp(ctx context.Context) { s.removals.CatchUp(ctx) }
-
-// Close finishes removing files, and releases the spool. It is safe for
-// concurrent use.
-func (s *Store) Close(ctx context.Context) error {
-	if s.removals.Close(ctx) {
-		s.warn(errors.New("some finished batches stay in the spool, and the next start will send them"))
-	}
-	if s.spool == nil {
+// Commit waits until what has been written is synced, if the settings ask for
+// that. It is safe for concurrent use.
+func (s *Store) Commit() error {
+	if !s.cfg.SyncWrites {
 		return nil
 	}
-	return s.spool.Close()
+	return s.spool.Sync()
+}
+
+// SaveProgress waits until what Ref.Delivered was told survives the process. It
+// is safe for concurrent use.
+func (s *Store) SaveProgress() {
+	if s.HasSpool() {
+		s.spool.SaveProgress()
+	}
+}
+
+// Sync waits until the spool is up to date and would survive a power failure.
+// It is safe for concurrent use.
+func (s *Store) Sync(ctx context.Context) error {
+	return s.await(ctx, func() error {
+		s.spool.Save()
+		return s.spool.Sync()
+	})
+}
+
+// Close is Sync, and then releases the spool.
+func (s *Store) Close(ctx context.Context) error { return s.await(ctx, s.spool.Close) }
+
+// await runs work on the spool, if there is one. It gives the disk a grace
+// period even if ctx has ended, as it has when a flush used up its time.
+func (s *Store) await(ctx context.Context, work func() error) error {
+	if !s.HasSpool() {
+		return nil
+	}
+	done := make(chan error, 1)
+	if s.syncs.Overloaded() || !s.syncs.Post(func() { done <- work() }) {
+		return errDiskHangs
+	}
+	ctx, cancel := context.WithTimeout(ctx, diskPatience)
+	defer cancel()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(worker.Grace):
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return errDiskHangs
+	}
 }

@@ -1,0 +1,136 @@
+package delivery
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
+	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
+	"github.com/holdfast/holdfast/transport/otlp/internal/failover"
+	"github.com/holdfast/holdfast/transport/otlp/internal/gap"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
+	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
+	"github.com/holdfast/holdfast/transport/otlp/internal/selftrace"
+	"github.com/holdfast/holdfast/transport/otlp/internal/store"
+	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
+)
+
+// gaps keeps the tally of gaps, and the spool's copy of it. It is used under the
+// lock.
+type gaps struct {
+	gap.Tally
+	off   bool
+	store *store.Store
+	warn  func(error)
+}
+
+func (g *gaps) add(loss ledger.Loss, from, to time.Time) {
+	if !g.off {
+		g.Add(loss, from, to, time.Now())
+		g.save()
+	}
+}
+
+func (g *gaps) restore(notes []store.Note, now time.Time) {
+	if g.off {
+		return
+	}
+	for _, note := range notes {
+		if err := g.Restore(note.Content, now); err != nil {
+			g.warn(err)
+		}
+	}
+	g.save(notes...)
+}
+
+func (g *gaps) save(absorbed ...store.Note) {
+	if g.store.HasSpool() {
+		g.store.SetNote(g.Untold().Note, absorbed...)
+	}
+}
+
+// A gapSender tells the backend of gaps. They go in a request of their own, which
+// is no batch: it is not counted, makes no spans, and cannot be lost. It is used
+// under the lock, but for flush, and the request has a goroutine.
+type gapSender struct {
+	cfg     *Config
+	monitor *monitor
+	queue   *queue
+	sender  *sender
+
+	// hurried says that a flush is waiting for the next request.
+	hurried, inFlight bool
+}
+
+// dispatch starts the request if it is due, and returns when to look again.
+func (s *gapSender) dispatch(now time.Time) time.Time {
+	due, to := s.queue.gaps.Due(), s.sender.destinations.Active()
+	// Data makes the better probe, and a user who limits tries wants no others.
+	_, limited := s.cfg.Schedule.Policy.MaxAttempts()
+	mayProbe := s.queue.scheduler.Empty() && (!limited || s.hurried)
+	switch {
+	case due.IsZero(), to.Health().Failing && !mayProbe:
+		return time.Time{}
+	case now.Before(due) && !s.hurried:
+		return due
+	}
+	room, ok, again := to.Capacity(now)
+	if !ok {
+		return again
+	}
+	route := failover.Route{To: to, Index: s.sender.destinations.Snapshot().Active, Room: room}
+	report, permit := s.queue.gaps.Begin(), route.Acquire(gap.RequestBytes, now)
+	s.hurried, s.inFlight = false, true
+	s.queue.observer.Transitions(route.Index, to.TakeTransitions(), observe.Untraced())
+	// A log record that was newer than the backlog could get that refused.
+	at := earliest(s.queue.store.Oldest(), now)
+	go func() {
+		ctx, cancel := context.WithDeadline(selftrace.Request(s.sender.life, true), permit.TimesOut)
+		defer cancel()
+		result := withErrorType(to.Send(ctx, permit, wire.Request{
+			Data: report.Request(s.cfg.Signal, s.cfg.Source.Name, at), Request: classify.Request{Items: report.Items()},
+		}))
+		s.monitor.update(func(now time.Time) { s.complete(route, permit, &result, now) })
+	}()
+	return time.Time{}
+}
+
+func (s *gapSender) complete(route failover.Route, permit destination.Permit, result *wire.Result, now time.Time) {
+	s.inFlight = false
+	retry := result.Verdict.Retryable()
+	if retry {
+		s.queue.gaps.Failed(now)
+	} else {
+		s.queue.gaps.Told()
+		s.queue.gaps.save()
+	}
+	if s.sender.life.Err() != nil || result.Verdict == classify.TooLarge {
+		route.To.Release(permit, result.Unsent, now)
+		return
+	}
+	// A backend that dislikes gaps must not seem to be failing for that.
+	aboutGaps := result.Verdict == classify.BadData || result.Verdict == classify.Unclear && !route.Room.Probe
+	route.To.Complete(permit, result, aboutGaps, now)
+	s.queue.observer.Transitions(route.Index, route.To.TakeTransitions(), observe.Untraced())
+	s.sender.review(route, result, observe.Untraced(), now)
+}
+
+// flush gives the gaps so far one try. It is called without the lock, by a flush
+// that has nothing else left to send.
+func (s *gapSender) flush(ctx context.Context) {
+	var until time.Time
+	s.monitor.update(func(now time.Time) {
+		to := s.sender.destinations.Active()
+		until = now.Add(min(s.cfg.FlushPatience, gap.FlushWait(to.Latency())))
+		if s.hurried = !s.queue.gaps.Due().IsZero() && ctx.Err() == nil && !now.Before(to.Health().HintEnds); s.hurried {
+			s.sender.hurry(now)
+		}
+	})
+	s.monitor.await(ctx, func(now time.Time) time.Time {
+		if (s.hurried || s.inFlight) && now.Before(until) && ctx.Err() == nil {
+			return until
+		}
+		s.hurried = false
+		return time.Time{}
+	})
+}

@@ -1,0 +1,84 @@
+package encode
+
+import (
+	"crypto/rand"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/log"
+	"go.opentelemetry.io/otel/sdk/instrumentation"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// An Event is a failure that the exporter itself tells the backend of.
+type Event struct {
+	Name, Message string
+	// A span lasts from Start to End. A log record has the time At.
+	Start, End, At time.Time
+	Attributes     []attribute.KeyValue
+}
+
+// Events returns a request of traces or logs with an item for each event. The
+// resource is one that FirstResource returned, or nil for the SDK's default.
+func (s *Signal) Events(res []byte, events []Event) []byte {
+	b, byResource := begin(nil, 1)
+	if res == nil {
+		b = appendResource(b, resource.Default())
+	} else {
+		b = appendRaw(b, 1, res)
+	}
+	b, byScope := begin(b, 2)
+	b = appendScope(b, &instrumentation.Scope{Name: telemetry.ScopeName})
+	for i := range events {
+		var item int
+		if b, item = begin(b, 2); s == Logs {
+			b = events[i].appendAsLogRecord(b)
+		} else {
+			b = events[i].appendAsSpan(b)
+		}
+		b = end(b, item)
+	}
+	return end(end(b, byScope), byResource)
+}
+
+func (e *Event) appendAsSpan(b []byte) []byte {
+	var id trace.SpanContextConfig
+	_, _ = rand.Read(id.TraceID[:]) // it never fails
+	_, _ = rand.Read(id.SpanID[:])
+	b = appendIdentity(b, new(trace.NewSpanContext(id)))
+	b = appendString(b, 5, e.Name)
+	b = appendCount(b, 6, int(trace.SpanKindInternal))
+	b = appendTime(appendTime(b, 7, e.Start), 8, e.End)
+	b = appendAttributes(b, 9, e.Attributes)
+	return appendStatus(b, sdktrace.Status{Code: codes.Error, Description: e.Message})
+}
+
+func (e *Event) appendAsLogRecord(b []byte) []byte {
+	b = appendTime(b, 1, e.At)
+	b = appendString(appendCount(b, 2, int(log.SeverityError)), 3, log.SeverityError.String())
+	// Many backends show and search only the body.
+	b = appendValue(b, 5, new(attribute.MapValue(attribute.String("event", e.Name), attribute.String("message", e.Message))))
+	b = appendAttributes(b, 6, e.Attributes)
+	return appendString(appendTime(b, 11, e.At), 12, e.Name)
+}
+
+// FirstResource returns the first Resource message in a request, as a part of
+// it, or nil.
+func FirstResource(request []byte) []byte {
+	return firstField(firstField(request))
+}
+
+// firstField returns the content of the field with the number 1, or nil.
+func firstField(message []byte) []byte {
+	for f := range fields(message) {
+		if f.number == 1 {
+			return f.bytes
+		}
+	}
+	return nil
+}

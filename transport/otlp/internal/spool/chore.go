@@ -1,0 +1,52 @@
+package spool
+
+import (
+	"sync"
+	"time"
+)
+
+// A chore runs a function in the background when asked, one run at a time.
+// Requests made before a run begins are all served by it.
+type chore struct {
+	run func()
+	// running is held for the length of a run.
+	running sync.Mutex
+
+	mu      sync.Mutex
+	timer   *time.Timer // nil unless a run is to come
+	due     time.Time
+	stopped bool
+}
+
+// within asks for a run that begins no later than d from now.
+func (c *chore) within(d time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	due := time.Now().Add(d)
+	if !c.stopped && (c.timer == nil || due.Before(c.due) && c.timer.Stop()) {
+		c.timer, c.due = time.AfterFunc(d, c.fire), due
+	}
+}
+
+func (c *chore) fire() {
+	c.running.Lock()
+	defer c.running.Unlock()
+	c.mu.Lock()
+	stopped := c.stopped
+	c.timer = nil
+	c.mu.Unlock()
+	if !stopped {
+		c.run()
+	}
+}
+
+// stop waits for a run in progress, and allows no more.
+func (c *chore) stop() {
+	c.running.Lock()
+	defer c.running.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stopped = true; c.timer != nil {
+		c.timer.Stop()
+	}
+}

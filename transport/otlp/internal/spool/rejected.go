@@ -1,0 +1,62 @@
+package spool
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+)
+
+// ReasonLabel holds the backend's words in the record of a rejected batch.
+const ReasonLabel = "reason"
+
+// rejects is the directory of rejected batches. Every process that uses the
+// spool writes its own segments there, and none reads them. It is for one
+// goroutine at a time.
+type rejects struct {
+	dir    *directory
+	writer *writer
+	limit  int64
+	// room is what may be written before the directory is measured again.
+	room int64
+}
+
+func newRejects(spool *directory, limit int64) *rejects {
+	dir := *spool
+	dir.path, dir.part = filepath.Join(spool.path, rejectedDir), ""
+	return &rejects{dir: &dir, limit: limit, writer: &writer{dir: &dir, segmentBytes: SegmentBytes(limit), retired: func(*Segment) {}}}
+}
+
+func (r *rejects) add(b Batch, reason string, packed []byte) error {
+	need := Blocks(Space(len(packed)+len(ReasonLabel)+len(reason)) + sealSize)
+	if need > r.limit {
+		return errors.New("it is larger than the room for rejected data (see WithRejectedBytes)")
+	}
+	if err := makeDir(r.dir.path, r.dir.syncer); err != nil {
+		return err
+	}
+	if need > r.room {
+		r.room = min(max(need, r.writer.segmentBytes), r.limit)
+		if err := r.prune(r.limit - r.room); err != nil {
+			r.room = 0
+			return err
+		}
+	}
+	r.room -= need
+	_, err := r.writer.append(b, Labels{ReasonLabel: reason}, packed)
+	return err
+}
+
+// prune deletes the oldest segments until the rest take no more than limit.
+func (r *rejects) prune(limit int64) error {
+	files, err := list(r.dir.path)
+	for _, f := range slices.Backward(files) {
+		if f.kind != segmentFile {
+			continue
+		}
+		if limit -= f.space(); limit < 0 {
+			path := filepath.Join(r.dir.path, f.Name())
+			err = errors.Join(err, r.dir.remove(path), r.dir.remove(path+progressSuffix))
+		}
+	}
+	return err
+}

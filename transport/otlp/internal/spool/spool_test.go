@@ -1,0 +1,484 @@
+package spool
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/goleak"
+	"pgregory.net/rapid"
+
+	"github.com/holdfast/holdfast/internal/check"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// Batch number n has that ID, these items, and a request that n decides.
+const itemsPerBatch = 3
+
+func requestOf(n uint64) []byte {
+	return fmt.Appendf(nil, "batch %d: %x", n, rand.New(rand.NewPCG(n, 0)).Perm(10+int(n%20)))
+}
+
+// A rig is an open spool.
+type rig struct {
+	*Spool
+	t      testing.TB
+	codec  Codec
+	survey Survey
+
+	mu       sync.Mutex
+	warnings []string
+}
+
+func openRig(t testing.TB, cfg Config) *rig {
+	t.Helper()
+	r := &rig{t: t}
+	if cfg.SegmentBytes == 0 {
+		cfg.SegmentBytes = 1 << 20
+	}
+	cfg.Warn = func(err error) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.warnings = append(r.warnings, err.Error())
+	}
+	var err error
+	r.Spool, r.survey, err = Open(cfg)
+	check.NoError(t, err)
+	t.Cleanup(r.kill)
+	return r
+}
+
+// kill ends the spool as the end of its process would.
+func (r *rig) kill() {
+	r.saver.stop()
+	r.dir.syncer.chore.stop()
+	r.lease.mu.Lock()
+	defer r.lease.mu.Unlock()
+	if r.lease.closed = true; r.lease.lock != nil {
+		check.NoError(r.t, r.lease.lock.flock.Close())
+	}
+}
+
+func (r *rig) tryAppend(n uint64) (*Record, error) {
+	request := requestOf(n)
+	return r.Append(Batch{ID: n, Born: time.Unix(int64(n), 0), Items: itemsPerBatch, Size: len(request)}, nil, r.codec.Pack(request))
+}
+
+func (r *rig) append(batches ...uint64) (records []*Record) {
+	r.t.Helper()
+	for _, n := range batches {
+		record, err := r.tryAppend(n)
+		check.NoError(r.t, err)
+		records = append(records, record)
+	}
+	return records
+}
+
+func (r *rig) warned(text string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(r.warnings, func(w string) bool { return strings.Contains(w, text) })
+}
+
+// waiting returns how many items of each intact batch wait, and the number of
+// other items that the survey says are waiting.
+func (r *rig) waiting(survey Survey) (batches map[uint64]int, damaged int) {
+	r.t.Helper()
+	batches = map[uint64]int{}
+	for _, found := range survey.Segments {
+		records, err := found.Segment.Records()
+		check.NoError(r.t, err)
+		damaged += found.Waiting.Items()
+		for _, record := range records {
+			whole := Ranges{record.Range()}
+			items := whole.Items() - whole.Without(found.Waiting).Items()
+			request, _, err := record.Read(&r.codec)
+			if items == 0 || errors.Is(err, ErrUnreadable) {
+				continue
+			}
+			check.NoError(r.t, err)
+			if !bytes.Equal(request, requestOf(record.ID)) || batches[record.ID] > 0 {
+				r.t.Fatalf("batch %d is there twice, or holds %q", record.ID, request)
+			}
+			batches[record.ID], damaged = items, damaged-items
+		}
+	}
+	return batches, damaged
+}
+
+func whole(batches ...uint64) map[uint64]int {
+	items := map[uint64]int{}
+	for _, n := range batches {
+		items[n] = itemsPerBatch
+	}
+	return items
+}
+
+func (r *rig) wantWaiting(survey Survey, want map[uint64]int) {
+	r.t.Helper()
+	got, damaged := r.waiting(survey)
+	check.Equal(r.t, "waiting", got, want)
+	check.Equal(r.t, "damaged items", damaged, 0)
+}
+
+func (r *rig) resurvey() Survey {
+	r.t.Helper()
+	survey, err := r.Survey(true)
+	check.NoError(r.t, err)
+	return survey
+}
+
+func glob(t testing.TB, dir, pattern string) []string {
+	files, err := filepath.Glob(filepath.Join(dir, pattern))
+	check.NoError(t, err)
+	return files
+}
+
+func TestRangesAgreeWithASet(t *testing.T) {
+	check.Property(t, func(t *rapid.T) {
+		draw := func() (rs Ranges, set [40]bool) {
+			for range rapid.IntRange(0, 8).Draw(t, "ranges") {
+				r, news := Range{rapid.IntRange(0, 39).Draw(t, "lo"), rapid.IntRange(0, 40).Draw(t, "hi")}, false
+				for i := r.Lo; i < r.Hi; i++ {
+					news, set[i] = news || !set[i], true
+				}
+				if rs.Add(r) != news {
+					t.Fatalf("Add(%v) is wrong about news in %v", r, rs)
+				}
+			}
+			return rs, set
+		}
+		a, inA := draw()
+		b, inB := draw()
+		rest, items := a.Without(b), 0
+		for i := range inA {
+			if _, ok := rest.Find(i); ok != (inA[i] && !inB[i]) {
+				t.Fatalf("%v without %v is %v", a, b, rest)
+			} else if ok {
+				items++
+			}
+		}
+		for i := 1; i < len(a); i++ {
+			if a[i-1].Hi >= a[i].Lo {
+				t.Fatalf("%v is not merged", a)
+			}
+		}
+		if rest.Items() != items {
+			t.Fatalf("%v has %d items", rest, items)
+		}
+	})
+}
+
+func TestProgressSurvivesAKillAndSpentFilesGo(t *testing.T) {
+	cfg := Config{Path: t.TempDir()}
+	r := openRig(t, cfg)
+	records := r.append(1, 2, 3, 4)
+	r.Finish(records[2].Segment, records[2].Range())
+	r.Finish(records[0].Segment, Range{0, 2})
+	r.SaveProgress()
+	r.kill()
+
+	r = openRig(t, cfg)
+	r.wantWaiting(r.survey, map[uint64]int{1: 1, 2: 3, 4: 3})
+	r.Finish(r.survey.Segments[0].Segment, Range{0, 4 * itemsPerBatch})
+	r.SaveProgress()
+	check.Equal(t, "files", glob(t, cfg.Path, "*"), []string{filepath.Join(cfg.Path, lockName)})
+}
+
+func TestLabelsComeBack(t *testing.T) {
+	r, labels := openRig(t, Config{Path: t.TempDir()}), Labels{"x-scope-orgid": "shop", "": strings.Repeat("é", 200)}
+	_, err := r.Append(Batch{ID: 1, Items: 1, Size: 2}, labels, r.codec.Pack([]byte("hi")))
+	check.NoError(t, err)
+	check.NoError(t, r.Close())
+	r = openRig(t, Config{Path: r.dir.path})
+	records, err := r.survey.Segments[0].Segment.Records()
+	check.NoError(t, err)
+	request, got, err := records[0].Read(&r.codec)
+	check.NoError(t, err)
+	check.Equal(t, "labels", got, labels)
+	check.Equal(t, "request", string(request), "hi")
+}
+
+// sample returns the one segment of a spool with batches 1 to 4, and where in it
+// each of them and the seal begins.
+func sample(t testing.TB) (name string, content []byte, starts []int) {
+	r := openRig(t, Config{Path: t.TempDir()})
+	records := r.append(1, 2, 3, 4)
+	check.NoError(t, r.Close())
+	content, err := os.ReadFile(records[0].Segment.path())
+	check.NoError(t, err)
+	for _, record := range records {
+		starts = append(starts, int(record.offset))
+	}
+	return records[0].Segment.base, content, append(starts, len(content)-sealSize)
+}
+
+// unsynced is a disk for tests that open thousands of spools.
+type unsynced struct{ OS }
+
+func (unsynced) Sync(string) error    { return nil }
+func (unsynced) SyncDir(string) error { return nil }
+
+// reopen opens a spool that holds only these files.
+func reopen(t testing.TB, dir string, files map[string][]byte) *rig {
+	check.NoError(t, os.RemoveAll(dir))
+	check.NoError(t, os.Mkdir(dir, 0o700))
+	for name, content := range files {
+		check.NoError(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	}
+	r := openRig(t, Config{Path: dir, Disk: unsynced{}})
+	r.kill()
+	return r
+}
+
+func TestAnyDamagedByteCostsOnlyItsRecord(t *testing.T) {
+	name, content, starts := sample(t)
+	dir := t.TempDir()
+	for at := range content {
+		ruined := bytes.Clone(content)
+		ruined[at] ^= 1 << (at % 8)
+		victim, _ := slices.BinarySearch(starts, at+1)
+		want := whole(1, 2, 3, 4)
+		delete(want, uint64(victim))
+
+		r := reopen(t, dir, map[string][]byte{name: ruined})
+		got, damaged := r.waiting(r.survey)
+		check.Equal(t, fmt.Sprint("batches after damage at ", at), got, want)
+		check.Equal(t, fmt.Sprint("items counted after damage at ", at), damaged, (4-len(want))*itemsPerBatch)
+	}
+}
+
+func TestATornTailCostsOnlyItself(t *testing.T) {
+	name, content, starts := sample(t)
+	dir := t.TempDir()
+	for length := range content {
+		intact, _ := slices.BinarySearch(starts[1:], length+1)
+		r := reopen(t, dir, map[string][]byte{name: content[:length]})
+		got, damaged := r.waiting(r.survey)
+		check.Equal(t, fmt.Sprint("batches in ", length, " bytes"), got, whole([]uint64{1, 2, 3, 4}[:intact]...))
+		if torn := length > starts[intact]; torn != (damaged == itemsPerBatch || r.warned("damaged")) {
+			t.Errorf("with %d bytes, %d items are counted and the warnings are %q", length, damaged, r.warnings)
+		}
+
+		r = openRig(t, Config{Path: dir, Disk: unsynced{}})
+		again, _ := r.waiting(r.survey)
+		check.Equal(t, "batches at the next start", again, got)
+		r.kill()
+	}
+}
+
+func TestARecordQuotedInABatchIsNotTakenForOne(t *testing.T) {
+	_, quoted, _ := sample(t)
+	r := openRig(t, Config{Path: t.TempDir()})
+	outer, err := r.Append(Batch{ID: 9, Items: 1, Size: 1}, nil, quoted)
+	check.NoError(t, err)
+	r.append(10)
+	r.kill()
+	check.NoError(t, OS{}.WriteAt(outer.Segment.path(), []byte("ruin"), 0))
+	r = openRig(t, Config{Path: r.dir.path})
+	got, damaged := r.waiting(r.survey)
+	check.Equal(t, "batches", got, whole(10))
+	check.Equal(t, "damaged items", damaged, 1)
+}
+
+// Whatever a segment and its progress hold, the spool opens, and yields only
+// batches that were written whole.
+func FuzzSegment(f *testing.F) {
+	const name = "0000000000000000001-000000000000-0123456789abcdef.v2"
+	var intact []byte
+	var summary Summary
+	for n := range uint64(4) {
+		request := requestOf(n)
+		b := Batch{ID: n, Born: time.Unix(1, 0), Items: itemsPerBatch, Size: len(request)}
+		_, record := encodeRecord(saltOf(name), b, summary.Items, Labels{"a": "b"}, new(Codec).Pack(request))
+		intact = append(intact, record...)
+		summary.Add(b)
+	}
+	f.Add(intact, []byte{}, false)
+	f.Add(append(intact, encodeSeal(saltOf(name), summary)...), encodeProgress(saltOf(name), Ranges{{0, 1}, {3, 6}}), false)
+	f.Add(intact, []byte{}, true)
+	f.Fuzz(func(t *testing.T, segment, progress []byte, resign bool) {
+		// No fuzzer finds a checksum, so these are mended to let it past them.
+		if segment = bytes.Clone(segment); resign && len(segment) >= headerSize {
+			segment[28] = 0 // keeps the request, for which room is made, under 16 MiB
+			saltOf(name).sign(segment[:headerSize-4])
+		}
+		r := reopen(t, t.TempDir(), map[string][]byte{name: segment, name + progressSuffix: progress})
+		for _, found := range r.survey.Segments {
+			records, err := found.Segment.Records()
+			check.NoError(t, err)
+			items := 0
+			for _, record := range records {
+				request, _, err := record.Read(&r.codec)
+				forged := resign && record.offset == 0
+				if err == nil && !forged && !bytes.Equal(request, requestOf(record.ID)) || err != nil && !errors.Is(err, ErrUnreadable) {
+					t.Errorf("batch %d holds %q, with the error %v", record.ID, request, err)
+				}
+				if record.Range().Lo < items || record.Items <= 0 {
+					t.Errorf("items %v come after %d", record.Range(), items)
+				}
+				items = record.Range().Hi
+			}
+			if n := found.Waiting.Items(); n <= 0 || n > found.Summary.Items {
+				t.Errorf("%d of %d items wait", n, found.Summary.Items)
+			}
+		}
+	})
+}
+
+// failing is a disk whose writes stop halfway while full is set.
+type failing struct {
+	OS
+	full bool
+}
+
+func (d *failing) Create(path string, data []byte) error {
+	if d.full {
+		return errors.Join(d.OS.Create(path, data[:len(data)/2]), syscall.ENOSPC)
+	}
+	return d.OS.Create(path, data)
+}
+
+func (d *failing) WriteAt(path string, data []byte, offset int64) error {
+	if d.full {
+		return errors.Join(d.OS.WriteAt(path, data[:len(data)/2], offset), syscall.ENOSPC)
+	}
+	return d.OS.WriteAt(path, data, offset)
+}
+
+func TestAFailedWriteLeavesNothingAndProgressIsTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := new(failing)
+		r := openRig(t, Config{Path: t.TempDir(), Disk: disk})
+		records := r.append(1, 2)
+		disk.full = true
+		_, err := r.tryAppend(3)
+		check.ErrorIs(t, err, syscall.ENOSPC)
+		r.Finish(records[0].Segment, records[0].Range())
+		synctest.Wait()
+		check.Equal(t, "reported", r.warned("cannot save its progress"), true)
+
+		disk.full = false
+		r.append(4)
+		time.Sleep(retryDelay)
+		synctest.Wait()
+		r.kill()
+		r = openRig(t, Config{Path: r.dir.path})
+		r.wantWaiting(r.survey, whole(2, 4))
+		check.Equal(t, "warnings", r.warnings, nil)
+	})
+}
+
+func TestOnlyWhatHasEndedAndIsForThisBackendIsAdopted(t *testing.T) {
+	dir := t.TempDir()
+	shared := func(owner byte) *rig { return openRig(t, Config{Path: dir, Shared: true, Owner: Owner{owner}}) }
+	exclusive, killed, finished, foreign, heir := openRig(t, Config{Path: dir, Owner: Owner{1}}), shared(1), shared(1), shared(2), shared(1)
+	exclusive.append(1)
+	done := killed.append(2, 3)[0]
+	killed.Finish(done.Segment, done.Range())
+	killed.SetNote(func() []byte { return []byte("gaps") })
+	killed.Save()
+	finished.append(4)
+	foreign.append(5)
+
+	survey := heir.resurvey()
+	heir.wantWaiting(survey, nil)
+	check.Equal(t, "others", []int64{int64(survey.Others), survey.OtherBytes}, []int64{4, 4 * blockSize})
+
+	exclusive.kill()
+	killed.kill()
+	foreign.kill()
+	check.NoError(t, finished.Close())
+	survey = heir.resurvey()
+	heir.wantWaiting(survey, whole(1, 3, 4))
+	check.Equal(t, "note", string(survey.Notes[0].Content), "gaps")
+	check.Equal(t, "reported", heir.warned("for another endpoint"), true)
+	check.Equal(t, "locks of parts", len(glob(t, dir, "*"+lockSuffix)), 1)
+
+	// Adopting does not keep the exclusive lock, and that adopts in its turn.
+	exclusive = openRig(t, Config{Path: dir, Owner: Owner{2}})
+	exclusive.wantWaiting(exclusive.survey, whole(5))
+}
+
+func TestExactlyOneOfManyAdopts(t *testing.T) {
+	cfg := Config{Path: t.TempDir(), Shared: true, Disk: unsynced{}, SegmentBytes: 1}
+	var heirs []*rig
+	for range 4 {
+		heirs = append(heirs, openRig(t, cfg))
+	}
+	for round := range uint64(30) {
+		dead, batches := openRig(t, cfg), []uint64{3 * round, 3*round + 1, 3*round + 2}
+		dead.append(batches...)
+		dead.kill()
+		surveys := make([]Survey, len(heirs))
+		var wg sync.WaitGroup
+		for i, heir := range heirs {
+			wg.Go(func() { surveys[i], _ = heir.Survey(true) })
+		}
+		wg.Wait()
+		var all Survey
+		for _, survey := range surveys {
+			all.Segments = append(all.Segments, survey.Segments...)
+		}
+		dead.wantWaiting(all, whole(batches...))
+	}
+}
+
+func TestNotesAreReplacedAbsorbedAndRemoved(t *testing.T) {
+	cfg := Config{Path: t.TempDir(), Shared: true}
+	first, second := openRig(t, cfg), openRig(t, cfg)
+	for _, r := range []*rig{first, second} {
+		r.SetNote(func() []byte { return []byte("1") })
+		check.NoError(t, r.Close())
+	}
+	r := openRig(t, cfg)
+	check.Equal(t, "notes", len(r.survey.Notes), 2)
+	r.SetNote(func() []byte { return []byte("2") }, r.survey.Notes...)
+	check.NoError(t, r.Close())
+
+	r = openRig(t, cfg)
+	check.Equal(t, "notes", len(r.survey.Notes), 1)
+	check.Equal(t, "content", string(r.survey.Notes[0].Content), "2")
+	r.SetNote(func() []byte { return nil }, r.survey.Notes...)
+	check.NoError(t, r.Close())
+	check.Equal(t, "files", glob(t, cfg.Path, "*"), nil)
+}
+
+func TestRejectedBatchesStayWithinTheirLimitNewestFirst(t *testing.T) {
+	const limit = 8 * blockSize
+	r := openRig(t, Config{Path: t.TempDir(), RejectedBytes: limit, Disk: unsynced{}})
+	dir := filepath.Join(r.dir.path, rejectedDir)
+	for n := range uint64(1000) {
+		request := requestOf(n)
+		check.NoError(t, r.SetAside(Batch{ID: n, Items: itemsPerBatch, Size: len(request)}, "bad", r.codec.Pack(request)))
+		files, err := list(dir)
+		check.NoError(t, err)
+		if space := spaceOf(files); space > limit {
+			t.Fatalf("they take %d bytes", space)
+		}
+	}
+	check.ErrorHas(t, r.SetAside(Batch{Items: 1}, "bad", make([]byte, limit)), "WithRejectedBytes")
+	check.NoError(t, r.Close())
+
+	r = openRig(t, Config{Path: r.dir.path})
+	r.wantWaiting(r.survey, nil)
+	check.Equal(t, "warnings", r.warnings, nil)
+
+	// The directory is a spool in its own right.
+	r = openRig(t, Config{Path: dir})
+	kept, _ := r.waiting(r.survey)
+	if len(kept) < 100 || kept[uint64(1000-len(kept))] == 0 || kept[999] == 0 {
+		t.Errorf("these were kept: %v", kept)
+	}
+}

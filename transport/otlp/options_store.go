@@ -1,0 +1,45 @@
+package otlp
+
+import (
+	"fmt"
+
+	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+)
+
+// WithSharedSpool is [WithSpool] for a directory that any number of processes
+// use at once, as the old and the new one do in a rolling deploy. Each writes
+// its own files. Within 5 s of the end of one, however it ended, exactly one of
+// the others takes over what it left, as does one that starts later. That
+// includes what [WithSpool] left.
+//
+// Only data for the same endpoint and headers is taken over, so a change to
+// either leaves the old data in the directory, and is reported.
+// [WithSpoolBytes] bounds all the processes together.
+func WithSharedSpool(dir string) Option {
+	return func(s *config.Settings) { s.SetSpool(dir, true) }
+}
+
+// WithSpoolSync makes an export call that writes to the spool wait until its
+// batch would survive a power failure. By default that takes up to a second
+// more, and no call waits for it.
+func WithSpoolSync() Option {
+	return func(s *config.Settings) { s.Store.SyncWrites = true }
+}
+
+// WithRejectedBytes bounds the rejected data that each signal's spool sets
+// aside, on top of [WithSpoolBytes]. The oldest is deleted first. The default is
+// 64 MiB, and zero keeps none.
+func WithRejectedBytes(n int64) Option {
+	return func(s *config.Settings) {
+		if s.Store.RejectedBytes = n; n < 0 {
+			s.Fail("WithRejectedBytes", fmt.Errorf("want zero or more, got %d", n))
+		}
+	}
+}
+
+// WithoutGaps sends the backend nothing about losses. By default it gets a span
+// or log record named [telemetry.GapName] for each reason for loss, with the
+// number of items and the time that they covered.
+func WithoutGaps() Option {
+	return func(s *config.Settings) { s.NoGaps = true }
+}
