@@ -23,6 +23,18 @@ var ownLossTypes = []string{"rejected", "queue_full", "expired", "too_large", "e
 type Backlog struct {
 	Items                  int64
 	MemoryBytes, DiskBytes int64
+	// The limit of the disk is zero without a spool.
+	MemoryLimit, DiskLimit int64
+	// Oldest is when the oldest batch that waits was taken, or zero.
+	Oldest time.Time
+}
+
+// age is never negative, though a spool may come from a clock that was ahead.
+func (b Backlog) age() time.Duration {
+	if b.Oldest.IsZero() {
+		return 0
+	}
+	return max(time.Since(b.Oldest), 0)
 }
 
 // Exporter records the metrics that only exporters have.
@@ -59,7 +71,11 @@ func newExporter(s *Source, m metric.Meter, kind, unit string, backlog func() Ba
 		metric.WithDescription("Items sent again after an answer was lost, which may be duplicates."))
 	lost, err6 := m.Int64Counter("holdfast.export.lost", metric.WithUnit("{item}"),
 		metric.WithDescription("Items that were rejected or dropped, for any reason."))
-	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
+	capacity, err7 := m.Int64ObservableUpDownCounter("holdfast.queue.capacity", metric.WithUnit("By"),
+		metric.WithDescription("The limit of an exporter's queue."))
+	age, err8 := m.Float64ObservableGauge("holdfast.queue.oldest_age", metric.WithUnit("s"),
+		metric.WithDescription("How long the oldest item in an exporter's queue has waited, or zero."))
+	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7, err8); err != nil {
 		return nil, err
 	}
 	e := &Exporter{source: s, exported: exported, lost: lost, resent: resent, duration: duration}
@@ -78,8 +94,11 @@ func newExporter(s *Source, m metric.Meter, kind, unit string, backlog func() Ba
 		o.ObserveInt64(inflight, b.Items, all)
 		o.ObserveInt64(size, b.MemoryBytes, memory)
 		o.ObserveInt64(size, b.DiskBytes, disk)
+		o.ObserveInt64(capacity, b.MemoryLimit, memory)
+		o.ObserveInt64(capacity, b.DiskLimit, disk)
+		o.ObserveFloat64(age, b.age().Seconds(), all)
 		return nil
-	}, inflight, size)
+	}, inflight, size, capacity, age)
 	return e, err
 }
 

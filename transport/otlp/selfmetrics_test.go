@@ -120,3 +120,42 @@ func TestAnOperationIsABatchWithAllItsAttempts(t *testing.T) {
 		})
 	}
 }
+
+func TestTheQueuesCapacityAndAge(t *testing.T) {
+	for _, spooled := range []bool{false, true} {
+		inBubble(t, logs, protobufWire, func(r *rig) {
+			age := func() float64 {
+				return r.metricNamed("holdfast.queue.oldest_age").Data.(metricdata.Gauge[float64]).DataPoints[0].Value
+			}
+			opts, want := []otlp.Option{otlp.WithQueueBytes(3 << 20), otlp.WithSpoolBytes(5 << 20)}, []int64{3 << 20, 0}
+			if spooled {
+				opts, want[1] = append(opts, otlp.WithSpool(r.TempDir())), 5<<20
+			}
+			r.start(opts...)
+			check.Equal(r, "capacity", r.capacity(), want)
+			check.Equal(r, "age when empty", age(), 0)
+
+			r.collector.Always(unavailable)
+			for range 3 {
+				r.queue(1, 1)
+				r.sleep(time.Minute)
+			}
+			if spooled {
+				check.NoError(r, r.Shutdown(r.Context()))
+				r.start(opts...)
+			}
+			check.Equal(r, "age in an outage", age(), time.Since(r.began).Seconds())
+			r.collector.Always(otlptest.Accept())
+			r.sleep(time.Minute)
+			check.Equal(r, "age afterward", age(), 0)
+		})
+	}
+}
+
+// capacity returns the limits of memory and of the disk.
+func (r *rig) capacity() (limits []int64) {
+	for _, storage := range []string{"memory", "disk"} {
+		limits = append(limits, r.recording.Metric(r, "holdfast.queue.capacity", attribute.String("holdfast.queue.storage", storage)))
+	}
+	return limits
+}

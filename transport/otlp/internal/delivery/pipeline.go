@@ -285,6 +285,8 @@ func (p *Pipeline) backlog() (b record.Backlog) {
 	p.monitor.read(func(time.Time) {
 		b.Items = p.queue.ledger.Counts().Queued
 		b.MemoryBytes, b.DiskBytes = p.queue.store.Used()
+		b.MemoryLimit, b.DiskLimit = p.queue.store.Limits()
+		b.Oldest = p.queue.store.Oldest()
 	})
 	return b
 }

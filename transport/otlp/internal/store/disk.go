@@ -35,8 +35,9 @@ type segment struct {
 
 // disk holds the entries that are in the spool, and counts its bytes.
 type disk struct {
-	// total is the limit for the directory, and limit what others leave of it.
-	total, limit, used int64
+	// total is the limit for the directory, allowed what others leave of it, and
+	// limit what of that is for batches.
+	total, allowed, limit, used int64
 
 	entries  byAge
 	segments map[*spool.Segment]*segment
@@ -51,10 +52,10 @@ type disk struct {
 // share sets the limit, given the bytes that a number of others hold. However
 // much they hold, it gets an equal part, and they give way when they notice.
 func (d *disk) share(otherBytes int64, others int) {
-	limit := max(d.total-otherBytes, d.total/int64(others+1))
+	d.allowed = max(d.total-otherBytes, d.total/int64(others+1))
 	// This leaves room for what a segment that is being trimmed still takes, with
 	// its progress file.
-	d.limit = limit - min(spool.SegmentBytes(d.total)+spool.Blocks(1), limit/4)
+	d.limit = d.allowed - min(spool.SegmentBytes(d.total)+spool.Blocks(1), d.allowed/4)
 }
 
 func (d *disk) segmentOf(file *spool.Segment) *segment {

@@ -329,10 +329,11 @@ func (s *Store) Oldest() (born time.Time) {
 // Used returns the bytes that count toward each limit.
 func (s *Store) Used() (memory, disk int64) { return s.memory.used, s.disk.used }
 
-// Limits returns the limits that were set. That of the disk is zero without a spool.
+// Limits returns the limits of memory and of the disk. The latter is zero without a
+// spool, and in a shared one is what the other processes leave to this one.
 func (s *Store) Limits() (memory, disk int64) {
 	if s.HasSpool() {
-		disk = s.cfg.SpoolBytes
+		disk = s.disk.allowed
 	}
 	return s.cfg.QueueBytes, disk
 }
