@@ -58,7 +58,7 @@ func newExporter(signal *encode.Signal, opts []Option) (exporter, *config.Settin
 	s, err := config.Load(signal, opts)
 	var pipeline *delivery.Pipeline
 	if err == nil {
-		pipeline, err = newPipeline(s)
+		pipeline, err = s.OpenPipeline(newPipeline)
 	}
 	if err != nil {
 		return exporter{}, nil, fmt.Errorf("holdfast: exporter of %s: %w", signal.Name, err)

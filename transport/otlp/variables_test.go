@@ -1,8 +1,11 @@
 package otlp_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -128,4 +131,86 @@ func TestAFallbackOptionOverridesTheVariables(t *testing.T) {
 		names = append(names, d.Name)
 	}
 	check.Equal(t, "destinations", fmt.Sprint(names), "[primary chosen]")
+}
+
+func TestSizesAsPeopleTypeThem(t *testing.T) {
+	for _, tc := range []struct {
+		text string
+		opts []otlp.Option
+		want []int64
+	}{
+		{"64 MiB", nil, []int64{64 << 20, 64 << 20}},
+		{" 1gb ", nil, []int64{1e9, 1e9}},
+		{"1.5Gi", nil, []int64{3 << 29, 3 << 29}},
+		{"1048576", nil, []int64{1 << 20, 1 << 20}},
+		{"", nil, []int64{32 << 20, 1 << 30}},
+		{"1gb", []otlp.Option{otlp.WithQueueBytes(1 << 20), otlp.WithSpoolBytes(2 << 20)}, []int64{1 << 20, 2 << 20}},
+	} {
+		t.Run(tc.text, func(t *testing.T) {
+			t.Setenv("HOLDFAST_QUEUE_BYTES", tc.text)
+			t.Setenv("HOLDFAST_SPOOL_BYTES", tc.text)
+			inBubble(t, traces, protobufWire, func(r *rig) {
+				r.start(append(tc.opts, otlp.WithSpool(r.TempDir()))...)
+				check.Equal(r, "capacity", r.capacity(), tc.want)
+				r.wantReports("", 0)
+			})
+		})
+	}
+}
+
+func TestASpoolByVariableIsSharedAndSurvivesARestart(t *testing.T) {
+	for _, s := range signals {
+		t.Run(s.name, func(t *testing.T) {
+			t.Setenv("HOLDFAST_SPOOL_DIR", " "+filepath.Join(t.TempDir(), "new")+" ")
+			inBubble(t, s, protobufWire, func(r *rig) {
+				r.collector.Always(unavailable)
+				r.start()
+				first := r.sender
+				r.queue(2, 5)
+				r.start() // beside the first, as in a rolling deploy
+				r.queue(2, 5)
+				check.NoError(r, errors.Join(first.Shutdown(r.Context()), r.Shutdown(r.Context())))
+
+				r.collector.Always(otlptest.Accept())
+				r.start()
+				r.sleep(time.Minute)
+				r.wantAllArrived()
+				r.wantReports("HOLDFAST", 0)
+			})
+		})
+	}
+}
+
+func TestASpoolDirectoryThatCannotBeUsedIsReportedAndDoneWithout(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "file")
+	check.NoError(t, os.WriteFile(file, nil, 0o600))
+	t.Setenv("HOLDFAST_SPOOL_DIR", file)
+	for _, w := range wires {
+		t.Run(w.name, func(t *testing.T) {
+			inBubble(t, logs, w, func(r *rig) {
+				r.start()
+				r.wantReports("HOLDFAST_SPOOL_DIR is ignored", 1)
+				r.wantReports(file, 1)
+				r.queue(1, 1)
+				r.collector.Always(otlptest.Throttle(10 * time.Minute))
+				r.queue(1, 2)
+				r.sleep(time.Hour + time.Second) // the age limit is that of memory
+				check.Equal(r, "delivered and dropped", []int64{r.Stats().Delivered, r.Stats().Dropped}, []int64{1, 2})
+			})
+		})
+	}
+}
+
+func TestOptionsOverrideTheSpoolVariable(t *testing.T) {
+	for reports, opt := range []otlp.Option{otlp.WithSpool(t.TempDir()), otlp.WithoutQueue()} {
+		dir := t.TempDir()
+		t.Setenv("HOLDFAST_SPOOL_DIR", dir)
+		inBubble(t, traces, protobufWire, func(r *rig) {
+			r.start(opt)
+			r.wantReports("HOLDFAST_SPOOL_DIR is ignored", reports)
+			files, err := os.ReadDir(dir)
+			check.NoError(r, err)
+			check.Equal(r, "files", len(files), 0)
+		})
+	}
 }

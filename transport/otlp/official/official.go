@@ -31,7 +31,7 @@ import (
 // and WithMaxResponseSize. Give their namesakes from package otlp in opts, or
 // use the variables.
 //
-// A spool is refused; [NewClient] takes one.
+// An option for a spool is refused; [NewClient] takes one.
 func NewTraceExporter(ctx context.Context, officialOpts []otlptracehttp.Option, opts ...otlp.Option) (*otlp.TraceExporter, error) {
 	// The official options are opaque, so read them off a request. It goes no
 	// further than the interceptor.

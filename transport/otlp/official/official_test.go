@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/transport/otlp"
@@ -74,4 +75,17 @@ func TestOfficialRequestsSurviveAnOutage(t *testing.T) {
 func TestASpoolIsRefused(t *testing.T) {
 	_, err := official.NewTraceExporter(t.Context(), nil, otlp.WithSpool(t.TempDir()))
 	check.ErrorHas(t, err, "WithSpool")
+}
+
+func TestTheSpoolVariableDoesNotStopTheProgram(t *testing.T) {
+	collector, err := otlptest.Start()
+	check.NoError(t, err)
+	defer collector.Stop()
+	collector.Always(otlptest.Throttle(time.Minute))
+	t.Setenv("HOLDFAST_SPOOL_DIR", t.TempDir())
+	exp, err := official.NewTraceExporter(t.Context(), []otlptracehttp.Option{otlptracehttp.WithEndpoint(collector.Addr()), otlptracehttp.WithInsecure()})
+	check.NoError(t, err)
+	check.NoError(t, exp.ExportSpans(t.Context(), tracetest.SpanStubs{{Name: "work"}}.Snapshots()))
+	check.NoError(t, exp.Shutdown(t.Context()))
+	check.Equal(t, "spans left in the spool", exp.Stats().Queued, 1)
 }

@@ -14,9 +14,9 @@ import (
 
 // These errors leave out the text, which may be a secret put in the wrong place.
 var (
-	errSize = errors.New(`want a size above zero, such as "64 MiB" or "1gb"`)
+	errSize   = errors.New(`want a size above zero, such as "64 MiB" or "1gb"`)
 	errNoUnit = errors.New(`a number this small needs a unit, such as "MiB"`)
-	errTime = errors.New(`want a time above zero with its unit, such as "90m", "1h 30m" or "2 days"`)
+	errTime   = errors.New(`want a time above zero with its unit, such as "90m", "1h 30m" or "2 days"`)
 )
 
 // parseSize reads a number of bytes, with a decimal or a binary unit or none.

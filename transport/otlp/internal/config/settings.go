@@ -39,6 +39,8 @@ import (
 const DefaultCap = 5 * time.Second
 
 const (
+	// defaultMaxAge is for a queue in memory.
+	defaultMaxAge = time.Hour
 	// jsonGrowth is about how much larger a request is as JSON. The wire checks
 	// the real size.
 	jsonGrowth = 3
@@ -98,6 +100,9 @@ type Settings struct {
 	// GRPC is the wire that was chosen. It is known when the options apply.
 	GRPC bool
 
+	// withoutSpool is what Store becomes if the spool of the variable fails.
+	withoutSpool *store.Config
+
 	problems, warnings []error
 }
 
@@ -144,6 +149,7 @@ func Load[Option ~func(*Settings)](signal *encode.Signal, opts []Option) (*Setti
 	s.readOwnEnv()
 	apply(s, opts).fallbackFromEnv()
 	s.loadFallbacks()
+	s.spoolFromEnv()
 	s.complete()
 
 	for _, warning := range s.warnings {
@@ -235,7 +241,7 @@ func (s *Settings) complete() {
 		}
 		s.Store.Owner, s.Store.Slicer = s.owner(), s.Signal
 	}
-	s.Store.MaxAge = cmp.Or(s.Store.MaxAge, time.Hour)
+	s.Store.MaxAge = cmp.Or(s.Store.MaxAge, defaultMaxAge)
 	s.NoGaps = s.NoGaps || s.Signal == encode.Metrics // the counter of lost points serves
 
 	s.Schedule.Policy = s.Destination.Policy

@@ -1,8 +1,14 @@
 package config
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"strings"
+
+	"go.opentelemetry.io/otel"
+
+	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
 )
 
 // holdfast's own variables, which let an operator set what the options do.
@@ -72,4 +78,38 @@ func (s *Settings) fallbackFromEnv() {
 		s.FallbackOptions = append(s.FallbackOptions, opts)
 		return nil
 	})
+}
+
+// spoolFromEnv gives the exporter the variable's spool, unless an option has
+// given it one or has asked for no queue. The spool is shared, because every
+// process and exporter that sees the variable will use it.
+func (s *Settings) spoolFromEnv() {
+	if s.Store.SpoolDir != "" {
+		return
+	}
+	s.variable(spoolDirVariable, func(dir string) error {
+		if s.NoQueue {
+			return errors.New("the program uses WithoutQueue")
+		}
+		inMemory := s.Store
+		inMemory.MaxAge = cmp.Or(inMemory.MaxAge, defaultMaxAge)
+		s.withoutSpool = &inMemory
+		s.SetSpool(dir, true)
+		return nil
+	})
+}
+
+// OpenPipeline calls open. If the variable asked for a spool that cannot be
+// opened, it reports that and goes on without: a variable must not stop a program.
+func (s *Settings) OpenPipeline(open func(*Settings) (*delivery.Pipeline, error)) (*delivery.Pipeline, error) {
+	p, spoolErr := open(s)
+	if spoolErr == nil || s.withoutSpool == nil {
+		return p, spoolErr
+	}
+	s.Store = *s.withoutSpool
+	p, err := open(s)
+	if err == nil { // or else the spool was not to blame
+		otel.Handle(fmt.Errorf("holdfast: %s is ignored, and %s are queued in memory: %w", spoolDirVariable, s.Signal.Noun, spoolErr))
+	}
+	return p, err
 }
