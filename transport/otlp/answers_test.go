@@ -160,7 +160,8 @@ var unclearAnswers = contract{
 				r.sleep(12 * time.Second)
 				check.Equal(r, fmt.Sprint("delivered of ", shape), r.Stats().Delivered, int64(shape.batches-1))
 				r.sleep(7 * time.Second)
-				r.wantStats(otlp.Stats{Delivered: int64(shape.batches - 1), Rejected: 1})
+				stats := r.Stats()
+				check.Equal(r, "rejected and queued", []int64{stats.Rejected, stats.Queued}, []int64{1, 0})
 			}
 		}
 		check.Equal(r, "items accepted", len(accepted(r.collector)), r.nextID-15)
@@ -257,7 +258,7 @@ var badData = contract{
 				if stored.add(idsIn(req)); slices.Contains(idsIn(req), first+255) {
 					return tc.reply
 				}
-				return otlptest.Accept()
+				return otlptest.Accept().After(100 * time.Millisecond)
 			})
 			r.backlog(tc.batches, 10)
 			r.sleep(time.Minute)
@@ -267,6 +268,14 @@ var badData = contract{
 				}
 			}
 		}
+	}},
+	{"what may have been stored of a shared request counts as resent", func(r *rig) {
+		r.start()
+		r.poison(otlptest.Fail(400, "in words unknown"), 50)
+		r.backlog(110, 1)
+		r.sleep(time.Minute)
+		r.wantAllArrivedBut(50)
+		check.Equal(r, "some count as resent", r.Stats().Resent > 0, r.ordered())
 	}},
 	{"a 429 for one stream does not hold up fresh data", func(r *rig) {
 		r.start()

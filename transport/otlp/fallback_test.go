@@ -123,6 +123,36 @@ var fallbacks = contract{
 		r.trickle(time.Minute)
 		r.wantStats(otlp.Stats{Rejected: 5, Delivered: int64(r.nextID - 5)})
 	}},
+	{"shutdown turns back from a fallback that hangs", func(r *rig) {
+		spare, fallback := r.spare()
+		r.start(fallback)
+		spare.Always(otlptest.Hang())
+		r.collector.Script(unavailable, unavailable, unavailable)
+		r.queue(1, 1)
+		r.sleep(time.Second)
+		check.NoError(r, r.Shutdown(context.Background()))
+		r.wantAllArrived()
+	}},
+	{"a destination that comes back slow is used again", func(r *rig) {
+		_, fallback := r.spare()
+		r.start(fallback)
+		r.collector.Script(unavailable, unavailable, unavailable)
+		r.collector.Always(otlptest.Accept().After(3500 * time.Millisecond))
+		for range 140 {
+			r.queue(1, 1)
+			r.sleep(time.Second)
+		}
+		check.Equal(r, "in use", r.active(), 0)
+	}},
+	{"with strict retries, a probe that is refused is no recovery", func(r *rig) {
+		_, fallback := r.spare()
+		r.start(fallback, otlp.WithStrictRetries())
+		r.collector.Script(otlptest.Throttle(3 * time.Second))
+		r.collector.Always(internalError)
+		r.trickle(10 * time.Second)
+		r.wantStats(otlp.Stats{Delivered: int64(r.nextID)})
+		check.Equal(r, "probes are spaced", len(r.collector.Requests()) < 20, true)
+	}},
 	{"shutdown turns to a fallback before it gives up", func(r *rig) {
 		for _, fault := range []otlptest.Reply{unavailable, otlptest.Hang()} {
 			for _, opt := range []otlp.Option{otlp.WithName("in memory"), otlp.WithSpool(r.TempDir())} {

@@ -176,6 +176,14 @@ var flushing = contract{
 			}
 		}
 	}},
+	{"a new connection is not tried at the cost of an answer within patience", func(r *rig) {
+		r.start()
+		r.queue(1, 1)
+		r.collector.Always(otlptest.Accept().After(5900 * time.Millisecond))
+		r.queue(1, 1)
+		check.NoError(r, r.Shutdown(context.Background()))
+		r.wantRequestsAt(0, 0)
+	}},
 	{"shutdown does not wait again for what a flush has waited for", func(r *rig) {
 		for reply, want := range map[otlptest.Reply]time.Duration{unavailable: 0, otlptest.Hang(): time.Second} {
 			r.start()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
@@ -219,4 +220,70 @@ func TestFreshTracesPassABacklog(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestABackendWithErraticLatencyLosesNothing(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		var mu sync.Mutex
+		random := rand.New(rand.NewPCG(1, 1))
+		r.sender = open(r.T, r.signal, through(func(*http.Request) (*http.Response, error) {
+			mu.Lock()
+			latency := time.Duration(50+random.IntN(2000)) * time.Millisecond
+			mu.Unlock()
+			time.Sleep(latency)
+			return answer(http.StatusOK, nil, nil), nil
+		}))
+		r.stream(500e3, 100e3, 2*time.Minute, nil)
+		check.Equal(r, "under 10 s of data is queued", r.Stats().Queued < 1000, true)
+		r.wantNothingLost()
+	})
+}
+
+func TestAShortBacklogIsNotSplitAsAPrecaution(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.start()
+		r.collector.Always(otlptest.Accept().After(time.Second))
+		r.padding = strings.Repeat("x", 1000)
+		r.backlog(1, 500)
+		check.NoError(r, r.Shutdown(r.deadlineIn(1500*time.Millisecond)))
+	})
+}
+
+func TestALimiterTakesOneTokenForABatchInParts(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.start(otlp.WithLimiter(resilience.NewLimiter(1, 1)), otlp.WithMaxRequestSize(3000))
+		r.padding = strings.Repeat("x", 1000)
+		r.backlog(3, 16)
+		r.sleep(3500 * time.Millisecond)
+		r.wantAllArrived()
+	})
+}
+
+func TestAFreshSpanThatFailsOnceStaysAheadOfTheBacklog(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.start(otlp.WithConcurrency(1), otlp.WithoutSplitting())
+		var failed atomic.Bool
+		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+			if idsIn(req)[0] == 500 && !failed.Swap(true) {
+				return unavailable
+			}
+			return otlptest.Accept().After(100 * time.Millisecond)
+		})
+		r.backlog(500, 1)
+		r.sleep(5 * time.Second)
+		r.queue(1, 1)
+		r.sleep(3 * time.Second)
+		check.Equal(r, "it failed, and has arrived", []bool{failed.Load(), slices.Contains(accepted(r.collector), 500)}, []bool{true, true})
+	})
+}
+
+func TestSlowFailuresSeldomRiskTheOrderOfMetrics(t *testing.T) {
+	inBubble(t, metrics, protobufWire, func(r *rig) {
+		r.start()
+		r.collector.Always(otlptest.Fail(522, "").After(3 * time.Second))
+		r.queue(20, 1)
+		r.sleep(4 * time.Minute)
+		outOfTurn := slices.DeleteFunc(r.collector.Requests(), func(req otlptest.Request) bool { return idsIn(req)[0] == 0 })
+		check.Equal(r, "requests out of turn", len(outOfTurn), 1)
+	})
 }

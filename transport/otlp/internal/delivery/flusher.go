@@ -54,7 +54,7 @@ func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall 
 	f.Deadline, _ = ctx.Deadline()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	fl.monitor.read(func(now time.Time) {
+	fl.monitor.locked(func(now time.Time) {
 		if final {
 			fl.sender.destinations.StopProbing()
 		}
@@ -64,7 +64,7 @@ func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall 
 	if feed != nil {
 		feed(ctx)
 	}
-	fl.monitor.read(func(time.Time) {
+	fl.monitor.locked(func(time.Time) {
 		f.stalled, f.watchdog = !f.watchdog.Stop() && feed != nil, nil
 		f.upTo = fl.queue.store.LastID()
 	})
@@ -74,7 +74,7 @@ func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall 
 // drain waits until the batches of f are finished, or returns why it stopped.
 func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 	var state flush.State
-	fl.monitor.read(func(now time.Time) {
+	fl.monitor.locked(func(now time.Time) {
 		facts := fl.facts(ctx, f, now)
 		if f.quietSince = now; now.Sub(fl.lastGaveUp) > f.Patience {
 			fl.waited = 0
@@ -112,7 +112,7 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 
 func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush.Facts {
 	health := fl.sender.destinations.Health()
-	spare := fl.sender.destinations.HasSpare()
+	spare := fl.sender.destinations.Len() > 1
 	facts := flush.Facts{
 		Now: now, Pending: fl.queue.scheduler.HoldsUpTo(f.upTo), Durable: fl.queue.store.Durable(),
 		Progressed: f.progressed, Failed: f.failed, HintEnds: health.HintEnds,

@@ -31,8 +31,8 @@ type call struct {
 	// waitUntil is when it stops waiting, and full says that this is early.
 	waitUntil time.Time
 	full      bool
-	// follows is the ID of a full batch whose answer it waits for too, or zero.
-	follows uint64
+	// earlier is the ID of a full batch whose answer it waits for too, or zero.
+	earlier uint64
 	// unclear is the answer that it got, if that was unclear.
 	unclear error
 }
@@ -131,7 +131,7 @@ func (in *intake) planWait(c *call, now time.Time) {
 		return
 	}
 	// A flush is over only when the full batches before it are answered too.
-	c.waitUntil, c.follows, in.unanswered = now.Add(in.cfg.AnswerWait), in.unanswered, 0
+	c.waitUntil, c.earlier, in.unanswered = now.Add(in.cfg.AnswerWait), in.unanswered, 0
 }
 
 // wait returns nil when c is woken, or why it stopped waiting.
@@ -140,7 +140,7 @@ func (in *intake) wait(ctx context.Context, c *call) error {
 	defer timer.Stop()
 	select {
 	case <-c.woken:
-		if c.follows > 0 {
+		if c.earlier > 0 {
 			in.waitForEarlier(ctx, c)
 		}
 		return nil
@@ -155,7 +155,7 @@ func (in *intake) wait(ctx context.Context, c *call) error {
 
 func (in *intake) waitForEarlier(ctx context.Context, c *call) {
 	in.monitor.await(ctx, func(now time.Time) time.Time {
-		if !c.batch.Finished() || !in.queue.scheduler.HoldsUpTo(c.follows) || in.sender.destinations.Health().Failing || ctx.Err() != nil || !now.Before(c.waitUntil) {
+		if !c.batch.Finished() || !in.queue.scheduler.HoldsUpTo(c.earlier) || in.sender.destinations.Health().Failing || ctx.Err() != nil || !now.Before(c.waitUntil) {
 			return time.Time{}
 		}
 		return c.waitUntil
@@ -167,7 +167,7 @@ func (in *intake) waitForEarlier(ctx context.Context, c *call) {
 func (in *intake) putAway(c *call) error {
 	b, stored := c.batch, in.queue.store
 	var waits, pack bool
-	in.monitor.read(func(time.Time) {
+	in.monitor.locked(func(time.Time) {
 		waits = !b.Finished() && !b.Background && !in.cfg.NoQueue
 		pack = waits && stored.WantsPacked(b.entry, in.queue.scheduler.Behind())
 	})

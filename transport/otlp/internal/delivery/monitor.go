@@ -20,8 +20,8 @@ type monitor struct {
 	changed chan struct{}
 }
 
-// read runs f under the lock. If f makes anything due, it must call react.
-func (m *monitor) read(f func(now time.Time)) {
+// locked runs f under the lock. If f makes anything due, it must call react.
+func (m *monitor) locked(f func(now time.Time)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	f(time.Now())
@@ -29,7 +29,7 @@ func (m *monitor) read(f func(now time.Time)) {
 
 // update runs change under the lock, and then whatever has become due.
 func (m *monitor) update(change func(now time.Time)) {
-	m.read(func(now time.Time) {
+	m.locked(func(now time.Time) {
 		change(now)
 		m.react(now)
 	})
@@ -64,7 +64,7 @@ func (m *monitor) await(ctx context.Context, check func(now time.Time) (again ti
 	for {
 		var again time.Time
 		var changed chan struct{}
-		m.read(func(now time.Time) {
+		m.locked(func(now time.Time) {
 			if again = check(now); m.changed == nil && !again.IsZero() {
 				m.changed = make(chan struct{})
 			}

@@ -22,10 +22,10 @@ func TestTheMonitorAdvancesAfterEachUpdateAndWhenAsked(t *testing.T) {
 		}}
 		m.update(func(time.Time) {})
 		time.Sleep(500 * time.Millisecond)
-		m.read(func(time.Time) {})
+		m.locked(func(time.Time) {})
 		m.update(func(time.Time) {})
 		time.Sleep(time.Hour)
-		m.read(func(time.Time) {
+		m.locked(func(time.Time) {
 			check.Equal(t, "calls", calls, []time.Duration{0, 500 * time.Millisecond, 1500 * time.Millisecond})
 		})
 	})

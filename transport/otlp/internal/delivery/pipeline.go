@@ -185,14 +185,14 @@ func (p *Pipeline) Drop(items int, cause error) {
 // usual waits. The error counts what was lost meanwhile and what remains.
 func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 	var closed bool
-	if p.monitor.read(func(time.Time) { closed = p.intake.closed }); closed {
+	if p.monitor.locked(func(time.Time) { closed = p.intake.closed }); closed {
 		return nil
 	}
 	f := p.flusher.begin(ctx, feed, false)
 	reason := p.drain(ctx, f)
 	p.monitor.update(func(time.Time) { p.queue.store.Hurry() })
 	p.awaitIdle(func() bool { return !p.queue.store.Writing() })
-	p.monitor.read(func(time.Time) {
+	p.monitor.locked(func(time.Time) {
 		if err = p.flusher.end(f); reason != nil {
 			err = errors.Join(err, fmt.Errorf("%d %s %w: %w", p.queue.ledger.Counts().Queued, p.cfg.Signal.Noun, ErrQueued, reason))
 		}
@@ -221,7 +221,7 @@ func (p *Pipeline) drain(ctx context.Context, f *flushCall) error {
 func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
 	f := p.flusher.begin(ctx, feed, true)
 	var again bool
-	p.monitor.read(func(time.Time) {
+	p.monitor.locked(func(time.Time) {
 		if again, p.intake.closed = p.intake.closed, true; again {
 			_ = p.flusher.end(f) // the first call tells of the losses
 		} else {
@@ -259,7 +259,7 @@ func (p *Pipeline) stop() (left *leftovers) {
 	p.awaitIdle(func() bool { return p.sender.idle() && !p.gaps.inFlight && len(p.intake.calls) == 0 })
 	p.monitor.update(func(time.Time) { p.queue.store.Stop() })
 	p.awaitIdle(func() bool { return !p.queue.store.Busy() })
-	p.monitor.read(func(time.Time) { p.keeper.closed, left = true, collectLeftovers(&p.queue) })
+	p.monitor.locked(func(time.Time) { p.keeper.closed, left = true, collectLeftovers(&p.queue) })
 	return left
 }
 
@@ -277,12 +277,12 @@ func (p *Pipeline) awaitIdle(idle func() bool) {
 
 // Stats returns the ledger's counts.
 func (p *Pipeline) Stats() (items telemetry.Items) {
-	p.monitor.read(func(time.Time) { items = p.queue.ledger.Counts() })
+	p.monitor.locked(func(time.Time) { items = p.queue.ledger.Counts() })
 	return items
 }
 
 func (p *Pipeline) backlog() (b record.Backlog) {
-	p.monitor.read(func(time.Time) {
+	p.monitor.locked(func(time.Time) {
 		b.Items = p.queue.ledger.Counts().Queued
 		b.MemoryBytes, b.DiskBytes = p.queue.store.Used()
 		b.MemoryLimit, b.DiskLimit = p.queue.store.Limits()
@@ -295,7 +295,7 @@ func (p *Pipeline) backlog() (b record.Backlog) {
 func (p *Pipeline) Status() telemetry.Status {
 	var group failover.Snapshot
 	var items telemetry.Items
-	p.monitor.read(func(time.Time) { group, items = p.sender.destinations.Snapshot(), p.queue.ledger.Counts() })
+	p.monitor.locked(func(time.Time) { group, items = p.sender.destinations.Snapshot(), p.queue.ledger.Counts() })
 	status := p.queue.observer.Status(group, p.sender.life.Err() != nil, time.Now())
 	status.Items = items
 	return status

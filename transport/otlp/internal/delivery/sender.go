@@ -114,7 +114,7 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 		s.queue.observer.Reports.Warn(fmt.Errorf("the collector accepted the data with a warning: %w", result.Err))
 	}
 	s.review(r.route, result, r.spans[0], now)
-	if !canceled && (!r.route.Standby || !result.Verdict.Failed()) {
+	if !canceled && !r.route.Failed(result) {
 		s.completed(r, result, now)
 	}
 }
@@ -143,7 +143,7 @@ func (s *sender) apply(r *request, result *wire.Result, canceled bool, now time.
 	case canceled:
 		r.route.To.Cancel(r.permit, now)
 		return s.queue.scheduler.Return(&r.Request, result)
-	case r.route.Standby && result.Verdict.Failed():
+	case r.route.Failed(result):
 		r.route.To.Complete(r.permit, result, false, now)
 		return s.queue.scheduler.Return(&r.Request, result)
 	}

@@ -2,29 +2,40 @@ package schedule
 
 import "time"
 
-// A backlog is long if sending its batches one at a time would take longBacklog.
-// A request is taken to need at least shortestRequest.
 const (
-	longBacklog     = time.Second
-	shortestRequest = 10 * time.Millisecond
+	// A backlog is long if it has manyBatches, or if sending them one at a time
+	// would take longBacklog.
+	manyBatches = 100
+	longBacklog = time.Second
 )
 
 // backlog says what kind of backlog there is. The zero value is none.
 //
-// Logs and metrics go one batch at a time while theirs is short. That keeps their
-// order exact, and a refusal is then about one batch, whatever the backend has
-// stored of it.
+// Logs and metrics go one batch at a time while theirs is short, which keeps their
+// order exact. They share requests only if they must, since a refusal of one batch
+// alone is safe whatever the backend has stored of it.
 type backlog struct {
 	exists bool
 	// fromOutage says that it built up while the backend was failing.
 	fromOutage bool
 	long       bool
+	// needsMerging says that it has many batches, or is growing.
+	needsMerging bool
+	// least is its shortest length, since the latest outage, or zero.
+	least int
 }
 
-// measure notes the backlog's length. One that was long stays so until it is gone.
+// outage notes that the backend is failing, which is why the backlog grows.
+func (b *backlog) outage() { b.exists, b.fromOutage, b.least = true, true, 0 }
+
+// measure notes the backlog's length. What it finds holds until the backlog is gone.
 func (b *backlog) measure(batches int, latency time.Duration) {
-	b.long = b.long || time.Duration(batches)*max(latency, shortestRequest) >= longBacklog
+	if b.least == 0 || batches < b.least {
+		b.least = batches
+	}
+	b.needsMerging = b.needsMerging || batches >= manyBatches || time.Duration(batches-b.least)*latency >= longBacklog
+	b.long = b.long || b.needsMerging || time.Duration(batches)*latency >= longBacklog
 }
 
-// inTurn reports whether a batch must wait for the answer to the one before.
-func (b *backlog) inTurn() bool { return b.fromOutage && !b.long }
+// serial reports whether a batch must wait for the answer to the one before.
+func (b *backlog) serial() bool { return b.fromOutage && !b.long }

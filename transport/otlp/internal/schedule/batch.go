@@ -85,6 +85,10 @@ func (b *Batch) failures() int {
 	return b.retry.failures
 }
 
+// continues reports whether the next request goes on with a batch that has been
+// sent before, and is no retry of a failure.
+func (b *Batch) continues() bool { return b.attempts > 0 && b.retry == nil }
+
 // partEnd returns the end of the items to send next.
 func (b *Batch) partEnd() int {
 	if len(b.cuts) == 0 {
@@ -162,6 +166,7 @@ type Request struct {
 	// Divisible says that its items could be sent in smaller requests.
 	Divisible bool
 
+	started        time.Time
 	number         uint64
 	probe, control bool
 	// mayHang says that its first batch has timed out before.

@@ -10,9 +10,9 @@ const (
 	// maxFailingAlone is how many batches may fail with no success between, and
 	// still be blamed for it themselves.
 	maxFailingAlone = 3
-	// A backend that has given an unclear answer to data that it later accepted is
-	// doubted for this long.
-	doubtFor = 5 * time.Minute
+	// A backend that has given an unclear answer to data that it later accepted counts
+	// as unreliable for this long.
+	unreliableFor = 5 * time.Minute
 )
 
 // blame tells a batch that is at fault from a backend that is. A batch that has
@@ -26,11 +26,11 @@ type blame struct {
 	outage uint64
 	// failing counts the batches that have failed since the latest acceptance.
 	failing int
-	// pardons counts the times that all strikes were wiped.
-	pardons int
-	// Until doubtEnds, a strike counts only if other data has been accepted since
+	// generation changes when all strikes are wiped.
+	generation int
+	// Until unreliableUntil, a strike counts only if other data has been accepted since
 	// the batch's failure before.
-	doubtEnds time.Time
+	unreliableUntil time.Time
 }
 
 // A history is what blame knows of one batch since it last made progress.
@@ -42,9 +42,9 @@ type history struct {
 	unclear bool
 
 	// tries counts its unclear answers as a suspect, since the given time, and
-	// strikes those that count against it. They hold while pardons is current.
-	tries, strikes, pardons int
-	since                   time.Time
+	// strikes those that count against it. They hold while generation is current.
+	tries, strikes, generation int
+	since                      time.Time
 }
 
 func (bl *blame) nextRequest() uint64 {
@@ -55,7 +55,7 @@ func (bl *blame) nextRequest() uint64 {
 // backendFails notes that a probe has failed with data that is no suspect.
 func (bl *blame) backendFails() {
 	bl.outage = bl.requests
-	bl.pardons++
+	bl.generation++
 }
 
 // accepted notes that a request was, and whether a batch in it had had an
@@ -65,7 +65,7 @@ func (bl *blame) accepted(request uint64, afterUnclear bool, now time.Time) {
 		bl.newestAccepted, bl.failing = request, 0
 	}
 	if afterUnclear {
-		bl.pardons, bl.doubtEnds = bl.pardons+1, now.Add(doubtFor)
+		bl.generation, bl.unreliableUntil = bl.generation+1, now.Add(unreliableFor)
 	}
 }
 
@@ -88,7 +88,8 @@ func (bl *blame) failed(h *history) {
 	if h.firstFailure == 0 || h.newestAccepted != bl.newestAccepted {
 		bl.failing++
 	}
-	if h.newestAccepted = bl.newestAccepted; h.firstFailure == 0 {
+	h.newestAccepted = bl.newestAccepted
+	if h.firstFailure == 0 {
 		h.firstFailure = bl.requests
 	}
 }
@@ -99,11 +100,12 @@ func (bl *blame) failed(h *history) {
 // The answer counts if other data has been accepted since the one before, or if
 // the queue, of that many batches, holds no other data to try.
 func (bl *blame) strike(h *history, queued int, now time.Time) (guilty bool) {
-	if h.tries == 0 || h.pardons != bl.pardons {
-		h.tries, h.strikes, h.pardons, h.since = 0, 0, bl.pardons, now
+	if h.tries == 0 || h.generation != bl.generation {
+		h.tries, h.strikes, h.generation, h.since = 0, 0, bl.generation, now
 	}
-	nothingElse := queued <= bl.failing && bl.fewAreFailing() && !now.Before(bl.doubtEnds)
-	if h.tries++; !bl.acceptedSince(h) && !nothingElse {
+	nothingElse := queued <= bl.failing && bl.fewAreFailing() && !now.Before(bl.unreliableUntil)
+	h.tries++
+	if !bl.acceptedSince(h) && !nothingElse {
 		return false
 	}
 	h.strikes++

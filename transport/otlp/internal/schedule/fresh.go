@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"container/list"
 	"time"
 
 	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
@@ -14,6 +13,8 @@ const (
 	// than half. It may save up for maxCredit requests.
 	freshSurcharge = 10
 	maxCredit      = 2
+	// A batch that has failed more often than this may be at fault.
+	maxFreshFailures = 3
 )
 
 // A freshLane lets the newest traces pass a backlog, since those are the ones that
@@ -27,17 +28,17 @@ type freshLane struct {
 
 // next returns the batch that begins a request of the newest ones, or nil if it is
 // the turn of oldest.
-func (l *freshLane) next(batches *list.List, oldest *Batch, room destination.Capacity, now time.Time) (first *Batch) {
+func (l *freshLane) next(p *picker, oldest *Batch, room destination.Capacity, now time.Time) (first *Batch) {
 	if l.credit < 0 {
 		return nil
 	}
 	var taken Request
-	for e := batches.Back(); e != nil; e = e.Prev() {
+	for e := p.batches.Back(); e != nil; e = e.Prev() {
 		b := e.Value.(*Batch)
 		switch {
 		case !b.Born.After(oldest.Born) || !b.Born.After(l.after) || now.Sub(b.Born) > freshFor:
 			return first
-		case first == nil && (b.state != Waiting || b.retry != nil || b.Background):
+		case first == nil && (!p.ready(b, new(candidate), now) || b.failures() > maxFreshFailures || b.Background):
 			continue
 		case first != nil && (b.retry != nil || !b.mergeable(2) || !first.mergeable(2) || !taken.fits(b, room.MergeBytes)):
 			return first

@@ -37,6 +37,10 @@ const (
 	controlAfter = 5 * time.Second
 	controlRange = 16
 	controlLead  = 5 * time.Minute
+	// That recovery is the likelier the longer a probe takes to fail, and it costs
+	// metrics their order. So their controls are controlSpacing times that long apart.
+	controlSpacing    = 500
+	maxControlSpacing = 5 * time.Minute
 )
 
 // A picker chooses the batch that begins the next request.
@@ -117,7 +121,7 @@ func (p *picker) oldestReady(room destination.Capacity, now time.Time) (c candid
 		case c.batch == nil:
 			c.batch = b
 		}
-		if oldest == nil && !p.passed(b, now) {
+		if oldest == nil && !p.overtaken(b, now) {
 			oldest = b
 		}
 	}
@@ -129,19 +133,19 @@ func (p *picker) outOfTurn(b *Batch) bool { return p.order != AnyOrder && b.ID >
 
 // mayPass reports whether b may be sent while oldest is unfinished.
 func (p *picker) mayPass(b, oldest *Batch) bool {
-	return p.order == AnyOrder || p.order == OldestFirst && !p.backlog.inTurn() && b.Born.Sub(oldest.Born) <= maxLead
+	return p.order == AnyOrder || p.order == OldestFirst && !p.backlog.serial() && b.Born.Sub(oldest.Born) <= maxLead
 }
 
-// passed reports whether b has lost its place in line: it has been failing for a
+// overtaken reports whether b has lost its place in line: it has been failing for a
 // while, and a younger batch has been accepted.
-func (p *picker) passed(b *Batch, now time.Time) bool {
+func (p *picker) overtaken(b *Batch, now time.Time) bool {
 	return b.retry != nil && b.ID < p.newestAccepted && now.Sub(b.retry.since) >= controlAfter
 }
 
-// oldestInLine returns the oldest batch that has not been passed, if any.
+// oldestInLine returns the oldest batch that has not been overtaken, if any.
 func (p *picker) oldestInLine(now time.Time) *Batch {
 	for b := range forward(p.batches.Front()) {
-		if !p.passed(b, now) {
+		if !p.overtaken(b, now) {
 			return b
 		}
 	}
@@ -171,12 +175,14 @@ func (p *picker) probeInTurn(now time.Time) (c candidate) {
 
 // planControl decides whether a control request follows a probe of b that has
 // failed. The control is the batch in range that has failed least.
-func (p *picker) planControl(b *Batch, r *wire.Result, now time.Time) bool {
+func (p *picker) planControl(b *Batch, r *wire.Result, took time.Duration, now time.Time) bool {
 	failing, unclear := now.Sub(b.retry.since), r.Verdict == classify.Unclear
 	switch {
 	case p.order == AnyOrder, b != p.oldestInLine(now):
 		return false
 	case unclear && failing < controlAfter, !unclear && (p.order == StrictOrder || failing < 2*controlAfter):
+		return false
+	case p.order == StrictOrder && p.controlAt.After(b.retry.since) && now.Sub(p.controlAt) < min(controlSpacing*took, maxControlSpacing):
 		return false
 	}
 	seen := 0

@@ -109,7 +109,8 @@ func (s *Scheduler) FallBehind() { s.backlog.exists = true }
 // Outage notes that the backend is failing, or that batches were found which an
 // earlier run could not send.
 func (s *Scheduler) Outage(now time.Time) {
-	s.backlog.exists, s.backlog.fromOutage, s.fresh = true, true, freshLane{after: now}
+	s.backlog.outage()
+	s.fresh = freshLane{after: now}
 }
 
 // CatchUp notes that the backlog is gone, if no batch is ready to be sent.
@@ -131,7 +132,8 @@ func (s *Scheduler) Hurry() { s.picker.epoch++ }
 type Choice struct {
 	batch *Batch
 	fresh bool
-	// Urgent says that the request must not wait for a limiter.
+	// Urgent says that the request takes no token from a limiter: it is a control
+	// request, or the rest of a batch that has had one.
 	Urgent bool
 }
 
@@ -149,24 +151,24 @@ func (s *Scheduler) Next(room destination.Capacity, now time.Time) (_ Choice, ok
 		if !s.cfg.Merge {
 			room.MergeBytes = 0
 		}
-		if b := s.fresh.next(&s.batches, oldest.batch, room, now); b != nil {
-			return Choice{batch: b, fresh: true}, true, time.Time{}
+		if b := s.fresh.next(&s.picker, oldest.batch, room, now); b != nil {
+			return Choice{batch: b, fresh: true, Urgent: b.continues()}, true, time.Time{}
 		}
 	}
-	return Choice{batch: oldest.batch, Urgent: oldest.batch == s.picker.control}, true, time.Time{}
+	return Choice{batch: oldest.batch, Urgent: oldest.batch == s.picker.control || oldest.batch.continues()}, true, time.Time{}
 }
 
 // Start makes a request of the batch that Next chose, cut to fit the room or
 // joined by the batches behind it. They are Sending until Complete or Return.
 func (s *Scheduler) Start(c Choice, room destination.Capacity, now time.Time) Request {
 	first := c.batch
-	r := Request{Resends: first.attempts, number: s.blame.nextRequest(), probe: room.Probe, control: first == s.picker.control}
+	r := Request{Resends: first.attempts, started: now, number: s.blame.nextRequest(), probe: room.Probe, control: first == s.picker.control}
 	if r.mayHang = first.retry != nil && first.retry.timedOut; r.mayHang {
 		s.picker.hanging++
 	}
 	s.picker.control = nil
 	if s.cfg.Split {
-		first.cutTo(room.MaxBytes)
+		first.cutTo(s.maxBytes(room))
 	}
 	r.include(first)
 	s.merge(&r, room.MergeBytes, now)
@@ -179,11 +181,27 @@ func (s *Scheduler) Start(c Choice, room destination.Capacity, now time.Time) Re
 	return r
 }
 
+// maxBytes returns the size at which to split a batch. A short backlog drowns no
+// link, so its batches are not split as a precaution.
+func (s *Scheduler) maxBytes(room destination.Capacity) int {
+	const shortBacklog = 1 << 20
+	if room.WholeBytes <= room.MaxBytes {
+		return room.MaxBytes
+	}
+	bytes := 0
+	for b := range forward(s.batches.Front()) {
+		if bytes += b.Size; bytes > shortBacklog || s.batches.Len() >= manyBatches {
+			return room.MaxBytes
+		}
+	}
+	return room.WholeBytes
+}
+
 // merge adds the batches behind the first that may share its request.
 func (s *Scheduler) merge(r *Request, maxBytes int, now time.Time) {
 	first := r.Parts[0].Batch
 	_, limited := s.cfg.Policy.MaxAttempts()
-	if !s.cfg.Merge || s.cfg.Order != AnyOrder && !s.backlog.long {
+	if !s.cfg.Merge || s.cfg.Order != AnyOrder && !s.backlog.needsMerging {
 		return
 	}
 	oldest := s.picker.oldestInLine(now)
@@ -228,7 +246,7 @@ func (s *Scheduler) Complete(r *Request, result *wire.Result, now time.Time) (ou
 	// A backend that cannot be reached, or that asks for less, has not looked at the data.
 	aboutData := !result.Throttled && result.Hint == 0 && !result.Unsent && (!result.NoAnswer || result.MaybeStored)
 	suspect := aboutData && s.suspects(first)
-	dataToBlame = suspect && s.blame.failsAlone(&first.retry.history)
+	failsAlone := suspect && s.blame.failsAlone(&first.retry.history)
 
 	for i, part := range r.Parts {
 		switch o := &outcomes[i]; {
@@ -249,11 +267,11 @@ func (s *Scheduler) Complete(r *Request, result *wire.Result, now time.Time) (ou
 	}
 	switch {
 	case !result.Verdict.Retryable():
-		dataToBlame = r.shared() // its batches go again one by one, and count then
+		return outcomes, r.shared() // its batches go again one by one, and count then
 	case r.probe && !r.control && aboutData && first.retry != nil:
-		dataToBlame = s.picker.planControl(first, result, now)
+		return outcomes, s.picker.planControl(first, result, now.Sub(r.started), now)
 	}
-	return outcomes, dataToBlame
+	return outcomes, failsAlone
 }
 
 // Return makes the batches of a request wait again, with nothing held against
@@ -312,7 +330,8 @@ func (s *Scheduler) accept(r *Request, part Part, rejected int, remark error, no
 
 func (s *Scheduler) backOff(r *Request, part Part, result *wire.Result, suspect bool, now time.Time, o *Outcome) {
 	b := part.Batch
-	if s.picker.lastFailed = b.place; b.retry == nil {
+	s.picker.lastFailed = b.place
+	if b.retry == nil {
 		b.retry = &retry{since: now}
 	}
 	run := b.retry
@@ -324,7 +343,8 @@ func (s *Scheduler) backOff(r *Request, part Part, result *wire.Result, suspect 
 	case r.shared() && (unclear || run.failures > 2):
 		b.maxGroup = (len(r.Parts) + 3) / 4 // in case one of them is the cause
 	case !r.shared() && unclear:
-		if run.history.unclear = true; suspect {
+		run.history.unclear = true
+		if suspect {
 			guilty = s.blame.strike(&run.history, s.batches.Len(), now)
 			if s.blame.fewAreFailing() {
 				step = run.history.tries // the curve starts again, or finding out would take longer
@@ -354,6 +374,9 @@ func (s *Scheduler) refuse(r *Request, part Part, result *wire.Result, o *Outcom
 		b.maxGroup = (len(r.Parts) + 1) / 2
 	case r.shared() && result.Verdict != classify.PartlyStored:
 		b.maxGroup = 1
+		if s.cfg.Order != AnyOrder && result.Verdict == classify.BadData {
+			b.maybeStored = part.Hi // backends for logs and metrics may keep the good part
+		}
 	case tooLarge && r.Divisible:
 		b.cuts = append(b.cuts, (part.Lo+part.Hi)/2)
 	case result.Unsent:
