@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/jitter"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -31,8 +33,8 @@ func Attempt[T any](ctx context.Context, policy Retry, op func(context.Context) 
 //
 // It returns the value of the last attempt made. An error that retryable
 // rejects is returned as it is. Any other matches, with [errors.Is], both the
-// last failure and the reason for stopping: [ErrExhausted], [ErrOpen], or the
-// context's error and its cause.
+// last failure and the reason for stopping: [ErrExhausted], [ErrOverBudget],
+// [ErrOpen], or the context's error and its cause.
 //
 // If op panics, the spans end and the panic carries on.
 func AttemptIf[T any](ctx context.Context, policy Retry, op func(context.Context) (T, error), retryable func(error) bool, opts ...Option) (T, error) {
@@ -48,8 +50,8 @@ func AttemptIf[T any](ctx context.Context, policy Retry, op func(context.Context
 		if result.Err != nil {
 			r.call.StartDeferredSpans()
 		}
-		if r.attemptAttributes != nil && r.call.Recording() {
-			result.Attributes = r.attemptAttributes()
+		if r.protocol != nil && r.call.Recording() {
+			result.Attributes = r.protocol.AttemptAttributes()
 		}
 		if !r.endAttempt(&result) {
 			break
@@ -84,6 +86,7 @@ type run struct {
 	call       record.Call
 	permit     Permit
 	attempting bool
+	prepaid    bool // the budget has paid for a retry that has not begun
 	failures   int
 	last       error // of the latest attempt
 	outcome    telemetry.Outcome
@@ -96,6 +99,7 @@ var runPool = sync.Pool{New: func() any { return new(run) }}
 
 func (r *run) begin(ctx context.Context, opts []Option) {
 	r.apply(telemetry.ComponentRetry, opts)
+	r.failures = r.earlierFailures
 	r.call.Source = &r.source
 	r.call.MaxAttempts, _ = r.policy.MaxAttempts()
 	r.call.Begin(ctx, time.Time{})
@@ -113,7 +117,10 @@ func (r *run) admit() bool {
 			return r.stop(telemetry.OutcomeRefused, err)
 		}
 	}
-	r.attempting = true
+	if r.budget != nil && r.last == nil {
+		r.budget.earn()
+	}
+	r.attempting, r.prepaid = true, false
 	return true
 }
 
@@ -122,7 +129,7 @@ func (r *run) admit() bool {
 func (r *run) endAttempt(result *record.Result) bool {
 	r.last = result.Err
 	if r.last == nil {
-		r.permit.Report(nil)
+		r.reportSuccess()
 		r.outcome = telemetry.OutcomeOK
 	} else {
 		r.failures++
@@ -150,7 +157,7 @@ func (r *run) endAttempt(result *record.Result) bool {
 func (r *run) handleFailure() record.Wait {
 	ctx := r.call.Context()
 	retryable := r.retryable == nil || r.retryable(r.last)
-	r.reportToBreaker(ctx, retryable)
+	r.reportFailure(ctx, retryable)
 
 	wait := record.Wait{Curve: r.policy.Delay(r.failures), Source: telemetry.WaitCurve}
 	wait.Chosen = wait.Curve
@@ -159,6 +166,7 @@ func (r *run) handleFailure() record.Wait {
 	}
 	ceiling := max(cmp.Or(r.hintCeiling, defaultHintCeiling), wait.Curve)
 	deadline, hasDeadline := ctx.Deadline()
+	jittered := r.addJitter(wait.Chosen)
 
 	switch {
 	case ctx.Err() != nil:
@@ -169,31 +177,74 @@ func (r *run) handleFailure() record.Wait {
 		r.stop(telemetry.OutcomeExhausted, fmt.Errorf("%w at attempt %d", ErrExhausted, r.failures))
 	case wait.Chosen > ceiling:
 		r.stop(telemetry.OutcomeExhausted, fmt.Errorf("%w: asked to wait %v, over the ceiling of %v", ErrExhausted, wait.Chosen, ceiling))
-	case r.breaker != nil && r.breaker.RetryAfter() > wait.Chosen:
+	case r.breaker != nil && r.breaker.RetryAfter() > jittered:
 		r.stop(telemetry.OutcomeRefused, ErrOpen)
 	case hasDeadline && wait.Chosen >= time.Until(deadline):
 		r.stop(telemetry.OutcomeCanceled, fmt.Errorf("%w: no time for a wait of %v", context.DeadlineExceeded, wait.Chosen))
+	case r.budget != nil && !r.budget.withdraw(): // last, so that only a retry is paid for
+		r.call.CountOverBudget()
+		r.stop(telemetry.OutcomeOverBudget, ErrOverBudget)
 	default:
+		r.prepaid, wait.Chosen = r.budget != nil, jittered
 		return wait
 	}
 	return record.Wait{}
 }
 
-func (r *run) reportToBreaker(ctx context.Context, retryable bool) {
+// addJitter lengthens wait by up to its own length, if the transport asked for
+// that. It takes at most half of the time that the wait leaves before the
+// deadline, so that chance does not cost the call an attempt.
+func (r *run) addJitter(wait time.Duration) time.Duration {
+	if !r.jitter {
+		return wait
+	}
+	most := wait
+	if deadline, ok := r.call.Context().Deadline(); ok {
+		most = min(most, (max(time.Until(deadline), 0)-wait)/2)
+	}
+	return jitter.Add(wait, most)
+}
+
+func (r *run) reportSuccess() {
+	if r.breaker == nil {
+		return
+	}
+	if keeper, ok := r.protocol.(permitKeeper); ok {
+		keeper.KeepPermit(r.permit.release())
+	} else {
+		r.permit.Report(nil)
+	}
+}
+
+func (r *run) reportFailure(ctx context.Context, retryable bool) {
 	if r.breaker == nil {
 		return
 	}
 	r.permit.ctx = ctx // under WithoutSuccessSpans, the call had no span to link to until now
+	r.permit.Report(r.breakerError(ctx, retryable))
+	r.permit = Permit{}
+}
+
+// breakerError returns what the breaker is told of the last failure: nil if it
+// shows that the dependency is answering.
+func (r *run) breakerError(ctx context.Context, retryable bool) error {
 	failure := retryable || ctx.Err() != nil || errors.Is(r.last, context.DeadlineExceeded)
+	if r.protocol != nil {
+		result := r.protocol.BreakerResult(r.last)
+		if result == circuit.Unknown {
+			return circuit.ErrInconclusive
+		}
+		failure = result == circuit.Failure
+	}
 	if r.isFailure != nil {
 		failure = r.isFailure(r.last)
+	} else if r.breaker.settings.isFailure != nil {
+		return r.last // Report asks the breaker's own function
 	}
-	if failure || canceled(ctx, r.last) {
-		r.permit.Report(r.last)
-	} else {
-		r.permit.Report(nil)
+	if failure || inconclusive(ctx, r.last) {
+		return r.last
 	}
-	r.permit = Permit{}
+	return nil
 }
 
 // stop ends the call for the given reason. It returns false.
@@ -213,6 +264,9 @@ func (r *run) end() {
 	if r.attempting {
 		r.permit.report(errPanicked, true)
 		r.call.EndAttempt(&record.Result{Err: errPanicked})
+	}
+	if r.prepaid {
+		r.budget.refund()
 	}
 	r.call.End(r.outcome, r.err, time.Time{})
 	*r = run{}

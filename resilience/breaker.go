@@ -29,7 +29,10 @@ const (
 // ErrOpen is matched by the error of a call that a breaker refused.
 var ErrOpen = errors.New("circuit breaker is open")
 
-var errPanicked = record.Typed("panic", errors.New("the operation panicked or exited its goroutine"))
+var (
+	errPanicked    = record.Typed("panic", errors.New("the operation panicked or exited its goroutine"))
+	errFailureRate = errors.New("too many of the latest calls failed")
+)
 
 // State is a breaker's state.
 type State uint8
@@ -67,7 +70,7 @@ type Breaker struct {
 }
 
 const (
-	cleanBit = 1 << iota // no failure since the last success
+	cleanBit = 1 << iota // a success would change nothing
 	closedBit
 	ticketShift = iota
 )
@@ -83,7 +86,7 @@ type transition struct {
 func NewBreaker(failures int, openFor time.Duration, opts ...Option) *Breaker {
 	b := new(Breaker)
 	b.setup.Do(func() { b.configure(failures, openFor, opts) })
-	b.settings.source.BreakerState(circuit.Closed)
+	b.recordState(circuit.Closed)
 	return b
 }
 
@@ -93,6 +96,13 @@ func (b *Breaker) configure(failures int, openFor time.Duration, opts []Option) 
 	b.machine.Threshold = cmp.Or(max(failures, 0), defaultFailures)
 	b.machine.OpenFor = cmp.Or(max(openFor, 0), defaultOpenFor)
 	b.machine.ProbeTimeout = cmp.Or(b.settings.probeTimeout, max(defaultProbeTimeout, b.machine.OpenFor))
+	b.machine.Window = circuit.NewWindow(b.settings.failureShare, b.settings.failureWindow)
+}
+
+func (b *Breaker) recordState(state circuit.State) {
+	if !b.settings.noStateGauge {
+		b.settings.source.BreakerState(state)
+	}
 }
 
 // Do calls op and counts its result, or returns [ErrOpen] without calling it.
@@ -153,7 +163,7 @@ func (p Permit) Report(err error) {
 		if p.breaker.closed.Load()&cleanBit == 0 {
 			p.report(nil, true)
 		}
-	case canceled(p.ctx, err):
+	case inconclusive(p.ctx, err):
 		p.report(err, false)
 	case p.breaker.settings.isFailure == nil || p.breaker.settings.isFailure(err):
 		p.report(err, true)
@@ -162,8 +172,27 @@ func (p Permit) Report(err error) {
 	}
 }
 
-func canceled(ctx context.Context, err error) bool {
-	return errors.Is(cmp.Or(ctx.Err(), err), context.Canceled)
+// inconclusive reports whether err shows nothing about the dependency.
+func inconclusive(ctx context.Context, err error) bool {
+	canceled := errors.Is(cmp.Or(ctx.Err(), err), context.Canceled)
+	return canceled && !errors.Is(err, circuit.ErrStalled) || errors.Is(err, circuit.ErrInconclusive)
+}
+
+// release returns the permit with which to report the end of an answer that has
+// begun well. If p is the probe, other calls need not wait for that end.
+func (p Permit) release() Permit {
+	b := p.breaker
+	if b.closed.Load() != 0 {
+		return p
+	}
+	cause := trace.SpanContextFromContext(p.ctx)
+	b.lock()
+	now, closed := time.Now(), false
+	if p.ticket, closed = b.machine.Release(p.ticket, now); closed {
+		b.setLastErr(nil, now)
+	}
+	b.unlockAndNotify(cause)
+	return p
 }
 
 // report passes the result to the state machine. If counts is false it is
@@ -183,12 +212,19 @@ func (p Permit) report(err error, counts bool) {
 	b.lock()
 	now := time.Now()
 	if b.machine.Report(p.ticket, result, now) && counts {
-		if (err == nil) != (b.lastErr == nil) {
-			b.since = now
+		if _, closed := b.machine.Closed(); err == nil && !closed {
+			err = errFailureRate // this success completed a window with too many failures
 		}
-		b.lastErr = err
+		b.setLastErr(err, now)
 	}
 	b.unlockAndNotify(cause)
+}
+
+func (b *Breaker) setLastErr(err error, now time.Time) {
+	if (err == nil) != (b.lastErr == nil) {
+		b.since = now
+	}
+	b.lastErr = err
 }
 
 // State returns the state that a call would find now. Reading changes nothing:
@@ -248,7 +284,7 @@ func (b *Breaker) unlockAndNotify(cause trace.SpanContext) {
 	var word uint64
 	if ticket, closed := b.machine.Closed(); closed {
 		word = uint64(ticket)<<ticketShift | closedBit
-		if b.machine.Failures() == 0 {
+		if b.machine.Clean() {
 			word |= cleanBit
 		}
 	}
@@ -283,7 +319,7 @@ func (b *Breaker) notify() {
 		}
 	}()
 	for t, ok := b.nextTransition(); ok; t, ok = b.nextTransition() {
-		b.settings.source.BreakerState(t.To)
+		b.recordState(t.To)
 		b.settings.source.Transition(t.Transition, t.cause)
 		if f := b.settings.onStateChange; f != nil {
 			f(State(t.From), State(t.To))

@@ -44,3 +44,25 @@ func ExampleBreaker() {
 	}
 	// Output: refused while open
 }
+
+func ExampleBudget() {
+	ctx, policy := context.Background(), resilience.Forever().Base(time.Nanosecond)
+	fetchPrice := func(context.Context) (int, error) { return 0, errors.New("busy") }
+
+	budget := resilience.NewBudget(0.1, 10) // shared by all calls to one dependency
+	price, err := resilience.Attempt(ctx, policy, fetchPrice, resilience.WithBudget(budget))
+
+	fmt.Println(price, err)
+	// Output: 0 retry budget is spent: busy
+}
+
+func ExampleWithFailureRate() {
+	breaker := resilience.NewBreaker(5, 10*time.Second, resilience.WithFailureRate(0.5, 20))
+
+	for range 10 {
+		_ = breaker.Do(context.Background(), succeed)
+		_ = breaker.Do(context.Background(), fail)
+	}
+	fmt.Println(breaker.State())
+	// Output: open
+}

@@ -20,20 +20,16 @@ type Option func(*settings)
 type settings struct {
 	source        record.Source
 	breaker       *Breaker
+	budget        *Budget
 	hintCeiling   time.Duration
 	probeTimeout  time.Duration
+	failureShare  float64
+	failureWindow int
 	isFailure     func(error) bool
 	onRetry       func(attempt int, err error, wait time.Duration)
 	onStateChange func(from, to State)
 
-	attemptAttributes func() []attribute.KeyValue
-}
-
-// This option is for packages web and rpc, and is not public.
-func init() {
-	record.WithAttemptAttributes = func(attrs func() []attribute.KeyValue) any {
-		return Option(func(s *settings) { s.attemptAttributes = attrs })
-	}
+	hooks
 }
 
 func (s *settings) apply(component telemetry.Component, opts []Option) {
@@ -102,10 +98,29 @@ func WithBreaker(b *Breaker) Option {
 }
 
 // WithFailureIf says which errors count against a breaker; the rest count as
-// successes. Given to [NewBreaker] it holds for all calls, and given beside
-// [WithBreaker] for that call. A cancellation never counts either way.
+// successes. Given to [NewBreaker] it holds for all calls, whether or not they
+// retry the error. Given beside [WithBreaker] it holds for that call, and if
+// there are both, both must agree. A cancellation never counts either way.
 func WithFailureIf(isFailure func(error) bool) Option {
 	return func(s *settings) { s.isFailure = isFailure }
+}
+
+// WithFailureRate makes a breaker also open when at least share of its last
+// calls results were failures, as in WithFailureRate(0.5, 20). That catches a
+// dependency whose few successes keep ending each run of failures.
+//
+// The rate applies once there are that many results, and the count starts
+// afresh when the breaker closes. A share over 1 means 1, calls is at most
+// 100,000, and zero or less for either turns the rate off.
+func WithFailureRate(share float64, calls int) Option {
+	return func(s *settings) { s.failureShare, s.failureWindow = share, calls }
+}
+
+// WithBudget makes a call pay for each retry from b. If b cannot pay, the call
+// ends at once with an error that matches [ErrOverBudget] and its last failure.
+// A nil budget limits nothing.
+func WithBudget(b *Budget) Option {
+	return func(s *settings) { s.budget = b }
 }
 
 // WithHintCeiling sets the longest [RetryAfter] hint that a call waits for. A

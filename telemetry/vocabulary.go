@@ -70,7 +70,7 @@ const (
 	// FromKey and ToKey hold [StateClosed], [StateOpen] or [StateHalfOpen].
 	FromKey = attribute.Key("holdfast.breaker.from")
 	ToKey   = attribute.Key("holdfast.breaker.to")
-	// ReasonKey is one of "failures", "cooled_down", "flush",
+	// ReasonKey is one of "failures", "failure_rate", "cooled_down", "flush",
 	// "probe_succeeded", "probe_failed" and "probe_timed_out".
 	ReasonKey = attribute.Key("holdfast.breaker.reason")
 )
@@ -98,8 +98,10 @@ const (
 	ComponentRetry      Component = "retry"
 	ComponentLimiter    Component = "limiter"
 	ComponentBreaker    Component = "breaker"
+	ComponentBudget     Component = "budget"
 	ComponentExporter   Component = "exporter"
 	ComponentListener   Component = "listener"
+	ComponentDialer     Component = "dialer"
 	ComponentConnection Component = "connection"
 	ComponentHTTP       Component = "http"
 	ComponentGRPC       Component = "grpc"
@@ -124,6 +126,8 @@ const (
 	OutcomeCanceled Outcome = "canceled"
 	// OutcomeRefused means that an open breaker stopped the call.
 	OutcomeRefused Outcome = "refused"
+	// OutcomeOverBudget means that a retry budget had no retry left for the call.
+	OutcomeOverBudget Outcome = "over_budget"
 	// OutcomeDropped means that an exporter discarded the batch.
 	OutcomeDropped Outcome = "dropped"
 )

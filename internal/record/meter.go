@@ -39,7 +39,7 @@ func NewMeter(mp metric.MeterProvider) *Meter {
 	m.waits, errs[1] = m.meter.Float64Histogram("holdfast.retry.wait", metric.WithUnit("s"), secondsBuckets,
 		metric.WithDescription("Waits chosen after a failed attempt."))
 	m.refusals, errs[2] = m.meter.Int64Counter("holdfast.refusals", metric.WithUnit("{call}"),
-		metric.WithDescription("Calls that a limiter or a breaker turned away."))
+		metric.WithDescription("Calls that a limiter or a breaker turned away, or a budget did not let retry."))
 	m.state, errs[3] = m.meter.Int64Gauge("holdfast.breaker.state",
 		metric.WithDescription("A breaker's state: 0 closed, 1 open, 2 half-open."))
 	if err := errors.Join(errs[:]...); err != nil {
@@ -68,6 +68,13 @@ func NewRefusals(s *Source) Refusals {
 // Add counts one refusal by s.
 func (r Refusals) Add(ctx context.Context, s *Source) {
 	s.meter().refusals.Add(ctx, 1, r.labels...)
+}
+
+// CountOverBudget counts a retry that the call's budget refused. A budget has no
+// name, so the refusal has the call's.
+func (c *Call) CountOverBudget() {
+	budget := Source{Name: c.Source.Name, Component: telemetry.ComponentBudget}
+	c.Source.meter().refusals.Add(c.ctx, 1, budget.labels())
 }
 
 // countAttempt records an attempt's metrics.

@@ -19,7 +19,7 @@ const (
 // outcomes are in the order in which they deserve attention.
 var outcomes = []telemetry.Outcome{
 	outcomeRunning, telemetry.OutcomeDropped, telemetry.OutcomeExhausted, telemetry.OutcomePermanent,
-	telemetry.OutcomeRefused, telemetry.OutcomeCanceled, telemetry.OutcomeRecovered, telemetry.OutcomeOK,
+	telemetry.OutcomeOverBudget, telemetry.OutcomeRefused, telemetry.OutcomeCanceled, telemetry.OutcomeRecovered, telemetry.OutcomeOK,
 }
 
 var (

@@ -87,6 +87,8 @@ func (c *call) summary() string {
 		text = "caller left or timed out" + after
 	case telemetry.OutcomeRefused:
 		text = "breaker refused it" + after
+	case telemetry.OutcomeOverBudget:
+		text = "no budget to retry" + after
 	case telemetry.OutcomeDropped:
 		text = "discarded" + after
 	}

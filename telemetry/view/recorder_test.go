@@ -33,17 +33,19 @@ func TestEachOutcomeSaysWhyTheCallEnded(t *testing.T) {
 		open := resilience.NewBreaker(1, time.Hour)
 		_ = open.Do(t.Context(), func(context.Context) error { return errBusy })
 		r.fail("refused", errBusy, resilience.WithBreaker(open))
+		attempt(t.Context(), resilience.Forever(), append(r.named("over_budget"), resilience.WithBudget(resilience.NewBudget(0, 0))), errBusy)
 		begin(r.source(telemetry.ComponentExporter, "dropped"), time.Time{}).
 			End(telemetry.OutcomeDropped, errBusy, time.Time{}, telemetry.LostKey.Int(1500))
 
 		for outcome, want := range map[string][2]string{
-			"ok":        {"succeeded at the first attempt", ""},
-			"recovered": {"succeeded at attempt 3", "100 ms (curve), 2 s (server)"},
-			"exhausted": {"gave up after 3 attempts", "100 ms, 200 ms (curve)"},
-			"permanent": {"not retryable at attempt 1", ""},
-			"canceled":  {"caller left or timed out after 2 attempts", "100 ms (curve)"},
-			"refused":   {"breaker refused it before any attempt", ""},
-			"dropped":   {"discarded before any attempt, 1,500 items lost", ""},
+			"ok":          {"succeeded at the first attempt", ""},
+			"recovered":   {"succeeded at attempt 3", "100 ms (curve), 2 s (server)"},
+			"exhausted":   {"gave up after 3 attempts", "100 ms, 200 ms (curve)"},
+			"permanent":   {"not retryable at attempt 1", ""},
+			"canceled":    {"caller left or timed out after 2 attempts", "100 ms (curve)"},
+			"refused":     {"breaker refused it before any attempt", ""},
+			"over_budget": {"no budget to retry after 1 attempt", ""},
+			"dropped":     {"discarded before any attempt, 1,500 items lost", ""},
 		} {
 			g := r.group(outcome)
 			check.Equal(t, "totals", g.Totals, map[string]int{outcome: 1})

@@ -8,6 +8,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc/codes"
 
+	"github.com/holdfast/holdfast/internal/hook"
+	"github.com/holdfast/holdfast/internal/timeout"
 	"github.com/holdfast/holdfast/resilience"
 )
 
@@ -15,8 +17,9 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	call  []resilience.Option
-	codes []codes.Code
+	call    []resilience.Option
+	codes   []codes.Code
+	timeout timeout.Limit
 }
 
 func forCall(opt resilience.Option) Option {
@@ -24,9 +27,9 @@ func forCall(opt resilience.Option) Option {
 }
 
 // WithCodes sets the codes that are retried, in place of Unavailable,
-// ResourceExhausted and Aborted. With none, nothing is retried.
+// ResourceExhausted and Aborted. With none, no status is retried.
 //
-// gRPC reports an oversized message as ResourceExhausted, just as servers do
+// gRPC reports a message too large to receive as ResourceExhausted, just as servers do
 // throttling. Leave that code out if only the first can happen.
 func WithCodes(retried ...codes.Code) Option {
 	retried = slices.Clone(retried)
@@ -34,9 +37,26 @@ func WithCodes(retried ...codes.Code) Option {
 }
 
 // WithBreaker guards each attempt with b. The codes that are retried count as
-// failures, as do Unavailable, DeadlineExceeded and Internal. A call that b
-// refuses outright fails with Unavailable, and matches [resilience.ErrOpen].
+// failures, as do Unavailable, DeadlineExceeded and Internal, unless b has its
+// own [resilience.WithFailureIf]. A request that gRPC would not send counts
+// neither way. A call that b refuses outright fails with Unavailable, and
+// matches [resilience.ErrOpen].
 func WithBreaker(b *resilience.Breaker) Option { return forCall(resilience.WithBreaker(b)) }
+
+// WithBudget pays for each retry from b. A call that b stops fails at once with
+// its last status, and matches [resilience.ErrOverBudget].
+func WithBudget(b *resilience.Budget) Option { return forCall(resilience.WithBudget(b)) }
+
+// WithJitter lengthens each wait, a server's hint included, by a random share of
+// up to its own length, so that clients which failed together retry apart.
+func WithJitter() Option { return forCall(hook.WithJitter().(resilience.Option)) }
+
+// WithAttemptTimeout gives each attempt a deadline of its own, which the server
+// is told. An attempt that passes it is canceled and retried, whatever
+// [WithCodes] says. Zero or less means none, which is the default.
+func WithAttemptTimeout(d time.Duration) Option {
+	return func(s *settings) { s.timeout = timeout.Limit(d) }
+}
 
 // WithHintCeiling sets the longest pushback or RetryInfo that is waited for. A
 // longer one ends the call. Zero or less means the default of 1 minute.

@@ -19,14 +19,16 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast/holdfast/internal/grpcstatus"
+	"github.com/holdfast/holdfast/internal/hook"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/timeout"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
 // UnaryRetry returns an interceptor that retries calls which fail with
-// Unavailable, ResourceExhausted or Aborted. Any other error, a deadline
-// included, is returned from the first attempt. The server may have acted on a
+// Unavailable, ResourceExhausted or Aborted. Any other error, the caller's
+// deadline included, is returned from the first attempt. The server may have acted on a
 // failed call, so use it for methods that are safe to repeat.
 //
 // The wait is the longest of the policy's delay, the server's
@@ -46,14 +48,16 @@ func UnaryRetry(policy resilience.Retry, opts ...Option) grpc.UnaryClientInterce
 		callOpts = append(slices.Clip(callOpts), grpc.Trailer(&c.trailer))
 		attempt := func(ctx context.Context) (struct{}, error) {
 			c.trailer = nil // gRPC leaves it alone if the attempt gets no stream
-			return struct{}{}, c.endAttempt(invoke(ctx, method, req, reply, cc, callOpts...))
+			return struct{}{}, c.endAttempt(s.timeout.Run(ctx, func(ctx context.Context) error {
+				c.err = invoke(ctx, method, req, reply, cc, callOpts...)
+				return c.err
+			}))
 		}
 		name, attrs := describe(method, cc)
 		opts := append(make([]resilience.Option, 0, 12), // room for the user's options saves an allocation
 			resilience.WithName(name),
 			resilience.WithAttributes(attrs...),
-			resilience.WithFailureIf(c.isFailure),
-			record.WithAttemptAttributes(c.attemptAttributes).(resilience.Option),
+			hook.WithProtocol(c).(resilience.Option),
 		)
 		_, err := resilience.AttemptIf(ctx, policy, attempt, c.retryable, append(opts, s.call...)...)
 		return c.finalError(ctx, err)
@@ -77,22 +81,25 @@ func describe(method string, cc *grpc.ClientConn) (string, []attribute.KeyValue)
 // call holds the result of the latest attempt of one call.
 type call struct {
 	*settings
-	trailer metadata.MD
-	err     error          // as gRPC returned it
-	status  *status.Status // of err
-	failure error          // err, as AttemptIf was given it
-	noRetry bool           // the server asked for no retry
+	trailer  metadata.MD
+	err      error          // as gRPC returned it
+	status   *status.Status // of err
+	failure  error          // err, as AttemptIf was given it
+	timedOut bool           // the attempt passed its own timeout
+	noRetry  bool           // the server asked for no retry
 }
 
-// endAttempt stores an attempt's error, and returns it with the server's hint.
+// endAttempt takes the attempt's error, as the timeout left it, and returns it
+// with the server's hint.
 func (c *call) endAttempt(err error) error {
-	c.err, c.status, c.failure = err, status.Convert(err), nil
+	c.status, c.failure = status.Convert(c.err), nil
 	if err == nil {
 		return nil
 	}
 	pushback, ok := parsePushback(c.trailer)
 	retryInfo, _ := grpcstatus.RetryDelay(c.status)
 	c.noRetry = !ok
+	_, c.timedOut = errors.AsType[*timeout.Error](err)
 	c.failure = resilience.RetryAfter(record.Typed(grpcstatus.Name(c.status), err), max(pushback, retryInfo))
 	return c.failure
 }
@@ -111,17 +118,8 @@ func parsePushback(trailer metadata.MD) (time.Duration, bool) {
 	return min(time.Duration(ms), math.MaxInt64/time.Millisecond) * time.Millisecond, true
 }
 
-func (c *call) retryable(error) bool {
-	return !c.noRetry && slices.Contains(c.codes, c.status.Code())
-}
-
-func (c *call) isFailure(error) bool {
-	code := c.status.Code()
-	return slices.Contains(c.codes, code) || code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Internal
-}
-
-// attemptAttributes returns the attributes of the latest attempt's span.
-func (c *call) attemptAttributes() []attribute.KeyValue {
+// AttemptAttributes implements [hook.Protocol].
+func (c *call) AttemptAttributes() []attribute.KeyValue {
 	return []attribute.KeyValue{grpcstatus.Attribute(c.status)}
 }
 

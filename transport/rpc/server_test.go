@@ -1,6 +1,7 @@
 package rpc_test
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"sync"
@@ -33,13 +34,14 @@ var policy = resilience.Tries(4).Base(10 * ms)
 
 type reply struct {
 	code      codes.Code
+	message   string
 	pushback  []string
 	retryInfo time.Duration
 	hang      bool
 }
 
 func (r reply) status() *status.Status {
-	s := status.New(r.code, "the server's words")
+	s := status.New(r.code, cmp.Or(r.message, "the server's words"))
 	if r.retryInfo != 0 {
 		s, _ = s.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(r.retryInfo)})
 	}

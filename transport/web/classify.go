@@ -52,6 +52,18 @@ var malformed = []string{
 	"http: no Host in request URL",
 	"http: nil Request.",
 	"http: ContentLength=",
+	"http: Request.ContentLength=",
+	"http: invalid Host header",
+	"net/http: can't write control character",
+	"invalid Trailer key",
+	// HTTP/2 has its own.
+	"invalid Host header",
+	"invalid request :path",
+	"invalid Connection request header",
+	"invalid Transfer-Encoding request header",
+	"invalid Upgrade request header",
+	"request header list larger than",
+	"http2: request body larger than",
 }
 
 // isServerFailure reports whether err says something about the server, as

@@ -3,6 +3,7 @@ package web_test
 import (
 	"fmt"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -59,4 +60,24 @@ func ExampleNewTransport() {
 	defer resp.Body.Close()
 	fmt.Println(resp.Status, "after", requests.Load(), "requests")
 	// Output: 200 OK after 2 requests
+}
+
+func ExampleRateLimitBy() {
+	byAddress := func(r *http.Request) string {
+		host, _, _ := net.SplitHostPort(r.RemoteAddr)
+		return host
+	}
+	limit := web.RateLimitBy(byAddress, 10, 20) // per second, burst
+
+	http.Handle("/api/", limit(http.NotFoundHandler()))
+}
+
+func ExampleWithBudget() {
+	transport := web.NewTransport(http.DefaultTransport, resilience.Tries(3),
+		web.WithBudget(resilience.NewBudget(0.1, 10)),
+		web.WithJitter(),
+		web.WithAttemptTimeout(2*time.Second),
+		web.WithBreakerPerHost(5, 10*time.Second, resilience.WithFailureRate(0.5, 20)))
+
+	_ = &http.Client{Transport: transport}
 }

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/bucket"
+	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/retryafter"
 	"github.com/holdfast/holdfast/resilience"
@@ -30,14 +32,49 @@ func RateLimit(limiter *resilience.Limiter) func(http.Handler) http.Handler {
 	}
 }
 
+// maxLimiterKeys bounds the memory of each RateLimitBy.
+const maxLimiterKeys = 32 << 10
+
+// RateLimitBy is [RateLimit] with a bucket for each key, such as a client's
+// address or account. perSecond and burst are as for [resilience.NewLimiter].
+// The empty string is a key like any other, and a nil key gives it to every
+// request. Handlers wrapped by the same middleware share its buckets.
+//
+// At most 32,768 buckets are kept, whatever the length of their keys, and a
+// flood of new keys does not refill one that is in use. Keys are never recorded.
+func RateLimitBy(key func(*http.Request) string, perSecond float64, burst int) func(http.Handler) http.Handler {
+	if key == nil {
+		key = func(*http.Request) string { return "" }
+	}
+	buckets := keyed.New(maxLimiterKeys, func(b *bucket.Bucket, _ time.Duration) bool { return b.Full() })
+	newBucket := func() *bucket.Bucket {
+		b := new(bucket.Bucket)
+		b.Init(perSecond, burst)
+		return b
+	}
+	source := &record.Source{Name: string(telemetry.ComponentLimiter), Component: telemetry.ComponentLimiter}
+	refusals := record.NewRefusals(source)
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if tokens := buckets.Get(key(r), newBucket); !tokens.Allow() {
+				refusals.Add(r.Context(), source)
+				refuse(r.Context(), w, telemetry.ComponentLimiter, http.StatusTooManyRequests, tokens.RetryAfter())
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}
+}
+
 // Circuit returns middleware that counts a 5xx status or a panic as one of the
 // breaker's failures. While the breaker is open it answers 503 with
 // Retry-After, and marks the request's span with [telemetry.RefusedByKey]. The
 // first request after that is the probe. A nil breaker refuses nothing.
 //
 // A response that streams is counted when it starts to, so a long stream does
-// not keep the breaker half-open. A failure after the client has gone counts
-// neither way.
+// not keep the breaker half-open. A client that gives up after waiting a second
+// or more for its answer is a failure too; see [ErrStalled]. Any other failure
+// after the client has gone counts neither way.
 func Circuit(breaker *resilience.Breaker) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		if breaker == nil {
@@ -53,6 +90,8 @@ func Circuit(breaker *resilience.Breaker) func(http.Handler) http.Handler {
 				return
 			}
 			observer := &responseObserver{ctx: ctx, breaker: breaker, permit: permit}
+			observer.hang.start(r, observer.report)
+			defer observer.hang.stop()
 			returned := false
 			defer func() { observer.finish(returned) }()
 			next.ServeHTTP(observer.wrap(w), r)

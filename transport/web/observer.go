@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/felixge/httpsnoop"
 
@@ -35,7 +36,8 @@ type responseObserver struct {
 
 	status   int // zero until the final one is known
 	written  int
-	reported bool
+	hang     hangWatch
+	reported atomic.Bool // hang reports from a goroutine of its own
 }
 
 // wrap returns a writer that has the same optional interfaces as w, and tells o
@@ -141,7 +143,7 @@ func (o *responseObserver) finish(returned bool) {
 		o.report(o.ctx.Err()) // writing nothing is no success if the context has ended
 	case returned:
 		o.report(nil)
-	case !o.reported:
+	case !o.reported.Load():
 		o.report(errPanicked)
 	case o.status < http.StatusInternalServerError && o.breaker.State() == resilience.Closed:
 		// The permit was used to report a success when the stream began, so the
@@ -154,8 +156,11 @@ func (o *responseObserver) finish(returned bool) {
 }
 
 func (o *responseObserver) report(err error) {
-	if !o.reported {
-		o.reported = true
+	if o.reported.CompareAndSwap(false, true) {
+		// Once the client has given up on a hang, no answer makes up for it.
+		if hung := o.hang.err(); hung != nil {
+			err = hung
+		}
 		o.permit.Report(err)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/holdfast/holdfast/internal/hook"
+	"github.com/holdfast/holdfast/internal/timeout"
 	"github.com/holdfast/holdfast/resilience"
 )
 
@@ -18,6 +20,11 @@ type settings struct {
 	call     []resilience.Option
 	statuses []int // nil for the default
 	replayIf func(*http.Request) bool
+	timeout  timeout.Limit
+
+	// At most one of these is set.
+	breaker *resilience.Breaker
+	perHost *hostPolicy
 }
 
 func forCall(opt resilience.Option) Option {
@@ -47,8 +54,42 @@ func WithReplayIf(safe func(*http.Request) bool) Option {
 }
 
 // WithBreaker guards each attempt with b, whatever its host. A 5xx status, a
-// status that is retried and the lack of a response count as failures.
-func WithBreaker(b *resilience.Breaker) Option { return forCall(resilience.WithBreaker(b)) }
+// status that is retried, the lack of a response and a body that breaks or
+// stalls count as failures. Any other response is a success once its body is
+// read or closed. A request that cannot be sent counts neither way.
+func WithBreaker(b *resilience.Breaker) Option {
+	return func(s *settings) { s.breaker, s.perHost = b, nil }
+}
+
+// WithBreakerPerHost is [WithBreaker] with a breaker for each host and port, so
+// that one failing host does not cut off the others. Its arguments are those of
+// [resilience.NewBreaker]. Of the two options, the last one given holds.
+//
+// The breakers have the transport's name and providers. Hosts appear on their
+// spans, and never in metrics. At most 4,096 are kept, and a flood of new hosts
+// does not reset one that is in use.
+func WithBreakerPerHost(failures int, openFor time.Duration, opts ...resilience.Option) Option {
+	policy := &hostPolicy{failures, openFor, slices.Clone(opts)}
+	return func(s *settings) { s.breaker, s.perHost = nil, policy }
+}
+
+// WithBudget pays for each retry from b. A call that b stops returns its last
+// response at once or, if it got none, an error that matches
+// [resilience.ErrOverBudget].
+func WithBudget(b *resilience.Budget) Option { return forCall(resilience.WithBudget(b)) }
+
+// WithJitter lengthens each wait, a Retry-After included, by a random share of
+// up to its own length, so that clients which failed together retry apart.
+func WithJitter() Option { return forCall(hook.WithJitter().(resilience.Option)) }
+
+// WithAttemptTimeout cancels an attempt that has no response headers after d,
+// and tries again if the request is safe to repeat. The time includes
+// connecting and sending the request, but not reading the response's body. The
+// attempt's error matches context.DeadlineExceeded. Zero or less means no
+// timeout, which is the default.
+func WithAttemptTimeout(d time.Duration) Option {
+	return func(s *settings) { s.timeout = timeout.Limit(d) }
+}
 
 // WithHintCeiling sets the longest Retry-After that is waited for. A response
 // that asks for more is returned. Zero or less means the default of 1 minute.

@@ -8,11 +8,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/hook"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/retryafter"
 	"github.com/holdfast/holdfast/resilience"
@@ -28,6 +31,7 @@ const maxDrainBytes = 64 << 10
 type Transport struct {
 	base   http.RoundTripper
 	policy resilience.Retry
+	hosts  *hostBreakers // nil without WithBreakerPerHost
 	settings
 }
 
@@ -44,6 +48,11 @@ func NewTransport(base http.RoundTripper, policy resilience.Retry, opts ...Optio
 	for _, opt := range opts {
 		opt(&t.settings)
 	}
+	if t.breaker != nil {
+		t.call = append(t.call, resilience.WithBreaker(t.breaker))
+	} else if t.perHost != nil {
+		t.hosts = newHostBreakers(*t.perHost, t.call)
+	}
 	return t
 }
 
@@ -53,14 +62,17 @@ func NewTransport(base http.RoundTripper, policy resilience.Retry, opts ...Optio
 // that follows it, so a breaker that opens during that wait gives an error.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := &exchange{transport: t, req: req}
-	name, attrs := describe(req)
+	host := hostPort(req.URL)
+	name, attrs := describe(req.Method, host)
 	opts := append(make([]resilience.Option, 0, 12), // room for the user's options saves an allocation
 		resilience.WithName(name),
 		resilience.WithAttributes(attrs...),
-		resilience.WithFailureIf(isServerFailure),
 		resilience.WithOnRetry(x.discard),
-		record.WithAttemptAttributes(x.attemptAttributes).(resilience.Option),
+		hook.WithProtocol(x).(resilience.Option),
 	)
+	if t.hosts != nil {
+		opts = append(opts, t.hosts.guard(host))
+	}
 	attempt := func(ctx context.Context) (struct{}, error) { return struct{}{}, x.send(ctx) }
 	_, err := resilience.AttemptIf(req.Context(), t.policy, attempt, x.retryable, append(opts, t.call...)...)
 	if x.sent == 0 && req.Body != nil {
@@ -96,10 +108,10 @@ func (t *Transport) baseOrDefault() http.RoundTripper {
 	return t.base
 }
 
-// describe returns the name and the attributes of req's spans. Of the URL they
-// take only the host, since any other part may hold a secret.
-func describe(req *http.Request) (string, []attribute.KeyValue) {
-	method := cmp.Or(req.Method, http.MethodGet)
+// describe returns the name and the attributes of a request's spans. Of the URL
+// they take only the host, since any other part may hold a secret.
+func describe(method, host string) (string, []attribute.KeyValue) {
+	method = cmp.Or(method, http.MethodGet)
 	name := "HTTP " + method
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
@@ -111,11 +123,17 @@ func describe(req *http.Request) (string, []attribute.KeyValue) {
 		telemetry.ComponentKey.String(string(telemetry.ComponentHTTP)),
 		semconv.HTTPRequestMethodKey.String(method),
 	}
-	if u := req.URL; u != nil {
-		port := cmp.Or(u.Port(), defaultPorts[u.Scheme])
-		attrs = append(attrs, record.Server(net.JoinHostPort(u.Hostname(), port))...)
+	if host != "" {
+		attrs = append(attrs, record.Server(host)...)
 	}
 	return name, attrs
+}
+
+func hostPort(u *url.URL) string {
+	if u == nil {
+		return ""
+	}
+	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
 }
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
@@ -124,6 +142,7 @@ var defaultPorts = map[string]string{"http": "80", "https": "443"}
 type exchange struct {
 	transport *Transport
 	req       *http.Request
+	upload    *upload // nil unless the request's body is watched
 	sent      int
 	resp      *http.Response // of the latest attempt, until it is discarded
 	baseErr   error          // of the latest attempt
@@ -138,7 +157,10 @@ func (x *exchange) send(ctx context.Context) error {
 			return fmt.Errorf("%w: %w", errRewind, err)
 		}
 	}
-	resp, err := x.transport.baseOrDefault().RoundTrip(req) //nolint:bodyclose // discard or the caller closes it
+	if x.transport.breaker != nil || x.transport.hosts != nil {
+		x.upload = watchUpload(req)
+	}
+	resp, err := roundTripWithin(x.transport.timeout, x.transport.baseOrDefault(), req) //nolint:bodyclose // discard or the caller closes it
 	if x.baseErr = err; err != nil {
 		return err
 	}
@@ -156,8 +178,19 @@ func (x *exchange) retryable(err error) bool {
 	return x.transport.transient(err) && x.transport.replayable(x.req)
 }
 
-// attemptAttributes returns the attributes of the latest attempt's span.
-func (x *exchange) attemptAttributes() []attribute.KeyValue {
+// BreakerResult implements [hook.Protocol].
+func (x *exchange) BreakerResult(err error) circuit.Result {
+	if !isServerFailure(err) || x.resp == nil && x.upload != nil && x.upload.failed.Load() {
+		return circuit.Unknown
+	}
+	return circuit.Failure
+}
+
+// KeepPermit puts off the report of a good response until its body has ended.
+func (x *exchange) KeepPermit(permit resilience.Permit) { reportAfterBody(x.req, x.resp, permit) }
+
+// AttemptAttributes implements [hook.Protocol].
+func (x *exchange) AttemptAttributes() []attribute.KeyValue {
 	var attrs []attribute.KeyValue
 	if x.resp != nil {
 		attrs = append(attrs, semconv.HTTPResponseStatusCodeKey.Int(x.resp.StatusCode))

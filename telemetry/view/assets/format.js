@@ -36,7 +36,7 @@ const stateTone = (state) => STATE_TONES.get(state) ?? "idle";
 // In the order in which they deserve attention.
 const OUTCOME_TONES = {
   running: "busy", dropped: "bad", exhausted: "bad", permanent: "bad",
-  refused: "bad", canceled: "bad", recovered: "recovered", ok: "good",
+  over_budget: "bad", refused: "bad", canceled: "bad", recovered: "recovered", ok: "good",
 };
 const OUTCOMES = Object.keys(OUTCOME_TONES);
 

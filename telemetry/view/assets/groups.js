@@ -68,7 +68,7 @@ function tally(group) {
     group.evicted_calls > 0 && h("li", { key: "evicted" }, `${number(group.evicted_calls)} older calls no longer kept`));
 }
 
-const outcomeWords = (outcome) => (outcome === "running" ? "in progress" : outcome);
+const outcomeWords = (outcome) => (outcome === "running" ? "in progress" : spaced(outcome));
 
 function sharedRow(group, calls, scale) {
   const attempts = calls.flatMap((call) => call.attempts).sort((a, b) => a.start_ms - b.start_ms);

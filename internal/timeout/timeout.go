@@ -1,0 +1,79 @@
+// Package timeout limits the time that one attempt may take.
+package timeout
+
+import (
+	"context"
+	"time"
+)
+
+// Limit is the longest that an attempt may take. Zero or less is no limit.
+type Limit time.Duration
+
+// Run calls op with the limit as its deadline, which op can pass on to a server
+// or share out between addresses. If op fails once the limit has passed, the
+// error is an [*Error]. An earlier deadline of ctx is left to speak for itself.
+func (l Limit) Run(ctx context.Context, op func(context.Context) error) error {
+	if l <= 0 {
+		return op(ctx)
+	}
+	deadline := time.Now().Add(time.Duration(l))
+	if outer, ok := ctx.Deadline(); ok && !outer.After(deadline) {
+		return op(ctx)
+	}
+	limited, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	err := op(limited)
+	// The clock decides, because a socket or a server can notice the deadline
+	// before the context's own timer fires.
+	if err != nil && !time.Now().Before(deadline) {
+		return &Error{limit: l, Err: err}
+	}
+	return err
+}
+
+// Start is for an attempt whose context must outlive the limit, which a
+// deadline cannot. The limit must be positive. The context is canceled when the
+// limit passes, unless stop is called first; stop returns an [*Error] if it was
+// too late. Call release when the context is no longer needed.
+func (l Limit) Start(ctx context.Context) (limited context.Context, stop func() error, release func()) {
+	limited, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(time.Duration(l), func() { cancel(&Error{limit: l}) })
+	stop = func() error {
+		if timer.Stop() {
+			return nil
+		}
+		return &Error{limit: l}
+	}
+	return limited, stop, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
+// Error is the failure of an attempt that passed its limit. It is a net.Error,
+// and matches context.DeadlineExceeded.
+type Error struct {
+	limit Limit
+	// Err is what the attempt returned, or nil if that only echoes its cancellation.
+	Err error
+}
+
+func (e *Error) Error() string {
+	text := "attempt timed out after " + time.Duration(e.limit).String()
+	if e.Err != nil {
+		text += ": " + e.Err.Error()
+	}
+	return text
+}
+
+// Is reports whether target is context.DeadlineExceeded.
+func (e *Error) Is(target error) bool { return target == context.DeadlineExceeded }
+
+// Unwrap returns Err.
+func (e *Error) Unwrap() error { return e.Err }
+
+// Timeout returns true.
+func (e *Error) Timeout() bool { return true }
+
+// Temporary returns true.
+func (e *Error) Temporary() bool { return true }
