@@ -45,9 +45,10 @@ func TestOnePolicyGivesEveryTransportTheSameSchedule(t *testing.T) {
 
 	for component, run := range map[telemetry.Component]func(*testing.T, resilience.Retry, trace.TracerProvider){
 		telemetry.ComponentExporter: export,
-		telemetry.ComponentListener: accept,
-		telemetry.ComponentHTTP:     get,
-		telemetry.ComponentGRPC:     invoke,
+		telemetry.ComponentListener: with(accept),
+		telemetry.ComponentDialer:   with(dial),
+		telemetry.ComponentHTTP:     with(get),
+		telemetry.ComponentGRPC:     with(invoke),
 	} {
 		t.Run(string(component), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -67,6 +68,41 @@ func TestOnePolicyGivesEveryTransportTheSameSchedule(t *testing.T) {
 				check.Equal(t, "outcome", rec.Calls().Strings(telemetry.OutcomeKey), []string{"recovered"})
 				check.Equal(t, "component", rec.Calls().Strings(telemetry.ComponentKey), []string{string(component)})
 			})
+		})
+	}
+}
+
+// with runs a transport with those options.
+func with[O any](run func(*testing.T, resilience.Retry, trace.TracerProvider, ...O), opts ...O) func(*testing.T, resilience.Retry, trace.TracerProvider) {
+	return func(t *testing.T, policy resilience.Retry, tp trace.TracerProvider) { run(t, policy, tp, opts...) }
+}
+
+func TestJitterLengthensEachWaitByUpToItself(t *testing.T) {
+	for name, run := range map[string]func(*testing.T, resilience.Retry, trace.TracerProvider){
+		"listener": with(accept, tcp.WithJitter()),
+		"dialer":   with(dial, tcp.WithJitter()),
+		"http":     with(get, web.WithJitter()),
+		"grpc":     with(invoke, rpc.WithJitter()),
+	} {
+		t.Run(name, func(t *testing.T) {
+			var shares []float64
+			for range 25 {
+				synctest.Test(t, func(t *testing.T) {
+					rec, policy := spantest.New(), resilience.Tries(failures+1)
+					run(t, policy, rec.TracerProvider)
+					attempts := rec.Attempts()
+					for i, wait := range attempts.Durations(telemetry.WaitKey) {
+						delay := policy.Delay(i + 1)
+						check.Equal(t, "the curve's delay", attempts.Durations(telemetry.DelayKey)[i], delay)
+						check.Equal(t, "the gap between the spans", attempts[i+1].StartTime().Sub(attempts[i].EndTime()), wait)
+						shares = append(shares, float64(wait-delay)/float64(delay))
+					}
+				})
+			}
+			// All of 100 shares miss a third of the range less than once in 10¹⁷ runs.
+			if least, most := slices.Min(shares), slices.Max(shares); least < 0 || least > 1.0/3 || most < 2.0/3 || most > 1 {
+				t.Errorf("waits were lengthened by shares from %v to %v", least, most)
+			}
 		})
 	}
 }
@@ -101,15 +137,23 @@ func (l *shortListener) Accept() (net.Conn, error) {
 	return conn, nil
 }
 
-func accept(t *testing.T, policy resilience.Retry, tp trace.TracerProvider) {
-	ln := tcp.NewListener(&shortListener{Listener: bufconn.Listen(1)}, tcp.WithPolicy(policy), tcp.WithTracerProvider(tp))
+func accept(t *testing.T, policy resilience.Retry, tp trace.TracerProvider, opts ...tcp.Option) {
+	ln := tcp.NewListener(&shortListener{Listener: bufconn.Listen(1)}, append(opts, tcp.WithPolicy(policy), tcp.WithTracerProvider(tp))...)
 	defer ln.Close()
 	conn, err := ln.Accept()
 	check.NoError(t, err)
 	conn.Close()
 }
 
-func get(t *testing.T, policy resilience.Retry, tp trace.TracerProvider) {
+func dial(t *testing.T, policy resilience.Retry, tp trace.TracerProvider, opts ...tcp.Option) {
+	peer := new(shortListener)
+	connect := tcp.WithDialFunc(func(context.Context, string, string) (net.Conn, error) { return peer.Accept() })
+	conn, err := tcp.NewDialer(append(opts, connect, tcp.WithPolicy(policy), tcp.WithTracerProvider(tp))...).DialContext(t.Context(), "tcp", "api.test:80")
+	check.NoError(t, err)
+	conn.Close()
+}
+
+func get(t *testing.T, policy resilience.Retry, tp trace.TracerProvider, opts ...web.Option) {
 	ln, calls := bufconn.Listen(1<<16), 0
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if calls++; calls <= failures {
@@ -120,14 +164,14 @@ func get(t *testing.T, policy resilience.Retry, tp trace.TracerProvider) {
 	defer server.Close()
 
 	base := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return ln.DialContext(ctx) }}
-	client := &http.Client{Transport: web.NewTransport(base, policy, web.WithTracerProvider(tp))}
+	client := &http.Client{Transport: web.NewTransport(base, policy, append(opts, web.WithTracerProvider(tp))...)}
 	defer client.CloseIdleConnections()
 	resp, err := client.Get("http://api.test/")
 	check.NoError(t, err)
 	resp.Body.Close()
 }
 
-func invoke(t *testing.T, policy resilience.Retry, tp trace.TracerProvider) {
+func invoke(t *testing.T, policy resilience.Retry, tp trace.TracerProvider, opts ...rpc.Option) {
 	ln, calls := bufconn.Listen(1<<16), 0
 	server := grpc.NewServer(grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 		if calls++; calls <= failures {
@@ -141,7 +185,7 @@ func invoke(t *testing.T, policy resilience.Retry, tp trace.TracerProvider) {
 
 	cc, err := grpc.NewClient("passthrough:///api.test", grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return ln.DialContext(ctx) }),
-		grpc.WithUnaryInterceptor(rpc.UnaryRetry(policy, rpc.WithTracerProvider(tp))))
+		grpc.WithUnaryInterceptor(rpc.UnaryRetry(policy, append(opts, rpc.WithTracerProvider(tp))...)))
 	check.NoError(t, err)
 	defer cc.Close()
 	_, err = healthpb.NewHealthClient(cc).Check(t.Context(), new(healthpb.HealthCheckRequest))

@@ -56,7 +56,7 @@ func run(addr string, exhaustFor time.Duration, tries int) error {
 		// Count from the first failure, so that there is always one to watch.
 		spans.onSpan = sync.OnceFunc(func() {
 			time.AfterFunc(exhaustFor, func() {
-				fmt.Println("descriptors are back; the next client ends the run")
+				fmt.Println("descriptors are back")
 				release()
 			})
 		})

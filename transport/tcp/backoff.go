@@ -2,10 +2,12 @@ package tcp
 
 import (
 	"context"
+	"net"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/holdfast/holdfast/internal/jitter"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -14,15 +16,30 @@ import (
 // would let a backlog of dead connections hold up the live ones behind them.
 const skipsPerWait = 16
 
+const (
+	// quietPeriod is how long the wrapped Accept must wait for a client, without
+	// failing, for a run of failures to be over.
+	quietPeriod = 500 * time.Millisecond
+	// carryPeriod is how long the count of such a run is kept. Some listeners fail
+	// slowly, or only when a client arrives, and they must still give up.
+	carryPeriod = 10 * time.Second
+)
+
 // backoffState tracks the failures since the last successful accept. It is
 // guarded by Listener.acceptLock.
 type backoffState struct {
-	failures int       // that count toward giving up
-	skips    int       // PerConnection errors
-	due      time.Time // of the next attempt that counts; any before it is early
-	resume   time.Time // the end of the present wait
-	ended    bool      // Accept has returned an error, and none has succeeded since
+	failures int           // that count toward giving up
+	skips    int           // PerConnection errors
+	due      time.Time     // of the next attempt that counts; any before it is early
+	resume   time.Time     // the end of the present wait
+	quiet    time.Duration // spent in the wrapped Accept since it last failed
+	ended    bool          // Accept has returned an error, and none has succeeded since
 	call     *record.Call
+
+	// carried is the count of a run that ended quietly. A failure before
+	// carriedUntil goes on from it.
+	carried      int
+	carriedUntil time.Time
 }
 
 func (s *backoffState) active() bool { return s.failures > 0 || s.skips > 0 || s.ended }
@@ -34,9 +51,36 @@ func (s *backoffState) endCall(outcome telemetry.Outcome, err error) {
 	}
 }
 
+// attempt calls the wrapped Accept. During a run of failures it also watches for
+// the quiet period, since on an idle server no connection comes to end the run.
+func (l *Listener) attempt(began time.Time) (net.Conn, error) {
+	s := &l.backoff
+	if !s.active() {
+		return l.inner.Accept()
+	}
+	// The timer may use the backoff state, because this goroutine holds
+	// acceptLock and leaves the state alone until the timer is done.
+	done := make(chan struct{})
+	timer := time.AfterFunc(quietPeriod-s.quiet, func() {
+		defer close(done)
+		failures := s.failures
+		l.succeeded(began)
+		s.carried, s.carriedUntil = failures, time.Now().Add(carryPeriod-quietPeriod)
+	})
+	defer func() {
+		if timer.Stop() {
+			s.quiet += time.Since(began) // for a loop that polls with short deadlines
+		} else {
+			<-done
+		}
+	}()
+	return l.inner.Accept()
+}
+
 // succeeded resets the backoff, if there is one.
 func (l *Listener) succeeded(began time.Time) {
 	s := &l.backoff
+	s.carried = 0
 	if !s.active() {
 		return
 	}
@@ -51,13 +95,17 @@ func (l *Listener) succeeded(began time.Time) {
 // failed counts err and sets the next wait. It returns nil if Accept is to try again.
 func (l *Listener) failed(err error, began time.Time) error {
 	s := &l.backoff
-	var delay time.Duration
+	if s.carried > 0 && time.Now().Before(s.carriedUntil) {
+		s.failures = s.carried
+	}
+	s.quiet, s.carried = 0, 0
+	var wait record.Wait
 	switch class := l.classify(err); {
 	case class == PerConnection:
 		s.resume = time.Time{}
 		if s.skips++; s.skips%skipsPerWait == 0 {
-			delay = l.policy.Delay(s.skips / skipsPerWait)
-			s.resume = time.Now().Add(delay)
+			wait = l.waitAfter(s.skips / skipsPerWait)
+			s.resume = time.Now().Add(wait.Chosen)
 		}
 	case class != Shortage:
 		l.finish(telemetry.StateFailing, telemetry.OutcomePermanent, began, err, err)
@@ -73,26 +121,33 @@ func (l *Listener) failed(err error, began time.Time) error {
 			l.finish(telemetry.StateGaveUp, telemetry.OutcomeExhausted, began, err, gaveUp)
 			return gaveUp
 		}
-		delay = l.policy.Delay(s.failures)
-		s.due = time.Now().Add(delay)
+		wait = l.waitAfter(s.failures)
+		s.due = time.Now().Add(wait.Chosen)
 		s.resume = s.due
 	}
 
 	// A few PerConnection errors do not make the listener's status failing.
-	if s.failures > 0 || delay > 0 {
+	if s.failures > 0 || wait.Chosen > 0 {
 		l.setStatus(telemetry.StateFailing, err)
 	}
-	result := record.Result{Err: err}
-	if delay > 0 {
-		result.Wait = record.Wait{Curve: delay, Chosen: delay, Source: telemetry.WaitCurve}
-	}
-	l.recordAttempt(began, result)
+	l.recordAttempt(began, record.Result{Err: err, Wait: wait})
 	return nil
+}
+
+// waitAfter returns the wait that follows the nth failure in a row.
+func (l *Listener) waitAfter(n int) record.Wait {
+	delay := l.policy.Delay(n)
+	wait := record.Wait{Curve: delay, Chosen: delay, Source: telemetry.WaitCurve}
+	if l.jitter {
+		wait.Chosen = jitter.Add(delay, delay)
+	}
+	return wait
 }
 
 // finish stops retrying. last is the error of the last attempt, and final is the
 // one that Accept returns.
 func (l *Listener) finish(state telemetry.State, outcome telemetry.Outcome, began time.Time, last, final error) {
+	l.final.Store(&final)
 	l.backoff.resume = time.Time{}
 	l.setStatus(state, last)
 	l.recordAttempt(began, record.Result{Err: last})

@@ -7,4 +7,7 @@
 //
 // A run of failures is recorded as one call span, with a child for each
 // attempt. A healthy accept records nothing and allocates nothing.
+//
+// For clients, a [Dialer] retries dials on the same kind of policy, and can keep
+// a connection up.
 package tcp

@@ -68,3 +68,25 @@ func ExampleServe() {
 		log.Print(err)
 	}
 }
+
+func ExampleDialer_DialContext() {
+	dialer := tcp.NewDialer(tcp.WithPolicy(resilience.Tries(5)), tcp.WithAttemptTimeout(2*time.Second), tcp.WithJitter())
+	client := &http.Client{Transport: &http.Transport{DialContext: dialer.DialContext}}
+
+	client.CloseIdleConnections()
+}
+
+func ExampleDialer_KeepConnected() {
+	address := listen().Addr().String()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+
+	err := tcp.NewDialer(tcp.WithJitter()).KeepConnected(ctx, "tcp", address, func(_ context.Context, conn net.Conn) error {
+		_, err := io.Copy(os.Stdout, conn)
+		return err
+	})
+
+	if err != nil {
+		log.Print(err)
+	}
+}

@@ -179,3 +179,16 @@ func TestRealExhaustionEndsWhenAConnectionCloses(t *testing.T) {
 	stop()
 	check.Equal(t, "outcome", rec.Calls().Strings(telemetry.OutcomeKey)[0], "recovered")
 }
+
+func TestRealExhaustionPassesOnAnIdleServer(t *testing.T) {
+	if !inChild(t) {
+		return
+	}
+	ln, rec := recorded(loopback(t), tcp.WithPolicy(resilience.Forever().Base(ms).Cap(4*ms)))
+	release := exhaust(t)
+	defer serve(t, ln, echo)()
+	awaitFailures(t, ln, 2)
+	release()
+	check.Eventually(t, "the run to end", func() bool { return len(rec.Calls()) > 0 && ln.Status().State == telemetry.StateHealthy })
+	check.Equal(t, "outcome", rec.Calls().Strings(telemetry.OutcomeKey)[0], "recovered")
+}

@@ -14,7 +14,8 @@ import (
 )
 
 // Listener is a net.Listener whose Accept backs off and retries. It is safe for
-// concurrent use and starts no goroutine. Make one with [NewListener].
+// concurrent use, and no goroutine of its own outlasts an Accept.
+// Make one with [NewListener].
 type Listener struct {
 	inner net.Listener
 	settings
@@ -24,8 +25,13 @@ type Listener struct {
 	acceptLock chan struct{}
 	backoff    backoffState
 	gaveUp     atomic.Pointer[GaveUpError] // the latest
+	final      atomic.Pointer[error]       // the latest error with which Accept stopped retrying
 
-	closeOnce       sync.Once
+	// Serve can put a second Listener above a wrapper of this one; see cover.
+	above   atomic.Pointer[Listener]
+	beneath *Listener
+
+	markClosed      func() // closes closed, once
 	closed          chan struct{}
 	connClosed      signal // Serve closed a connection, which freed a descriptor
 	deadlineChanged signal
@@ -46,6 +52,7 @@ func NewListener(ln net.Listener, opts ...Option) *Listener {
 		deadlineChanged: make(signal, 1),
 		status:          telemetry.Status{State: telemetry.StateHealthy},
 	}
+	l.markClosed = sync.OnceFunc(func() { close(l.closed) })
 	if addr := ln.Addr(); addr != nil {
 		l.source.Attributes = record.Server(addr.String())
 	}
@@ -78,7 +85,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		l.connClosed.clear() // this attempt can use any descriptor freed so far
-		conn, err := l.inner.Accept()
+		conn, err := l.attempt(began)
 		switch {
 		case err == nil:
 			l.succeeded(began)
@@ -88,7 +95,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 			return nil, err
 		case l.isClosed(): // err may be a last shortage, which would look temporary
 			return nil, l.opError(net.ErrClosed)
-		case errors.Is(err, os.ErrDeadlineExceeded):
+		case errors.Is(err, os.ErrDeadlineExceeded), l.cameFromBeneath(err):
 			return nil, err
 		}
 		if err := l.failed(err, began); err != nil {
@@ -157,9 +164,24 @@ func (l *Listener) SetDeadline(t time.Time) error {
 	return nil
 }
 
-// Status implements [telemetry.Reporter]. A listener is failing until it next
-// accepts a connection. One that gave up says so even after it is closed.
+// Status implements [telemetry.Reporter]. A listener is failing until it accepts
+// a connection, or has waited half a second for one without an error. One that
+// gave up says so even after it is closed.
 func (l *Listener) Status() telemetry.Status {
+	status := l.ownStatus()
+	if above := l.above.Load(); above != nil && !failing(status) {
+		if outer := above.ownStatus(); failing(outer) || outer.Since.After(status.Since) {
+			return outer
+		}
+	}
+	return status
+}
+
+func failing(s telemetry.Status) bool {
+	return s.State == telemetry.StateFailing || s.State == telemetry.StateGaveUp
+}
+
+func (l *Listener) ownStatus() telemetry.Status {
 	l.mu.Lock()
 	status := l.status
 	l.mu.Unlock()
@@ -191,8 +213,6 @@ func (l *Listener) setStatus(state telemetry.State, err error) {
 	}
 	l.status = status
 }
-
-func (l *Listener) markClosed() { l.closeOnce.Do(func() { close(l.closed) }) }
 
 func (l *Listener) isClosed() bool {
 	select {

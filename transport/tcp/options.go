@@ -2,29 +2,38 @@ package tcp
 
 import (
 	"cmp"
+	"context"
+	"net"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/timeout"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// An Option configures [NewListener] or [Serve]. A Listener does nothing with
-// the options that only concern Serve, except to pass them on to it.
+// An Option configures [NewListener], [Serve] or [NewDialer]. Each ignores the
+// options that do not concern it, but a Listener passes them on to Serve.
 type Option func(*settings)
 
 type settings struct {
-	source   record.Source
-	policy   resilience.Retry
-	classify func(error) Class
+	source    record.Source
+	policy    resilience.Retry
+	hasPolicy bool
+	jitter    bool
+	classify  func(error) Class
 
 	maxConns        int
 	limiter         *resilience.Limiter
 	grace           time.Duration
 	connectionSpans bool
+
+	dial           func(ctx context.Context, network, address string) (net.Conn, error)
+	attemptTimeout timeout.Limit
+	stableAfter    time.Duration
 }
 
 func defaults() settings {
@@ -44,10 +53,17 @@ func (s settings) with(opts []Option) settings {
 }
 
 // WithPolicy sets the waits between failures, and how many failures in a row
-// make the listener give up. The default is 128 tries, with waits that double
-// from 5 ms to 1 s: two minutes in all.
+// make a listener or a dialer give up. A listener's default is 128 tries, with
+// waits that double from 5 ms to 1 s: two minutes in all. For a dialer's, see
+// [Dialer.DialContext] and [Dialer.KeepConnected].
 func WithPolicy(policy resilience.Retry) Option {
-	return func(s *settings) { s.policy = policy }
+	return func(s *settings) { s.policy, s.hasPolicy = policy, true }
+}
+
+// WithJitter lengthens each wait of a listener or a dialer by a random share of
+// up to its own length, so that those which failed together retry apart.
+func WithJitter() Option {
+	return func(s *settings) { s.jitter = true }
 }
 
 // WithClassifier replaces [Classify], unless classify is nil. It is not asked
@@ -60,8 +76,8 @@ func WithClassifier(classify func(error) Class) Option {
 	}
 }
 
-// WithName names the listener in its spans, metrics and status. The default is
-// "tcp.accept".
+// WithName names a listener or a dialer in its spans, metrics and status. The
+// defaults are "tcp.accept" and "tcp.dial".
 func WithName(name string) Option {
 	return func(s *settings) { s.source.Name = cmp.Or(name, s.source.Name) }
 }
@@ -102,4 +118,24 @@ func WithGracePeriod(d time.Duration) Option {
 // panics gets one.
 func WithConnectionSpans() Option {
 	return func(s *settings) { s.connectionSpans = true }
+}
+
+// WithAttemptTimeout makes a [Dialer] cancel a dial that takes longer than d,
+// and try again. It does not limit the life of the connection. Zero or less
+// leaves only the system's own timeout, which is the default.
+func WithAttemptTimeout(d time.Duration) Option {
+	return func(s *settings) { s.attemptTimeout = timeout.Limit(d) }
+}
+
+// WithDialFunc makes a [Dialer] use dial for each attempt, such as the
+// DialContext method of a tls.Dialer or of a net.Dialer with settings. dial must
+// return when its context ends. Nil means the default, a zero net.Dialer.
+func WithDialFunc(dial func(ctx context.Context, network, address string) (net.Conn, error)) Option {
+	return func(s *settings) { s.dial = dial }
+}
+
+// WithStableAfter sets how long a connection must last for [Dialer.KeepConnected]
+// to start the curve afresh. Zero or less means the default of 10 s.
+func WithStableAfter(d time.Duration) Option {
+	return func(s *settings) { s.stableAfter = max(d, 0) }
 }

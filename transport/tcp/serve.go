@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"reflect"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -30,16 +29,13 @@ import (
 //
 // Serve wraps ln with [NewListener], unless it is a [*Listener] already or has
 // one embedded, as the result of tls.NewListener can. Such a Listener goes on
-// accepting by its own options, and they are the defaults for opts.
+// accepting by its own options, and they are the defaults for opts. Errors
+// of the wrapper's own are retried by those options too.
 func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, net.Conn), opts ...Option) error {
 	if ln == nil || handle == nil {
 		return errors.New("tcp.Serve needs a listener and a handler")
 	}
-	listener := findListener(ln)
-	if listener == nil {
-		listener = NewListener(ln, opts...)
-		ln = listener
-	}
+	listener := listenerFor(ln, opts)
 	s := &server{settings: listener.with(opts), listener: listener, handle: handle, open: map[*net.Conn]struct{}{}}
 	s.source.Component = telemetry.ComponentConnection
 	if s.maxConns > 0 {
@@ -54,11 +50,11 @@ func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, ne
 	defer stop()
 	s.running.Go(func() {
 		<-accepting.Done()
-		ln.Close()
+		listener.Close()
 	})
 
 	for s.takeSlot(ctx) {
-		conn, err := ln.Accept()
+		conn, err := listener.Accept()
 		if err != nil {
 			if ctx.Err() != nil {
 				break
@@ -71,31 +67,6 @@ func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, ne
 		return nil
 	}
 	return listener.opError(net.ErrClosed)
-}
-
-// findListener returns the Listener that ln is or embeds, if any. Serve needs it
-// to inherit its options and to wake it when a connection closes.
-//
-// This takes reflection because package net has no Unwrap for listeners, and
-// tls.NewListener returns an unexported type. What such wrappers have in common
-// is an embedded field named Listener. It runs once for each Serve.
-func findListener(ln net.Listener) *Listener {
-	const maxDepth = 8 // in case of a cycle
-	for range maxDepth {
-		if l, ok := ln.(*Listener); ok {
-			return l
-		}
-		v := reflect.Indirect(reflect.ValueOf(ln))
-		if v.Kind() != reflect.Struct {
-			break
-		}
-		field, ok := v.Type().FieldByName("Listener")
-		if !ok || !field.Anonymous || len(field.Index) > 1 {
-			break
-		}
-		ln, _ = reflect.TypeAssert[net.Listener](v.Field(field.Index[0]))
-	}
-	return nil
 }
 
 type server struct {
@@ -169,7 +140,9 @@ func (s *server) release(conn *net.Conn) {
 	s.mu.Lock()
 	delete(s.open, conn)
 	s.mu.Unlock()
-	s.listener.connClosed.raise()
+	for l := s.listener; l != nil; l = l.beneath {
+		l.connClosed.raise()
+	}
 	if s.slots != nil {
 		<-s.slots
 	}
