@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"time"
 )
 
 // hangWatch notices a request that ends while its handler is keeping the client
@@ -16,15 +17,17 @@ type hangWatch struct {
 	body    timedBody
 	waiting stallClock
 
-	unwatch  func() bool
+	slow     *time.Timer
+	arming   sync.WaitGroup
+	unwatch  func() bool // nil unless slow has fired
 	watching sync.WaitGroup
 
 	decide sync.Once
 	hung   bool
 }
 
-// start watches r until stop, and calls report if it ends in a hang.
-func (h *hangWatch) start(r *http.Request, report func(error)) {
+// start watches r until stop, and reports to o if it ends in a hang.
+func (h *hangWatch) start(r *http.Request, o *responseObserver) {
 	h.ctx, h.req = r.Context(), r
 	h.waiting.start()
 	if r.ContentLength != 0 && hasBody(r) {
@@ -34,20 +37,36 @@ func (h *hangWatch) start(r *http.Request, report func(error)) {
 		h.body = timedBody{r.Body, &h.waiting}
 		r.Body = &h.body
 	}
+	// Watching a context costs several allocations, so only a slow request does.
+	h.arming.Add(1)
+	h.slow = time.AfterFunc(stallAfter, func() {
+		defer h.arming.Done()
+		h.watch(o)
+	})
+}
+
+func (h *hangWatch) watch(o *responseObserver) {
+	if h.ctx.Err() != nil {
+		h.decide.Do(func() {}) // the client left too soon for a hang
+		return
+	}
 	h.watching.Add(1)
 	h.unwatch = context.AfterFunc(h.ctx, func() {
 		defer h.watching.Done()
 		if err := h.err(); err != nil {
-			report(err)
+			o.report(err)
 		}
 	})
 }
 
 func (h *hangWatch) stop() {
-	if h.unwatch() {
-		h.watching.Done()
+	if !h.slow.Stop() {
+		h.arming.Wait()
+		if h.unwatch != nil && h.unwatch() {
+			h.watching.Done()
+		}
+		h.watching.Wait()
 	}
-	h.watching.Wait()
 	if h.body.ReadCloser != nil {
 		h.req.Body = h.body.ReadCloser // the server looks at its type to decide on reusing the connection
 	}

@@ -90,7 +90,7 @@ func Circuit(breaker *resilience.Breaker) func(http.Handler) http.Handler {
 				return
 			}
 			observer := &responseObserver{ctx: ctx, breaker: breaker, permit: permit}
-			observer.hang.start(r, observer.report)
+			observer.hang.start(r, observer)
 			defer observer.hang.stop()
 			returned := false
 			defer func() { observer.finish(returned) }()
