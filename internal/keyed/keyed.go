@@ -11,19 +11,31 @@ import (
 // the time that it holds the lock.
 const candidates = 8
 
+// Worth says how much would be lost by forgetting a value.
+type Worth int
+
+const (
+	// Idle values can be made again with no loss.
+	Idle Worth = iota
+	// Active values hold a count.
+	Active
+	// Protecting values are keeping calls from a dependency that is down.
+	Protecting
+)
+
 // Table maps keys to values. It is safe for concurrent use.
 //
 // Evicting the least recently used key would let a flood of new keys reset any
 // other. So three quarters of the slots are stable: a key keeps one until its
 // value is idle. A new key that finds none free goes to the overflow slots,
-// where it replaces a key that has been used least.
+// where it replaces a key of the least worth, and of those the least used.
 //
 // Only a key's hash is kept, so a long key costs no more than a short one. The
 // seed is random, so that collisions cannot be arranged.
 type Table[V any] struct {
-	seed maphash.Seed
-	size int
-	idle func(value V, unused time.Duration) bool
+	seed  maphash.Seed
+	size  int
+	worth func(value V, unused time.Duration) Worth
 
 	mu               sync.Mutex
 	index            map[uint64]int // from a key's hash to its slot
@@ -46,13 +58,13 @@ func (r *region) next() int {
 	return r.start + r.cursor
 }
 
-// New returns a table of at most size keys, where size is 4 or more. idle
-// reports whether nothing would be lost by forgetting a value that has been
-// unused for so long. It is called under the table's lock.
-func New[V any](size int, idle func(value V, unused time.Duration) bool) *Table[V] {
+// New returns a table of at most size keys, where size is 4 or more. worth
+// rates a value that has been unused for so long. It is called under the
+// table's lock.
+func New[V any](size int, worth func(value V, unused time.Duration) Worth) *Table[V] {
 	overflow := size / 4
 	return &Table[V]{
-		seed: maphash.MakeSeed(), size: size, idle: idle, index: map[uint64]int{},
+		seed: maphash.MakeSeed(), size: size, worth: worth, index: map[uint64]int{},
 		stable:   region{length: size - overflow},
 		overflow: region{start: size - overflow, length: overflow},
 	}
@@ -99,20 +111,21 @@ func (t *Table[V]) use(hash uint64, now time.Time) (value V, ok bool) {
 
 // victim chooses the slot that a new key takes in a full table.
 func (t *Table[V]) victim(now time.Time) int {
-	idle := func(i int) bool { return t.idle(t.slots[i].value, now.Sub(t.slots[i].lastUsed)) }
+	worthOf := func(i int) Worth { return t.worth(t.slots[i].value, now.Sub(t.slots[i].lastUsed)) }
 	for range candidates {
-		if i := t.stable.next(); idle(i) {
+		if i := t.stable.next(); worthOf(i) == Idle {
 			return i
 		}
 	}
-	least := -1
+	least, leastWorth := -1, Idle
 	for range candidates {
 		i := t.overflow.next()
-		if idle(i) {
+		worth := worthOf(i)
+		if worth == Idle {
 			return i
 		}
-		if least < 0 || t.slots[i].uses < t.slots[least].uses {
-			least = i
+		if least < 0 || worth < leastWorth || worth == leastWorth && t.slots[i].uses < t.slots[least].uses {
+			least, leastWorth = i, worth
 		}
 	}
 	return least

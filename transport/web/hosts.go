@@ -45,7 +45,7 @@ type hostBreaker struct {
 // the policy has its own.
 func newHostBreakers(policy hostPolicy, inherited []resilience.Option) *hostBreakers {
 	policy.opts = slices.Concat(inherited, policy.opts, []resilience.Option{hook.WithoutStateGauge().(resilience.Option)})
-	return &hostBreakers{policy, keyed.New(maxHosts, hostBreaker.idle)}
+	return &hostBreakers{policy, keyed.New(maxHosts, hostBreaker.worth)}
 }
 
 // guard returns the option that guards a call with the breaker of host.
@@ -58,8 +58,13 @@ func (h *hostBreakers) guard(host string) resilience.Option {
 	}).guard
 }
 
-func (b hostBreaker) idle(unused time.Duration) bool {
-	state := b.State()
-	return state == resilience.Closed && unused >= forgetClosedAfter ||
-		state == resilience.HalfOpen && unused >= forgetHalfOpenAfter
+func (b hostBreaker) worth(unused time.Duration) keyed.Worth {
+	switch state := b.State(); {
+	case state == resilience.Closed && unused >= forgetClosedAfter, state == resilience.HalfOpen && unused >= forgetHalfOpenAfter:
+		return keyed.Idle
+	case state == resilience.Closed:
+		return keyed.Active
+	default:
+		return keyed.Protecting
+	}
 }

@@ -170,3 +170,18 @@ func TestAFloodOfHosts(t *testing.T) {
 		runtime.KeepAlive(transport)
 	})
 }
+
+func TestBusierHostsDoNotResetALateOpenBreaker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		transport := web.NewTransport(direct(obey), policy, web.WithBreakerPerHost(1, time.Hour), web.WithoutSuccessSpans())
+		crawl := func(from, to int) {
+			for i := 3 * from; i < 3*to; i++ {
+				refusedBy(t, transport, fmt.Sprint("http://", i/3, ".test/"))
+			}
+		}
+		crawl(0, 5000)
+		refusedBy(t, transport, "http://late.test/?500")
+		crawl(5000, 7000)
+		check.Equal(t, "refused", refusedBy(t, transport, "http://late.test/"), true)
+	})
+}

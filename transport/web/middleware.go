@@ -40,13 +40,14 @@ const maxLimiterKeys = 32 << 10
 // The empty string is a key like any other, and a nil key gives it to every
 // request. Handlers wrapped by the same middleware share its buckets.
 //
-// At most 32,768 buckets are kept, whatever the length of their keys, and a
-// flood of new keys does not refill one that is in use. Keys are never recorded.
+// At most 32,768 buckets are kept, whatever the length of their keys. A flood of
+// new keys refills none of the first 24,576 that are in use; past those, the
+// least used give way. Keys are never recorded.
 func RateLimitBy(key func(*http.Request) string, perSecond float64, burst int) func(http.Handler) http.Handler {
 	if key == nil {
 		key = func(*http.Request) string { return "" }
 	}
-	buckets := keyed.New(maxLimiterKeys, func(b *bucket.Bucket, _ time.Duration) bool { return b.Full() })
+	buckets := keyed.New(maxLimiterKeys, bucketWorth)
 	newBucket := func() *bucket.Bucket {
 		b := new(bucket.Bucket)
 		b.Init(perSecond, burst)
@@ -64,6 +65,13 @@ func RateLimitBy(key func(*http.Request) string, perSecond float64, burst int) f
 			next.ServeHTTP(w, r)
 		})
 	}
+}
+
+func bucketWorth(b *bucket.Bucket, _ time.Duration) keyed.Worth {
+	if b.Full() {
+		return keyed.Idle
+	}
+	return keyed.Active
 }
 
 // Circuit returns middleware that counts a 5xx status or a panic as one of the

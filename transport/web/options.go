@@ -66,8 +66,9 @@ func WithBreaker(b *resilience.Breaker) Option {
 // [resilience.NewBreaker]. Of the two options, the last one given holds.
 //
 // The breakers have the transport's name and providers. Hosts appear on their
-// spans, and never in metrics. At most 4,096 are kept, and a flood of new hosts
-// does not reset one that is in use.
+// spans, and never in metrics. At most 4,096 are kept. A flood of new hosts
+// resets none of the first 3,072 that are in use; past those, closed breakers
+// give way before open ones.
 func WithBreakerPerHost(failures int, openFor time.Duration, opts ...resilience.Option) Option {
 	policy := &hostPolicy{failures, openFor, slices.Clone(opts)}
 	return func(s *settings) { s.breaker, s.perHost = nil, policy }
