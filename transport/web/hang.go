@@ -3,8 +3,6 @@ package web
 import (
 	"context"
 	"errors"
-	"io"
-	"net/http"
 	"sync"
 	"time"
 )
@@ -13,34 +11,27 @@ import (
 // waiting. It does not rely on the handler to return, since a hung one may not.
 type hangWatch struct {
 	ctx     context.Context
-	req     *http.Request
-	body    timedBody
 	waiting stallClock
 
-	slow     *time.Timer
-	arming   sync.WaitGroup
-	unwatch  func() bool // nil unless slow has fired
-	watching sync.WaitGroup
+	slow     *time.Timer    // starts the watch on ctx
+	starting sync.WaitGroup // until slow's function has returned
+	unwatch  func() bool    // nil unless slow has fired
+	watching sync.WaitGroup // until the watch has reported or is called off
+	panicked any            // what user code raised during that report
 
 	decide sync.Once
 	hung   bool
 }
 
-// start watches r until stop, and reports to o if it ends in a hang.
-func (h *hangWatch) start(r *http.Request, o *responseObserver) {
-	h.ctx, h.req = r.Context(), r
+// start watches a request's context until stop, and reports to o if it ends in
+// a hang.
+func (h *hangWatch) start(ctx context.Context, o *responseObserver) {
+	h.ctx = ctx
 	h.waiting.start()
-	if r.ContentLength != 0 && hasBody(r) {
-		// The body is replaced in r itself. A copy of r would hide the route and
-		// the multipart files that handlers store there from outer middleware and
-		// from the server.
-		h.body = timedBody{r.Body, &h.waiting}
-		r.Body = &h.body
-	}
 	// Watching a context costs several allocations, so only a slow request does.
-	h.arming.Add(1)
+	h.starting.Add(1)
 	h.slow = time.AfterFunc(stallAfter, func() {
-		defer h.arming.Done()
+		defer h.starting.Done()
 		h.watch(o)
 	})
 }
@@ -53,6 +44,9 @@ func (h *hangWatch) watch(o *responseObserver) {
 	h.watching.Add(1)
 	h.unwatch = context.AfterFunc(h.ctx, func() {
 		defer h.watching.Done()
+		// A report runs the breaker's callbacks. A panic here would end the
+		// process, so stop raises it on the request's goroutine instead.
+		defer func() { h.panicked = recover() }()
 		if err := h.err(); err != nil {
 			o.report(err)
 		}
@@ -60,15 +54,16 @@ func (h *hangWatch) watch(o *responseObserver) {
 }
 
 func (h *hangWatch) stop() {
-	if !h.slow.Stop() {
-		h.arming.Wait()
-		if h.unwatch != nil && h.unwatch() {
-			h.watching.Done()
-		}
-		h.watching.Wait()
+	if h.slow.Stop() {
+		return
 	}
-	if h.body.ReadCloser != nil {
-		h.req.Body = h.body.ReadCloser // the server looks at its type to decide on reusing the connection
+	h.starting.Wait()
+	if h.unwatch != nil && h.unwatch() {
+		h.watching.Done()
+	}
+	h.watching.Wait()
+	if h.panicked != nil {
+		panic(h.panicked)
 	}
 }
 
@@ -88,17 +83,4 @@ func (h *hangWatch) err() error {
 	default:
 		return err
 	}
-}
-
-// timedBody stops the clock while the handler waits for the client, so that a
-// slow upload cannot open the breaker.
-type timedBody struct {
-	io.ReadCloser
-	waiting *stallClock
-}
-
-func (b *timedBody) Read(p []byte) (int, error) {
-	b.waiting.stop()
-	defer b.waiting.start()
-	return b.ReadCloser.Read(p)
 }

@@ -98,11 +98,13 @@ func Circuit(breaker *resilience.Breaker) func(http.Handler) http.Handler {
 				return
 			}
 			observer := &responseObserver{ctx: ctx, breaker: breaker, permit: permit}
-			observer.hang.start(r, observer)
+			given := observer.body.install(r, &observer.hang.waiting)
+			defer observer.body.uninstall(r, given)
+			observer.hang.start(ctx, observer)
 			defer observer.hang.stop()
 			returned := false
 			defer func() { observer.finish(returned) }()
-			next.ServeHTTP(observer.wrap(w), r)
+			next.ServeHTTP(observer.wrap(w), given)
 			returned = true
 		})
 	}

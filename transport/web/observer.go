@@ -36,6 +36,7 @@ type responseObserver struct {
 
 	status   int // zero until the final one is known
 	written  int
+	body     timedBody
 	hang     hangWatch
 	reported atomic.Bool // hang reports from a goroutine of its own
 }
