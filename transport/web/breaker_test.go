@@ -53,6 +53,13 @@ func stalls(w http.ResponseWriter, r *http.Request) {
 	idleStream(w, r)
 }
 
+func liveStream(w http.ResponseWriter, r *http.Request) {
+	for r.Context().Err() == nil {
+		send(w, "event")
+		time.Sleep(7 * time.Second)
+	}
+}
+
 func TestHowABodyCounts(t *testing.T) {
 	read := func(body io.ReadCloser) { _, _ = io.ReadAll(body) }
 	closeAfter := func(d time.Duration) func(io.ReadCloser) {
@@ -77,6 +84,8 @@ func TestHowABodyCounts(t *testing.T) {
 		"canceled at once":         {stalls, ms, read, neither},
 		"closed at once":           {stalls, 0, closeAfter(ms), neither},
 		"an idle stream canceled":  {idleStream, 3 * time.Second, read, neither},
+		"a live stream timed out":  {liveStream, 0, read, neither},
+		"canceled, then closed":    {stalls, ms, func(body io.ReadCloser) { time.Sleep(time.Second); body.Close() }, success},
 		"read too late":            {stalls, 0, func(body io.ReadCloser) { time.Sleep(time.Hour); read(body) }, neither},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -92,6 +101,7 @@ func TestHowABodyCounts(t *testing.T) {
 				check.Equal(t, "failures", breaker.Status().Failures, tc.want)
 				resp.Body.Close()
 				check.Equal(t, "failures once it is closed", breaker.Status().Failures, tc.want)
+				time.Sleep(time.Minute) // for the handler to return
 			})
 		})
 	}

@@ -6,27 +6,28 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/resilience"
 )
 
-// bodyFollows reports whether more of resp is still to arrive. After an upgrade
+// bodyFollows reports whether more of resp may still arrive. After an upgrade
 // the body is the connection itself, which is the caller's and must stay writable.
 func bodyFollows(req *http.Request, resp *http.Response) bool {
-	empty := resp.Body == nil || resp.Body == http.NoBody || req.Method == http.MethodHead ||
-		resp.ProtoMajor == 2 && resp.ContentLength == 0 // HTTP/2 does not use NoBody
+	empty := resp.Body == nil || resp.Body == http.NoBody || req.Method == http.MethodHead
 	return !empty && resp.StatusCode != http.StatusSwitchingProtocols
 }
 
 // reportAfterBody reports to a breaker how the body of resp ends. A success at
 // the headers would keep resetting the count of a server whose bodies all fail.
 func reportAfterBody(req *http.Request, resp *http.Response, permit resilience.Permit) {
-	if !bodyFollows(req, resp) {
+	empty := resp.ProtoMajor == 2 && resp.ContentLength == 0 // HTTP/2 does not use NoBody
+	if empty || !bodyFollows(req, resp) {
 		permit.Report(nil)
 		return
 	}
-	resp.Body = &download{body: resp.Body, ctx: req.Context(), permit: permit, finite: resp.ContentLength > 0}
+	resp.Body = &download{body: resp.Body, ctx: req.Context(), permit: permit, finite: resp.ContentLength > 0, began: time.Now()}
 }
 
 // download is a response's body that reports its end to a breaker. Close may be
@@ -38,6 +39,7 @@ type download struct {
 	// finite says that the length is known. Any other body may be a stream of
 	// events, in which silence is no fault.
 	finite bool
+	began  time.Time
 
 	reading  stallClock
 	reported atomic.Bool
@@ -56,6 +58,8 @@ func (d *download) Read(p []byte) (int, error) {
 		d.report(circuit.ErrInconclusive)
 	case errors.Is(d.ctx.Err(), context.Canceled) && d.stalled():
 		d.report(ErrStalled)
+	case d.outlivedDeadline():
+		d.report(circuit.ErrInconclusive)
 	default:
 		d.report(err)
 	}
@@ -66,7 +70,7 @@ func (d *download) Close() error {
 	switch {
 	case d.stalled():
 		d.report(ErrStalled)
-	case d.reading.running() || d.ctx.Err() != nil: // the caller has stopped waiting
+	case d.reading.running(): // the caller has stopped waiting
 		d.report(circuit.ErrInconclusive)
 	default: // the caller has all that it wants
 		d.report(nil)
@@ -75,6 +79,18 @@ func (d *download) Close() error {
 }
 
 func (d *download) stalled() bool { return d.finite && d.reading.stalled() }
+
+// outlivedDeadline reports whether the caller's deadline has ended a stream that
+// was alive: one that had delivered for longer than it has now been silent.
+func (d *download) outlivedDeadline() bool {
+	// The clock decides, because http.Client's own timer may fire before the context's.
+	deadline, ok := d.ctx.Deadline()
+	if d.finite || !ok || time.Now().Before(deadline) {
+		return false
+	}
+	silent, _ := d.reading.waited()
+	return time.Since(d.began)-silent > max(silent, stallAfter)
+}
 
 func (d *download) report(err error) {
 	if d.reported.CompareAndSwap(false, true) {

@@ -32,14 +32,22 @@ func (c *stallClock) set(since time.Time) {
 	c.since = since
 }
 
-func (c *stallClock) running() bool {
+// waited returns how long the client has been waiting, and whether it is.
+func (c *stallClock) waited() (time.Duration, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return !c.since.IsZero()
+	if c.since.IsZero() {
+		return 0, false
+	}
+	return time.Since(c.since), true
+}
+
+func (c *stallClock) running() bool {
+	_, running := c.waited()
+	return running
 }
 
 func (c *stallClock) stalled() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return !c.since.IsZero() && time.Since(c.since) >= stallAfter
+	waited, _ := c.waited()
+	return waited >= stallAfter
 }

@@ -23,6 +23,10 @@ func roundTripWithin(limit timeout.Limit, base http.RoundTripper, req *http.Requ
 		}
 		resp, err = nil, late
 	}
+	if resp != nil && resp.Request != nil {
+		// Callers go on using this request's context, as for the next page of a list.
+		resp.Request = resp.Request.WithContext(req.Context())
+	}
 	if err != nil || resp == nil || !bodyFollows(req, resp) {
 		release()
 	} else {

@@ -109,3 +109,35 @@ func TestAnUpgradeOutlivesTheAttempt(t *testing.T) {
 	echo, _ := io.ReadAll(resp.Body)
 	check.Equal(t, "echo", string(echo), "ping")
 }
+
+func TestAttemptTimeoutSparesTheTrailerOfAnEmptyBody(t *testing.T) {
+	overEachProtocol(t, func(t *testing.T, serve func(http.HandlerFunc) http.RoundTripper) {
+		base := serve(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Trailer", "Result")
+			if r.ProtoMajor == 2 { // HTTP/1.1 cannot send both a length and a trailer
+				w.Header().Set("Content-Length", "0")
+			}
+			send(w, "")
+			time.Sleep(time.Minute)
+			w.Header().Set("Result", "done")
+		})
+		defer time.Sleep(time.Minute) // for the handler to return
+		resp, err := web.NewTransport(base, policy, web.WithAttemptTimeout(time.Second)).RoundTrip(newRequest(t, http.MethodGet, target, nil))
+		check.NoError(t, err)
+		defer resp.Body.Close()
+		_, err = io.ReadAll(resp.Body)
+		check.NoError(t, err)
+		check.Equal(t, "trailer", resp.Trailer.Get("Result"), "done")
+	})
+}
+
+func TestAResponsesRequestOutlivesTheAttempt(t *testing.T) {
+	overEachProtocol(t, func(t *testing.T, serve func(http.HandlerFunc) http.RoundTripper) {
+		transport := web.NewTransport(serve(obey), policy, web.WithAttemptTimeout(time.Second))
+		resp, err := transport.RoundTrip(newRequest(t, http.MethodGet, target, nil))
+		check.NoError(t, err)
+		resp.Body.Close()
+		_, _, err = fetch(transport, resp.Request) // as for the next page of a list
+		check.NoError(t, err)
+	})
+}
