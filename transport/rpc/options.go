@@ -29,8 +29,8 @@ func forCall(opt resilience.Option) Option {
 // WithCodes sets the codes that are retried, in place of Unavailable,
 // ResourceExhausted and Aborted. With none, no status is retried.
 //
-// gRPC reports a message too large to receive as ResourceExhausted, just as servers do
-// throttling. Leave that code out if only the first can happen.
+// gRPC reports a message too large to receive as ResourceExhausted, just as
+// servers do throttling. Leave that code out if only the first can happen.
 func WithCodes(retried ...codes.Code) Option {
 	retried = slices.Clone(retried)
 	return func(s *settings) { s.codes = retried }
@@ -59,7 +59,8 @@ func WithAttemptTimeout(d time.Duration) Option {
 }
 
 // WithHintCeiling sets the longest pushback or RetryInfo that is waited for. A
-// longer one ends the call. Zero or less means the default of 1 minute.
+// longer one ends the call. [WithJitter] comes on top, so a wait can be twice d.
+// Zero or less means the default of 1 minute.
 func WithHintCeiling(d time.Duration) Option { return forCall(resilience.WithHintCeiling(d)) }
 
 // WithName names the call spans and labels the metrics. The default is the

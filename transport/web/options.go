@@ -93,7 +93,8 @@ func WithAttemptTimeout(d time.Duration) Option {
 }
 
 // WithHintCeiling sets the longest Retry-After that is waited for. A response
-// that asks for more is returned. Zero or less means the default of 1 minute.
+// that asks for more is returned. [WithJitter] comes on top, so a wait can be
+// twice d. Zero or less means the default of 1 minute.
 func WithHintCeiling(d time.Duration) Option { return forCall(resilience.WithHintCeiling(d)) }
 
 // WithName names the call spans and labels the metrics. The default follows the
