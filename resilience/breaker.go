@@ -187,8 +187,10 @@ func (p Permit) release() Permit {
 	}
 	cause := trace.SpanContextFromContext(p.ctx)
 	b.lock()
-	now, closed := time.Now(), false
-	if p.ticket, closed = b.machine.Release(p.ticket, now); closed {
+	now := time.Now()
+	ticket, closed := b.machine.Release(p.ticket, now)
+	p.ticket = ticket
+	if closed {
 		b.setLastErr(nil, now)
 	}
 	b.unlockAndNotify(cause)
@@ -212,7 +214,8 @@ func (p Permit) report(err error, counts bool) {
 	b.lock()
 	now := time.Now()
 	if b.machine.Report(p.ticket, result, now) && counts {
-		if _, closed := b.machine.Closed(); err == nil && !closed {
+		_, closed := b.machine.Closed()
+		if err == nil && !closed {
 			err = errFailureRate // this success completed a window with too many failures
 		}
 		b.setLastErr(err, now)

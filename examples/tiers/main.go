@@ -35,7 +35,8 @@ func tier(next service, budget *resilience.Budget) service {
 // request.
 func run(n int, newBudget func() *resilience.Budget) (requests, succeeded int) {
 	front := service(func(context.Context) (string, error) {
-		if requests++; requests%n == 0 {
+		requests++
+		if requests%n == 0 {
 			return "", errDown
 		}
 		return "row", nil

@@ -3,6 +3,8 @@ package timeout
 
 import (
 	"context"
+	"errors"
+	"net"
 	"time"
 )
 
@@ -11,7 +13,7 @@ type Limit time.Duration
 
 // Run calls op with the limit as its deadline, which op can pass on to a server
 // or share out between addresses. If op fails once the limit has passed, the
-// error is an [*Error]. An earlier deadline of ctx is left to speak for itself.
+// error is an [*Error]. An earlier deadline of ctx is reported as op returns it.
 func (l Limit) Run(ctx context.Context, op func(context.Context) error) error {
 	if l <= 0 {
 		return op(ctx)
@@ -48,6 +50,14 @@ func (l Limit) Start(ctx context.Context) (limited context.Context, stop func() 
 		timer.Stop()
 		cancel(nil)
 	}
+}
+
+// Caused reports whether a timeout ended a call that failed with err, for the
+// Timeout method of an error that wraps err. A call that was canceled after an
+// attempt had timed out is no timeout.
+func Caused(err error) bool {
+	cause, ok := errors.AsType[net.Error](err)
+	return ok && cause.Timeout() && !errors.Is(err, context.Canceled)
 }
 
 // Error is the failure of an attempt that passed its limit. It is a net.Error,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/hook"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/timeout"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -82,18 +83,14 @@ func has[E error](err error) bool {
 // asNetError keeps the reason for stopping from hiding a net.Error. Callers of a
 // dialer, url.Error among them, assert that type without unwrapping.
 func asNetError(err error) error {
-	cause, ok := errors.AsType[net.Error](err)
-	if _, direct := err.(net.Error); direct || !ok { //nolint:errorlint // the assertion that those callers make
+	if _, direct := err.(net.Error); direct || !has[net.Error](err) { //nolint:errorlint // the assertion that those callers make
 		return err
 	}
-	return &dialError{err, cause.Timeout() && !errors.Is(err, context.Canceled)}
+	return &dialError{err}
 }
 
-type dialError struct {
-	error
-	timeout bool
-}
+type dialError struct{ error }
 
 func (e *dialError) Unwrap() error   { return e.error }
-func (e *dialError) Timeout() bool   { return e.timeout }
+func (e *dialError) Timeout() bool   { return timeout.Caused(e.error) }
 func (e *dialError) Temporary() bool { return false }

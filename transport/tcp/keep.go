@@ -42,7 +42,8 @@ func (d *Dialer) KeepConnected(ctx context.Context, network, address string, han
 			return asNetError(err)
 		}
 		began := time.Now()
-		r.lost = fmt.Errorf("connection lost: %w", cmp.Or(use(ctx, conn, handle), io.EOF))
+		err = handleAndClose(ctx, conn, handle)
+		r.lost = fmt.Errorf("connection lost: %w", cmp.Or(err, io.EOF))
 		if time.Since(began) >= cmp.Or(d.settings.stableAfter, defaultStableAfter) {
 			r.failures = 0
 		}
@@ -67,7 +68,8 @@ func (r *redialer) connect(ctx context.Context) (net.Conn, error) {
 	}
 	wasLost := false
 	attempt := func(ctx context.Context) (conn net.Conn, err error) {
-		if wasLost = r.lost != nil; wasLost {
+		wasLost = r.lost != nil
+		if wasLost {
 			err, r.lost = r.lost, nil
 		} else {
 			conn, err = r.dialer.dialOnce(ctx, r.network, r.address)
@@ -89,8 +91,9 @@ type withoutDeadline struct{ context.Context }
 
 func (withoutDeadline) Deadline() (time.Time, bool) { return time.Time{}, false }
 
-// use calls handle. Closing conn when ctx ends frees a handler that is blocked on it.
-func use(ctx context.Context, conn net.Conn, handle func(context.Context, net.Conn) error) error {
+// handleAndClose calls handle, and closes conn when it returns or ctx ends. That
+// frees a handler which is blocked on conn.
+func handleAndClose(ctx context.Context, conn net.Conn, handle func(context.Context, net.Conn) error) error {
 	closeConn := sync.OnceFunc(func() { conn.Close() })
 	defer closeConn()
 	ctx, cancel := context.WithCancel(ctx)

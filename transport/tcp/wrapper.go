@@ -35,7 +35,7 @@ func (l *Listener) cameFromBeneath(err error) bool {
 	if l.beneath == nil {
 		return false
 	}
-	final := l.beneath.final.Swap(nil)
+	final := l.beneath.final.Load()
 	return final != nil && errors.Is(err, *final)
 }
 

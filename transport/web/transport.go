@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast/holdfast/internal/hook"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/retryafter"
+	"github.com/holdfast/holdfast/internal/timeout"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -229,7 +230,4 @@ func (e stoppedError) Error() string { return record.Message(e.error) }
 func (e stoppedError) Unwrap() error { return e.error }
 
 // Timeout is for the method of url.Error, which does not unwrap.
-func (e stoppedError) Timeout() bool {
-	cause, ok := errors.AsType[net.Error](e.error)
-	return ok && cause.Timeout() && !errors.Is(e.error, context.Canceled)
-}
+func (e stoppedError) Timeout() bool { return timeout.Caused(e.error) }
