@@ -8,7 +8,7 @@ import (
 )
 
 // Add lengthens wait by a random time of up to most. It never shortens it, so a
-// server's hint is still honoured.
+// server's hint is still honored.
 func Add(wait, most time.Duration) time.Duration {
 	most = min(most, math.MaxInt64-1-wait)
 	if most <= 0 {

@@ -3,10 +3,10 @@ package destination
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/jitter"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
@@ -104,7 +104,7 @@ func (h *healthTracker) fail(ticket circuit.Ticket, r *wire.Result, started, now
 	if !h.Failing && (retryable || h.BreakerOpen) {
 		h.Failing, h.Since, h.isolated = true, h.runStart, 0
 	}
-	h.pause(now.Add(h.jitter(wait, math.MaxInt64)), source)
+	h.pause(now.Add(h.withJitter(wait, math.MaxInt64)), source)
 	return true
 }
 
@@ -144,14 +144,14 @@ func (h *healthTracker) obey(hint time.Duration, now time.Time) {
 		if most := h.cfg.HintJitterCeiling; most > 0 {
 			ceiling = hint + min(most, ceiling-hint)
 		}
-		h.PausedUntil, h.PausedBy = now.Add(h.jitter(hint, ceiling)), telemetry.WaitServer
+		h.PausedUntil, h.PausedBy = now.Add(h.withJitter(hint, ceiling)), telemetry.WaitServer
 	}
 }
 
-// jitter lengthens wait by up to a fifth, but not past the ceiling.
-func (h *healthTracker) jitter(wait, ceiling time.Duration) time.Duration {
+// withJitter lengthens wait by up to a fifth, but not past the ceiling.
+func (h *healthTracker) withJitter(wait, ceiling time.Duration) time.Duration {
 	if !h.cfg.Jitter {
 		return wait
 	}
-	return wait + rand.N(min(wait/5, ceiling-wait)+1)
+	return jitter.Add(wait, min(wait/5, ceiling-wait))
 }
