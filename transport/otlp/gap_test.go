@@ -147,6 +147,19 @@ func TestAFlushSendsGapsAndIsNotFailedByThem(t *testing.T) {
 	}
 }
 
+func TestAGapThatHangsGivesWayToAFlush(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.start(otlp.WithConcurrency(1))
+		r.collector.Script(refused, otlptest.Hang())
+		check.ErrorIs(r, r.export(2), otlp.ErrRejected)
+		r.sleep(10 * time.Second)
+		r.queue(1, 2)
+		check.NoError(r, r.Shutdown(context.Background()))
+		r.wantStats(otlp.Stats{Rejected: 2, Delivered: 2})
+		check.Equal(r, "gaps", gapItems(r.collector), map[string]int64{"rejected 400": 2})
+	})
+}
+
 func TestGapsSurviveARestart(t *testing.T) {
 	for _, withSpool := range []func(string) otlp.Option{otlp.WithSpool, otlp.WithSharedSpool} {
 		inBubble(t, logs, protobufWire, func(r *rig) {

@@ -59,7 +59,11 @@ type gapSender struct {
 	sender  *sender
 
 	// hurried says that a flush is waiting for the next request.
-	hurried, inFlight bool
+	hurried bool
+	// cancel is nil unless a request is in flight, since started.
+	cancel   context.CancelFunc
+	started  time.Time
+	canceled bool
 }
 
 // dispatch starts the request if it is due, and returns when to look again.
@@ -80,31 +84,34 @@ func (s *gapSender) dispatch(now time.Time) time.Time {
 	}
 	route := failover.Route{To: to, Index: s.sender.destinations.Snapshot().Active, Room: room}
 	report, permit := s.queue.gaps.Begin(), route.Acquire(gap.RequestBytes, now)
-	s.hurried, s.inFlight = false, true
+	ctx, cancel := context.WithDeadline(selftrace.Request(s.sender.life, true), permit.TimesOut)
+	s.hurried, s.cancel, s.started, s.canceled = false, cancel, now, false
 	s.queue.observer.Transitions(route.Index, to.TakeTransitions(), observe.Untraced())
 	// A log record that was newer than the backlog could get that refused.
 	at := earliest(s.queue.store.Oldest(), now)
 	go func() {
-		ctx, cancel := context.WithDeadline(selftrace.Request(s.sender.life, true), permit.TimesOut)
-		defer cancel()
-		result := withErrorType(to.Send(ctx, permit, wire.Request{
+		result := attempt(ctx, to, permit, wire.Request{
 			Data: report.Request(s.cfg.Signal, s.cfg.Source.Name, at), Request: classify.Request{Items: report.Items()},
-		}))
+		})
+		cancel()
 		s.monitor.update(func(now time.Time) { s.complete(route, permit, &result, now) })
 	}()
 	return time.Time{}
 }
 
 func (s *gapSender) complete(route failover.Route, permit destination.Permit, result *wire.Result, now time.Time) {
-	s.inFlight = false
-	retry := result.Verdict.Retryable()
-	if retry {
+	s.cancel = nil
+	if result.Verdict.Retryable() {
 		s.queue.gaps.Failed(now)
 	} else {
 		s.queue.gaps.Told()
 		s.queue.gaps.save()
 	}
-	if s.sender.life.Err() != nil || result.Verdict == classify.TooLarge {
+	if (s.canceled || s.sender.life.Err() != nil) && result.Verdict == classify.NotNow && result.Hint == 0 {
+		route.To.Cancel(permit, now)
+		return
+	}
+	if result.Verdict == classify.TooLarge { // which says nothing of the size that data may have
 		route.To.Release(permit, result.Unsent, now)
 		return
 	}
@@ -113,6 +120,18 @@ func (s *gapSender) complete(route failover.Route, permit destination.Permit, re
 	route.To.Complete(permit, result, aboutGaps, now)
 	s.queue.observer.Transitions(route.Index, route.To.TakeTransitions(), observe.Untraced())
 	s.sender.review(route, result, observe.Untraced(), now)
+}
+
+func (s *gapSender) idle() bool { return s.cancel == nil }
+
+// giveWay cancels a request that may be hanging in the slot that a flush needs
+// for data.
+func (s *gapSender) giveWay(now time.Time) {
+	to := s.sender.destinations.Active()
+	if !s.idle() && !s.queue.scheduler.Empty() && (to.Health().Failing || now.Sub(s.started) >= gap.FlushWait(to.Latency())) {
+		s.canceled = true
+		s.cancel()
+	}
 }
 
 // flush gives the gaps so far one try. It is called without the lock, by a flush
@@ -127,7 +146,7 @@ func (s *gapSender) flush(ctx context.Context) {
 		}
 	})
 	s.monitor.await(ctx, func(now time.Time) time.Time {
-		if (s.hurried || s.inFlight) && now.Before(until) && ctx.Err() == nil {
+		if (s.hurried || !s.idle()) && now.Before(until) && ctx.Err() == nil {
 			return until
 		}
 		s.hurried = false

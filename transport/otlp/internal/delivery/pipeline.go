@@ -207,6 +207,7 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 // drain sends the batches that f waits for and then the gaps, or returns why it
 // stopped.
 func (p *Pipeline) drain(ctx context.Context, f *flushCall) error {
+	p.monitor.locked(p.gaps.giveWay)
 	reason := p.flusher.drain(ctx, f)
 	if reason == nil {
 		p.gaps.flush(ctx)
@@ -256,7 +257,7 @@ func (p *Pipeline) stop() (left *leftovers) {
 		p.sender.cancelAll()
 		p.stopSending()
 	})
-	p.awaitIdle(func() bool { return p.sender.idle() && !p.gaps.inFlight && len(p.intake.calls) == 0 })
+	p.awaitIdle(func() bool { return p.sender.idle() && p.gaps.idle() && len(p.intake.calls) == 0 })
 	p.monitor.update(func(time.Time) { p.queue.store.Stop() })
 	p.awaitIdle(func() bool { return !p.queue.store.Busy() })
 	p.monitor.locked(func(time.Time) { p.keeper.closed, left = true, collectLeftovers(&p.queue) })

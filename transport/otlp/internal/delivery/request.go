@@ -55,8 +55,7 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, stored *store
 		if len(r.Parts) > 1 {
 			out.MaxBytes = destination.MaxMergedBytes
 		}
-		result = r.route.To.Send(ctx, r.permit, out)
-		result.TimedOut = result.Verdict == classify.NotNow && !time.Now().Before(r.permit.TimesOut)
+		result = attempt(ctx, r.route.To, r.permit, out)
 	}
 	if result.Verdict == classify.Accepted {
 		for i, part := range r.Parts {
@@ -64,13 +63,14 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, stored *store
 		}
 		stored.SaveProgress()
 	}
-	return withErrorType(result)
+	return result
 }
 
-// withErrorType finds the type of a result's error before the lock is taken,
-// since that calls methods of the application's errors.
-func withErrorType(result wire.Result) wire.Result {
-	if result.Err != nil {
+// attempt makes the request that permit allows. It runs without the lock.
+func attempt(ctx context.Context, to *destination.Destination, permit destination.Permit, out wire.Request) wire.Result {
+	result := to.Send(ctx, permit, out)
+	result.TimedOut = result.Verdict == classify.NotNow && !time.Now().Before(permit.TimesOut)
+	if result.Err != nil { // now, since finding the type calls methods of the application's errors
 		result.Err = record.Typed(record.ErrorType(result.Err), result.Err)
 	}
 	return result

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -204,4 +205,26 @@ func TestItemsAreResentOnlyAfterALostAnswer(t *testing.T) {
 		resent = append(resent, outcomes[0].Resent)
 	}
 	check.Equal(t, "resent", resent, []int{0, 0, 0, 4})
+}
+
+func TestBatchesFromTheDiskTakeTheirPlaceAndAreWaitedFor(t *testing.T) {
+	r, horizon := newRig(schedule.StrictOrder), uint64(2)
+	r.Scheduler = schedule.New(schedule.Config{Policy: resilience.Forever(), Order: schedule.StrictOrder}, func() uint64 { return horizon })
+	add := func(id uint64, settled int) *schedule.Batch {
+		b := &schedule.Batch{ID: id, Items: 4, Size: 400}
+		r.Add(b, settled)
+		return b
+	}
+	add(1, 0)
+	r.Withdraw(add(4, 0))
+	add(6, 0)
+	check.Equal(t, "requests", r.answer(classify.Accepted, classify.Accepted), "1 none")
+	check.Equal(t, "waits for the disk", r.HoldsUpTo(2), true)
+
+	for _, id := range []uint64{3, 5, 4} {
+		add(id, 0)
+	}
+	add(2, 3)
+	horizon = math.MaxUint64
+	check.Equal(t, "requests", r.answer(slices.Repeat([]classify.Verdict{classify.Accepted}, 5)...), "2[3:4] 3 4 5 6")
 }

@@ -18,6 +18,8 @@ type Ref struct {
 	batch       spool.Batch
 	raw, packed []byte
 	record      *spool.Record
+	// neededAside says that an earlier part of it is still to be set aside.
+	neededAside bool
 }
 
 // Read returns the entry's bytes, which must not be changed.
@@ -51,7 +53,11 @@ func (r *Ref) Write() (err error) {
 // Delivered tells the spool that the entry's first items need no sending again.
 // Store.Settle would too, but later. Doing it here, followed by
 // Store.SaveProgress, means that a crash repeats only the requests in flight.
-func (r *Ref) Delivered(items int) { finish(r.spool, r.record, items) }
+func (r *Ref) Delivered(items int) {
+	if !r.neededAside { // or the file could go before the rejected part is copied
+		finish(r.spool, r.record, items)
+	}
+}
 
 // finish marks the first items of a record as done with, if there is a record.
 func finish(s *spool.Spool, r *spool.Record, items int) {

@@ -200,7 +200,10 @@ func (s *Store) Remove(e *Entry) {
 func (s *Store) Pin(e *Entry) Ref {
 	e.pins++
 	s.pager.pins++
-	return Ref{entry: e, spool: s.spool, codec: &s.codec, batch: e.Batch, raw: e.raw, packed: e.packed, record: e.record}
+	return Ref{
+		entry: e, spool: s.spool, codec: &s.codec,
+		batch: e.Batch, raw: e.raw, packed: e.packed, record: e.record, neededAside: e.asides > 0,
+	}
 }
 
 // Unpin ends a pin, and takes note of what was done through its Ref.

@@ -328,6 +328,32 @@ func TestASegmentThatCannotBeReadIsWaitedForAndThenGivenUp(t *testing.T) {
 	})
 }
 
+type halves struct{}
+
+func (halves) Slice(data []byte, lo, hi int) []byte { return data[lo*len(data)/2 : hi*len(data)/2] }
+
+func TestARejectedPartIsSetAsideEvenIfTheRestIsDeliveredFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := spooled(t)
+		cfg.RejectedBytes, cfg.Slicer = 1<<20, halves{}
+		u := newUser(t, cfg)
+		e := u.export(10)
+		u.SetAside(e, 0, 1, errors.New("bad"))
+		u.Settle(e, 1)
+		rest := u.Pin(e)
+		rest.Delivered(2)
+		u.SaveProgress()
+		u.Unpin(&rest)
+		u.Remove(e)
+		u.advance(true)
+		check.Equal(t, "space, with the batch's own file gone", u.spaceOnDisk(), spool.Blocks(1))
+
+		cfg.SpoolDir = filepath.Join(cfg.SpoolDir, "rejected")
+		u.restart(cfg)
+		check.Equal(t, "items set aside", u.queued, 1)
+	})
+}
+
 func TestOnlyCommitWaitsForTheDiskAndOnlyIfAsked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := spooled(t)
