@@ -54,7 +54,7 @@ fuzz:
 	$(call fuzz,./transport/otlp,FuzzVariables)
 	$(call fuzz,./transport/otlp,FuzzResponses)
 	$(call fuzz,./transport/otlp,FuzzSpoolFiles)
-	$(call fuzz,./transport/otlp/internal/spool,FuzzSegment) -fuzzminimizetime 1s
+	$(call fuzz,./transport/otlp/internal/spool,FuzzSegment) -fuzzminimizetime 5x
 
 bench:
 	@cd benchmarks && go run ./compare

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -340,18 +341,18 @@ func FuzzSegment(f *testing.F) {
 // failing is a disk whose writes stop halfway while full is set.
 type failing struct {
 	OS
-	full bool
+	full atomic.Bool
 }
 
 func (d *failing) Create(path string, data []byte) error {
-	if d.full {
+	if d.full.Load() {
 		return errors.Join(d.OS.Create(path, data[:len(data)/2]), syscall.ENOSPC)
 	}
 	return d.OS.Create(path, data)
 }
 
 func (d *failing) WriteAt(path string, data []byte, offset int64) error {
-	if d.full {
+	if d.full.Load() {
 		return errors.Join(d.OS.WriteAt(path, data[:len(data)/2], offset), syscall.ENOSPC)
 	}
 	return d.OS.WriteAt(path, data, offset)
@@ -362,14 +363,14 @@ func TestAFailedWriteLeavesNothingAndProgressIsTriedAgain(t *testing.T) {
 		disk := new(failing)
 		r := openRig(t, Config{Path: t.TempDir(), Disk: disk})
 		records := r.append(1, 2)
-		disk.full = true
+		disk.full.Store(true)
 		_, err := r.tryAppend(3)
 		check.ErrorIs(t, err, syscall.ENOSPC)
 		r.Finish(records[0].Segment, records[0].Range())
 		synctest.Wait()
 		check.Equal(t, "reported", r.warned("cannot save its progress"), true)
 
-		disk.full = false
+		disk.full.Store(false)
 		r.append(4)
 		time.Sleep(retryDelay)
 		synctest.Wait()
