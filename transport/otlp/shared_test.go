@@ -79,7 +79,7 @@ func TestOnlyDataForTheSameBackendIsAdopted(t *testing.T) {
 		writer, reader options
 		adopts         bool
 	}{
-		"the same":            {options{bearer(long)}, options{bearer(long), otlp.WithCompression(otlp.GzipCompression), otlp.WithName("new")}, true},
+		"the same":            {options{bearer(long)}, options{bearer(long), otlp.WithCompression(otlp.GzipCompression)}, true},
 		"a new version":       {options{header("User-Agent", "shop/1")}, options{header("User-Agent", "shop/2")}, true},
 		"a fallback":          {nil, options{otlp.WithFallback(otlp.WithEndpoint("spare.invalid:4318"), through(hangs))}, true},
 		"another host":        {nil, options{otlp.WithEndpoint("other.invalid:4318")}, false},

@@ -95,11 +95,7 @@ func WithDialOption(opts ...grpc.DialOption) Option {
 // WithGRPCConn sends over conn, which overrides the endpoint, TLS and dial
 // settings. The exporter does not close it.
 func WithGRPCConn(conn *grpc.ClientConn) Option {
-	set := grpcOnly("WithGRPCConn", func(o *options) { o.conn = conn })
-	return func(s *config.Settings) {
-		set(s)
-		s.HasGRPCConn = conn != nil
-	}
+	return grpcOnly("WithGRPCConn", func(o *options) { o.conn = conn })
 }
 
 // options are the settings whose types would link gRPC into package config.
@@ -121,7 +117,12 @@ func optionsOf(s *config.Settings) *options {
 func grpcOnly(name string, set func(*options)) Option {
 	return impliesGRPC(func(s *config.Settings) {
 		s.OnlyFor(true, name)
-		set(optionsOf(s))
+		o := optionsOf(s)
+		set(o)
+		s.GRPCMayAuthenticate = o.conn != nil || o.credentials != nil || len(o.dialOptions) > 0
+		if o.conn != nil {
+			s.GRPCConnTarget = o.conn.CanonicalTarget()
+		}
 	})
 }
 

@@ -52,7 +52,7 @@ func (s *Settings) loadFallback(opts []func(*Settings)) *Settings {
 		f.Fail("WithFallback", errors.New("give each fallback to the exporter, not to another fallback"))
 	case f.Store != plain.Store || f.NoQueue || f.NoGaps || f.Limiter != nil || f.Schedule != plain.Schedule:
 		f.Fail("an option for the queue", errors.New("all destinations share one queue; give it to the exporter"))
-	case f.Host == "" && f.HTTPClient == nil && !f.HasGRPCConn:
+	case f.Host == "" && f.HTTPClient == nil && f.GRPCConnTarget == "":
 		f.Fail("WithEndpoint or WithEndpointURL", errors.New("a fallback needs an endpoint"))
 	}
 	f.Host = cmp.Or(f.Host, plain.Host)

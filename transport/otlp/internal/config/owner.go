@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
@@ -17,12 +18,9 @@ import (
 // That has only 48 bits, which a great many such tokens share.
 const shortestUnguessable = 16
 
-var (
-	// Headers with these words in their names choose a tenant, and are no secret
-	// unless they have one of the other words too.
-	tenantHeader = regexp.MustCompile(`tenant|org|account|project|dataset|database|namespace|stream|table|index|^host$`)
-	secretHeader = regexp.MustCompile(`auth|key|token|secret|pass|credential|sign`)
-)
+// secretHeader matches the names of headers that may hold a credential. Any other
+// may choose a tenant.
+var secretHeader = regexp.MustCompile(`auth|api|key|token|secret|pass|credential|sign|cookie|session|licen[cs]e`)
 
 // owner tells the data for this backend from other data in a shared spool. It
 // stands for the first endpoint and for the headers, which may choose a tenant.
@@ -31,15 +29,15 @@ var (
 // Where a credential is too short for that, or is not known in advance, the
 // program's own name stands in for it.
 func (s *Settings) owner() spool.Owner {
-	facts := []string{strings.ToLower(s.Host)}
-	if !s.GRPC {
-		facts = append(facts, s.Path)
+	facts := []string{strings.ToLower(s.Host), s.Path}
+	if s.GRPC {
+		facts = []string{strings.ToLower(cmp.Or(s.GRPCConnTarget, s.Host))}
 	}
-	hidden := s.HeaderFunc != nil || s.ClientCertificate != nil || s.TLS != nil && (len(s.TLS.Certificates) > 0 || s.TLS.GetClientCertificate != nil)
+	hidden := s.HTTPClient != nil || s.GRPCMayAuthenticate || s.HeaderFunc != nil || s.ClientCertificate != nil || s.TLS != nil && (len(s.TLS.Certificates) > 0 || s.TLS.GetClientCertificate != nil)
 	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
 		if name != "user-agent" {
-			value, ok := identifying(name, s.Headers[name])
-			facts, hidden = append(facts, name, value), hidden || !ok
+			value, whole := identifying(name, s.Headers[name])
+			facts, hidden = append(facts, name, value), hidden || !whole
 		}
 	}
 	if hidden {
@@ -49,22 +47,25 @@ func (s *Settings) owner() spool.Owner {
 	return spool.Owner(sum[:])
 }
 
-// identifying returns what of a header's value may go into an owner, if anything.
-func identifying(name, value string) (_ string, ok bool) {
-	if tenantHeader.MatchString(name) && !secretHeader.MatchString(name) {
+// identifying returns what of a header's value may go into an owner, and whether
+// that is all of it.
+func identifying(name, value string) (_ string, whole bool) {
+	unguessable := func(word string) bool { return len(word) >= shortestUnguessable }
+	if !secretHeader.MatchString(name) {
 		return value, true
 	}
-	token := value[strings.LastIndexByte(value, ' ')+1:]
-	if strings.HasPrefix(strings.ToLower(value), "basic ") {
-		decoded, _ := base64.StdEncoding.DecodeString(token)
+	words := strings.Fields(value)
+	if len(words) == 2 && strings.EqualFold(words[0], "basic") {
+		decoded, _ := base64.StdEncoding.DecodeString(words[1])
 		user, password, _ := strings.Cut(string(decoded), ":")
-		// Some backends take a token as the user, and any short password.
-		if token = user; len(password) >= shortestUnguessable {
-			return user + ":" + password, true
+		if unguessable(password) {
+			return string(decoded), true
 		}
+		// Some backends take a token as the user, and any short password.
+		return user, unguessable(user)
 	}
-	if len(token) >= shortestUnguessable {
-		return token, true
+	if slices.ContainsFunc(words, unguessable) {
+		return value, true
 	}
 	return "", false
 }

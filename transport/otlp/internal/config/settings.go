@@ -77,6 +77,10 @@ type Settings struct {
 	// that do not import it. GRPCOptions belongs to that package too.
 	DialGRPC    func(*Settings) (wire.Wire, error)
 	GRPCOptions any
+	// GRPCConnTarget is that of a connection that the user gave, if any, and
+	// GRPCMayAuthenticate says that the options may hold credentials.
+	GRPCConnTarget      string
+	GRPCMayAuthenticate bool
 	// ProtocolFromEnv leaves the choice of wire to the protocol variable.
 	ProtocolFromEnv bool
 
@@ -95,7 +99,7 @@ type Settings struct {
 	Name       string
 	IsFallback bool
 	// These say what the options imply of a fallback's wire.
-	HasGRPCConn, hasHTTPOption, hasPath bool
+	hasHTTPOption, hasPath bool
 
 	// GRPC is the wire that was chosen. It is known when the options apply.
 	GRPC bool

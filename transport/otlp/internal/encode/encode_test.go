@@ -120,7 +120,7 @@ func TestSliceKeepsEachItemInItsPlace(t *testing.T) {
 // schema it is, and must come out acceptable to a strict decoder.
 func TestRepairUTF8ReachesEveryString(t *testing.T) {
 	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, _ []byte) {
-		if mended := s.signal.RepairUTF8(ours.Data); !bytes.Equal(mended, ours.Data) {
+		if repaired := s.signal.RepairUTF8(ours.Data); !bytes.Equal(repaired, ours.Data) {
 			t.Fatal("a valid request was changed")
 		}
 		spoiled := bytes.ReplaceAll(ours.Data, []byte("xxxxxxxx"), []byte("xxx\xffxxxx"))

@@ -126,19 +126,19 @@ func TestOwnSpansMakeNoMoreAndHaveBoundedRoom(t *testing.T) {
 	})
 }
 
-// gate is a span processor that is stuck until open is closed.
-type gate struct {
+// stuckProcessor is a span processor that is stuck until open is closed.
+type stuckProcessor struct {
 	sdktrace.SpanProcessor
 	open chan struct{}
 }
 
-func (g gate) OnStart(context.Context, sdktrace.ReadWriteSpan) { <-g.open }
-func (gate) OnEnd(sdktrace.ReadOnlySpan)                       {}
+func (p stuckProcessor) OnStart(context.Context, sdktrace.ReadWriteSpan) { <-p.open }
+func (stuckProcessor) OnEnd(sdktrace.ReadOnlySpan)                       {}
 
 func TestAStuckSpanProcessorHoldsUpNothingAndCostsOnlySpans(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		const batches = 5000
-		stuck, began := gate{open: make(chan struct{})}, time.Now()
+		stuck, began := stuckProcessor{open: make(chan struct{})}, time.Now()
 		r.recording.TracerProvider.RegisterSpanProcessor(stuck)
 		for range batches {
 			r.deliver(100, 0, began)

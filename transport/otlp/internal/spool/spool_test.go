@@ -310,7 +310,7 @@ func FuzzSegment(f *testing.F) {
 	f.Add(append(intact, encodeSeal(saltOf(name), summary)...), encodeProgress(saltOf(name), Ranges{{0, 1}, {3, 6}}), false)
 	f.Add(intact, []byte{}, true)
 	f.Fuzz(func(t *testing.T, segment, progress []byte, resign bool) {
-		// No fuzzer finds a checksum, so these are mended to let it past them.
+		// No fuzzer finds a checksum, so these are corrected to let it past them.
 		if segment = bytes.Clone(segment); resign && len(segment) >= headerSize {
 			segment[28] = 0 // keeps the request, for which room is made, under 16 MiB
 			saltOf(name).sign(segment[:headerSize-4])
