@@ -86,7 +86,9 @@ func (t *trial) finish() {
 	if len(want) != items || !slices.Equal(got, want) {
 		t.Errorf("of %d items, got %d and the reference got %d:\n%.2000q\n%.2000q", items, len(got), len(want), got[:min(len(got), 1)], want[:1])
 	}
-	check.Equal(t, "stats", t.Stats(), otlp.Stats{Delivered: int64(items)})
+	stats := t.Stats()
+	stats.Resent = 0 // a restart may cut off a request
+	check.Equal(t, "stats", stats, otlp.Stats{Delivered: int64(items)})
 }
 
 func TestEveryCompression(t *testing.T) {
@@ -142,9 +144,15 @@ func TestBackPressure(t *testing.T) {
 			t.Errorf("the next request came %v after the hint", gap)
 		}
 
-		t.receiver.refuseWith(func() error { return consumererror.NewPermanent(errors.New("unknown tenant")) })
+		t.receiver.refuseWith(func() error { return status.Error(codes.InvalidArgument, "no name") })
 		err := t.send(batch{n: 3})
 		check.ErrorIs(t, err, otlp.ErrRejected)
+		check.ErrorHas(t, err, "no name")
+
+		// The receiver answers this with 500 or INTERNAL, which may be its own fault.
+		t.receiver.refuseWith(func() error { return consumererror.NewPermanent(errors.New("unknown tenant")) })
+		err = t.send(batch{n: 3})
+		check.ErrorIs(t, err, otlp.ErrQueued)
 		check.ErrorHas(t, err, "unknown tenant")
 	})
 }

@@ -31,7 +31,11 @@ const (
 	// bytes, or it has over maxRequest.
 	wholeBatches, maxRequest = 1 << 20, 8 << 20
 
-	averagedSamples = 4
+	averagedSamples, deviationSamples = 4, 8
+	// The target allows for this many deviations of the latency, so that a backend
+	// whose answers vary widely whatever the load does not look congested.
+	deviations = 2.5
+	maxErratic = 2 * time.Second
 
 	// queueTime is what the target latency allows for the bytes to cross the link.
 	// One request at a time leaves the link idle for each round trip, and so needs
@@ -58,6 +62,8 @@ type Controller struct {
 	// recent is a moving average of that many samples.
 	recent  sample
 	samples int
+	// deviation is how far, in seconds, a sample tends to be from that average.
+	deviation float64
 	// served adds up the bytes that the backend has dealt with.
 	served int64
 	// congested says that the pace is the limit, and latency well over the base.
@@ -151,6 +157,9 @@ func (c *Controller) Served(t Ticket, now time.Time) {
 	c.latest = now.Sub(t.started)
 	s := sample{requests: float64(t.load.requests), bytes: float64(c.served - t.served), seconds: max(c.latest, time.Microsecond).Seconds()}
 	c.samples = min(c.samples+1, averagedSamples)
+	if c.samples > 1 {
+		c.deviation += (math.Abs(s.seconds-c.recent.seconds) - c.deviation) / deviationSamples
+	}
 	c.recent = c.recent.toward(s, 1/float64(c.samples))
 	// The base follows the average, since a backend's luckiest answer says little.
 	average := time.Duration(c.recent.seconds * float64(time.Second))
@@ -206,7 +215,8 @@ func (c *Controller) target() time.Duration {
 	if c.concurrency == 1 {
 		allowed = serialQueueTime
 	}
-	return c.base + min(max(allowed, c.base), max(c.timeout-c.base, 0)/2)
+	erratic := min(time.Duration(deviations*c.deviation*float64(time.Second)), maxErratic)
+	return c.base + min(max(allowed, c.base, erratic), max(c.timeout-c.base, 0)/2)
 }
 
 // Throttled notes that the backend asked for less, and halves the pace.
@@ -235,5 +245,6 @@ func (c *Controller) Restart() {
 // TimedOut is Restart after a request that was too slow, however small it was.
 func (c *Controller) TimedOut(t Ticket) {
 	c.Restart()
+	c.deviation = 0
 	c.window, c.precaution = max(min(c.window, t.bytes/2), minWindow), false
 }

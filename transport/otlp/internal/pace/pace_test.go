@@ -152,7 +152,7 @@ func TestLatencyThatTheLoadDoesNotCauseIsNotHeldAgainstIt(t *testing.T) {
 }
 
 func TestErraticLatencyDoesNotStarveThePace(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(5) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		between := func(lo, hi float64) func() float64 {
 			return func() float64 { return lo + (hi-lo)*random.Float64() }
