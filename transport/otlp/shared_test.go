@@ -138,3 +138,19 @@ func TestTheLimitIsForAllProcessesTogether(t *testing.T) {
 		}
 	})
 }
+
+func TestShutdownKeepsItsShareBesideStrandedData(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		dir := r.TempDir()
+		r.collector.Always(otlptest.Throttle(10 * time.Minute))
+		r.padding = noise(10_000)
+		for _, tenant := range []string{"a", "b", "c", "d"} {
+			r.start(otlp.WithSharedSpool(dir), otlp.WithSpoolBytes(256<<10), otlp.WithHeaders(map[string]string{"X-Scope-OrgID": tenant}))
+			r.queue(40, 1)
+			r.sleep(10 * time.Second)
+			before := r.Stats()
+			check.NoError(r, r.Shutdown(context.Background()))
+			check.Equal(r, "stats of "+tenant, r.Stats(), before)
+		}
+	})
+}

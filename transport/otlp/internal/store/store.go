@@ -114,6 +114,7 @@ func Open(cfg Config, listener Listener, warn func(error)) (*Store, error) {
 
 // Start tells the listener what Open has found.
 func (s *Store) Start(now time.Time) {
+	s.disk.share(s.found.OtherBytes, s.found.Others)
 	s.take(s.found)
 	s.found, s.watcher.due = spool.Survey{}, now.Add(surveyEvery)
 	s.Trim()
@@ -129,7 +130,6 @@ func (c Config) Option() string {
 
 // take enters what a survey has found.
 func (s *Store) take(survey spool.Survey) {
-	s.disk.share(survey.OtherBytes, survey.Others)
 	if len(survey.Notes) > 0 {
 		s.listener.FoundNotes(survey.Notes)
 	}

@@ -38,6 +38,11 @@ func (w *watcher) next(adopt bool, now time.Time) (*Task, time.Time) {
 			}
 		},
 		finish: func(time.Time) {
+			// A survey that adopts nothing tries no locks, and takes every part for
+			// a running process. Trimming to its share would delete data needlessly.
+			if err == nil && adopt {
+				s.disk.share(survey.OtherBytes, survey.Others)
+			}
 			if err == nil {
 				s.take(survey)
 			}
