@@ -1,6 +1,9 @@
 package delivery
 
 import (
+	"context"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/transport/otlp/internal/store"
@@ -29,14 +32,27 @@ func collectLeftovers(q *queue) *leftovers {
 	return l
 }
 
-// write puts in the spool what is only in memory, until a write fails. It is
-// called without the lock.
-func (l *leftovers) write() {
-	for i := range l.refs {
-		if l.refs[i].Write() != nil {
-			return
-		}
+// write puts in the spool what is only in memory, until a write fails or the
+// store gives up on the disk. It is called without the lock.
+func (l *leftovers) write(ctx context.Context, stored *store.Store) {
+	if len(l.refs) == 0 {
+		return
 	}
+	// A write that hangs outlives the pins. So it gets a ref of its own, and
+	// compressed bytes, which are never reused.
+	for i := range l.refs {
+		l.refs[i].Pack()
+	}
+	refs := slices.Clone(l.refs)
+	var written atomic.Int64
+	var givenUp atomic.Bool
+	_ = stored.Sync(ctx, func() { // closing the store syncs again, and returns the error
+		for i := 0; i < len(refs) && !givenUp.Load() && refs[i].Write() == nil; i++ {
+			written.Add(1)
+		}
+	})
+	givenUp.Store(true)
+	copy(l.refs, refs[:written.Load()])
 }
 
 // settle drops the batches that are not on disk. It is called under the lock.

@@ -240,7 +240,7 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
 	reason := cmp.Or(p.drain(ctx, f), ErrShutdown)
 
 	left := p.stop()
-	left.write()
+	left.write(ctx, p.queue.store)
 	p.monitor.update(func(now time.Time) {
 		left.settle(&p.queue, record.Typed("shutdown", fmt.Errorf("at shutdown: %w", reason)), now)
 		err = p.flusher.end(f)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
@@ -75,6 +76,10 @@ type Store struct {
 	codec    spool.Codec
 	// syncs runs what a caller may have to stop waiting for.
 	syncs worker.Worker
+	// saves is the same for progress, which must not wait behind a sync.
+	// overdue counts the saves that were given up on and have not ended.
+	saves   worker.Worker
+	overdue atomic.Int32
 
 	lastID uint64
 	memory memory
@@ -357,18 +362,35 @@ func (s *Store) Commit() error {
 	return s.spool.Sync()
 }
 
-// SaveProgress waits until what Ref.Delivered was told survives the process. It
-// is safe for concurrent use.
+// SaveProgress waits until what Ref.Delivered was told survives the process. A
+// disk that hangs is waited for only once, and the spool catches up by itself
+// when it is back. It is safe for concurrent use.
 func (s *Store) SaveProgress() {
-	if s.HasSpool() {
+	if !s.HasSpool() || s.overdue.Load() > 0 {
+		return
+	}
+	done := make(chan struct{})
+	s.saves.Post(func() {
 		s.spool.SaveProgress()
+		close(done)
+	})
+	select {
+	case <-done:
+	case <-time.After(worker.Grace):
+		s.overdue.Add(1)
+		s.saves.Post(func() { s.overdue.Add(-1) })
+		s.warn(errors.New("the disk is slow to save the spool's progress, so a restart may send some data again"))
 	}
 }
 
 // Sync waits until the spool is up to date and would survive a power failure.
+// It first runs the writes, which may go on after it has given up on the disk.
 // It is safe for concurrent use.
-func (s *Store) Sync(ctx context.Context) error {
+func (s *Store) Sync(ctx context.Context, writes ...func()) error {
 	return s.await(ctx, func() error {
+		for _, write := range writes {
+			write()
+		}
 		s.spool.Save()
 		return s.spool.Sync()
 	})
