@@ -349,6 +349,15 @@ func TestSpoolFormat1IsStillRead(t *testing.T) {
 // Never regenerate this sample either. Each signal has a sealed segment of which
 // the first batch is delivered and the second rejected, and one whose writer was
 // killed. The metrics are in a shared part.
+func TestAFullSpoolOfFormat1OpensWhole(t *testing.T) {
+	inBubble(t, logs, protobufWire, func(r *rig) {
+		dir := r.fillSpool1(64, 2)
+		r.start(otlp.WithSpool(dir), otlp.WithSpoolBytes(64*4096))
+		r.sleep(time.Minute)
+		r.wantStats(otlp.Stats{Delivered: 128})
+	})
+}
+
 func TestSpoolFormat2IsStillRead(t *testing.T) {
 	inBubble(t, pdata, protobufWire, func(r *rig) {
 		dir := r.TempDir()

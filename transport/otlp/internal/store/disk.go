@@ -21,6 +21,10 @@ type segment struct {
 	// begun says that some of it is done with, so that it has a progress file.
 	begun bool
 	cost  int64
+	// divisible says that it may hold several batches, as no file of format 1
+	// does. tied is then the most space that trimming it can fail to free.
+	divisible bool
+	tied      int64
 
 	entries    int
 	entrySpace int64
@@ -38,6 +42,8 @@ type disk struct {
 	// total is the limit for the directory, allowed what others leave of it, and
 	// limit what of that is for batches.
 	total, allowed, limit, used int64
+	// tied is the sum of the segments'.
+	tied int64
 
 	entries  byAge
 	segments map[*spool.Segment]*segment
@@ -58,6 +64,10 @@ func (d *disk) share(otherBytes int64, others int) {
 	d.limit = d.allowed - min(spool.SegmentBytes(d.total)+spool.Blocks(1), d.allowed/4)
 }
 
+// room returns what the batches may take now. The limit holds back more than is
+// needed where files go whole, and a full spool of format 1 would not fit in it.
+func (d *disk) room() int64 { return max(d.limit, d.allowed-d.tied) }
+
 func (d *disk) segmentOf(file *spool.Segment) *segment {
 	s := d.segments[file]
 	if s == nil {
@@ -73,21 +83,27 @@ func (d *disk) count(s *segment) {
 	if s.begun {
 		cost += spool.Blocks(1)
 	}
+	var tied int64
+	if s.divisible {
+		tied = spool.Blocks(s.space) + spool.Blocks(1)
+	}
 	switch {
 	case len(s.cold) > 0:
 	case s.entries == 0:
-		cost = 0
+		cost, tied = 0, 0
 		delete(d.segments, s.file)
 	case s.trimming:
 		cost = s.entrySpace
 	}
 	d.used, s.cost = d.used-s.cost+cost, cost
+	d.tied, s.tied = d.tied-s.tied+tied, tied
 }
 
 // add takes an entry that has a record.
 func (d *disk) add(e *Entry) {
 	s, space := d.segmentOf(e.record.Segment), e.record.Space()
 	e.cost = e.share(space)
+	s.divisible = s.divisible || e.record.SegmentSpace > 0 // it is being appended to
 	s.space, s.exempt = max(s.space, e.record.SegmentSpace), s.exempt+space-e.cost
 	s.entries, s.entrySpace = s.entries+1, s.entrySpace+e.cost
 	if d.entries.add(e); e.ID <= d.aheadOf {
@@ -110,6 +126,7 @@ func (d *disk) remove(e *Entry) {
 func (d *disk) addCold(found spool.Found) {
 	s := d.segmentOf(found.Segment)
 	s.space, s.cold, s.coldSummary = found.Space, found.Waiting, found.Summary
+	s.divisible = found.Summary.Batches > 1
 	s.begun = found.Waiting.Items() < found.Summary.Items
 	d.insertCold(s)
 	d.count(s)

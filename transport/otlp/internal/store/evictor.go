@@ -70,7 +70,7 @@ func (v *evictor) trim() {
 		}
 		v.listener.Evicted(e, errQueueFull)
 	}
-	for freed := true; freed && v.disk.used > v.disk.limit; {
+	for freed := true; freed && v.disk.used > v.disk.room(); {
 		freed = v.trimDisk()
 	}
 }
@@ -88,7 +88,7 @@ func (v *evictor) trimDisk() bool {
 		return true
 	}
 	// A segment that need not go whole is about to be loaded, and is trimmed then.
-	if len(d.cold) == 0 || d.cold[0].loading || d.used-d.cold[0].cost < d.limit {
+	if len(d.cold) == 0 || d.cold[0].loading || d.used-d.cold[0].cost < d.room() {
 		return false
 	}
 	v.pager.drop(d.cold[0], errSpoolFull)
