@@ -33,8 +33,8 @@ import (
 
 var measure = flag.Bool("measure", false, "run TestMeasureBacklogs")
 
-// serverSpans returns spans like a server's: ten attributes, random ids and
-// uneven times.
+// serverSpans returns spans like a server's: ten attributes, random ids, uneven
+// times and, for nine in ten, a parent.
 func serverSpans(n int) []sdktrace.ReadOnlySpan {
 	random, start := rand.New(rand.NewPCG(1, 1)), time.Now()
 	stubs := make(tracetest.SpanStubs, n)
@@ -61,6 +61,10 @@ func serverSpans(n int) []sdktrace.ReadOnlySpan {
 				attribute.Float64("order.total", float64(i%5000)/4),
 				attribute.Bool("cache.hit", i%3 == 0),
 			},
+		}
+		if i%10 != 9 {
+			binary.BigEndian.PutUint64(id.SpanID[:], random.Uint64())
+			stubs[i].Parent = trace.NewSpanContext(id)
 		}
 	}
 	return stubs.Snapshots()

@@ -19,8 +19,9 @@ type Entry struct {
 
 	// The bytes are in the first of these that is not nil. An earlier form stays
 	// beside a later one only while the entry is pinned.
-	raw, packed []byte
-	record      *spool.Record
+	raw    []byte
+	packed pieces
+	record *spool.Record
 
 	exempt int // bytes of raw that count toward no limit
 	pins   int

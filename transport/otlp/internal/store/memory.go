@@ -41,7 +41,7 @@ func (m *memory) count(e *Entry) {
 func (m *memory) costOf(e *Entry) int64 {
 	held := cap(e.raw)
 	if e.packed != nil {
-		held = cap(e.packed)
+		held = e.packed.held()
 	}
 	return e.share(int64(held) + overhead)
 }

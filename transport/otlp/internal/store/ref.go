@@ -15,9 +15,10 @@ type Ref struct {
 	spool *spool.Spool
 	codec *spool.Codec
 
-	batch       spool.Batch
-	raw, packed []byte
-	record      *spool.Record
+	batch  spool.Batch
+	raw    []byte
+	packed pieces
+	record *spool.Record
 	// neededAside says that an earlier part of it is still to be set aside.
 	neededAside bool
 }
@@ -28,7 +29,7 @@ func (r *Ref) Read() ([]byte, error) {
 	case r.raw != nil:
 		return r.raw, nil
 	case r.packed != nil:
-		return r.codec.Unpack(r.packed, r.batch.Size)
+		return r.codec.Unpack(r.packed.join(), r.batch.Size)
 	}
 	data, _, err := r.record.Read(r.codec)
 	return data, err
@@ -37,7 +38,7 @@ func (r *Ref) Read() ([]byte, error) {
 // Pack compresses an entry that is in memory.
 func (r *Ref) Pack() {
 	if r.packed == nil && r.record == nil {
-		r.packed = r.codec.Pack(r.raw)
+		r.packed = split(r.codec.Pack(r.raw))
 	}
 }
 
@@ -45,7 +46,7 @@ func (r *Ref) Pack() {
 // the entry stays in memory, compressed.
 func (r *Ref) Write() (err error) {
 	if r.Pack(); r.record == nil {
-		r.record, err = r.spool.Append(r.batch, nil, r.packed)
+		r.record, err = r.spool.Append(r.batch, nil, r.packed.join())
 	}
 	return err
 }

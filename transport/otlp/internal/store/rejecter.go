@@ -32,7 +32,7 @@ func (r *rejecter) add(e *Entry, lo, hi int, reason error) {
 	}
 	e.asides++
 	r.unfinished++
-	r.held += int64(cap(e.raw)+cap(e.packed)) + overhead
+	r.held += int64(cap(e.raw)+e.packed.held()) + overhead
 	r.waiting = append(r.waiting, rejection{r.store.Pin(e), lo, hi, reason})
 }
 
