@@ -186,6 +186,26 @@ func TestGapsSurviveARestart(t *testing.T) {
 	}
 }
 
+func TestAKillLosesNoGapOfWhatTheSpoolDropped(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		dir := r.TempDir()
+		r.collector.Always(otlptest.Throttle(10 * time.Minute))
+		r.padding = noise(10_000)
+		r.start(otlp.WithSpool(dir), otlp.WithSpoolBytes(256<<10))
+		for range 150 {
+			r.queue(1, 1)
+			r.sleep(2 * time.Millisecond)
+		}
+		before := r.Stats()
+		dir = r.afterKill(dir)
+		r.collector.Always(otlptest.Accept())
+		r.start(otlp.WithSpool(dir))
+		r.sleep(time.Minute)
+		r.wantStats(otlp.Stats{Delivered: before.Queued})
+		check.Equal(r, "gaps", gapItems(r.collector), map[string]int64{"dropped queue_full": before.Dropped})
+	})
+}
+
 // A backend for logs refuses records far behind the newest that it has.
 func TestAGapInLogsIsNotAheadOfTheBacklog(t *testing.T) {
 	inBubble(t, logs, protobufWire, func(r *rig) {

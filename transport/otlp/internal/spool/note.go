@@ -1,21 +1,33 @@
 package spool
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"strings"
 	"sync"
 )
 
-// maxNote bounds what is read of a note.
-const maxNote = 1 << 20
+const (
+	// maxNote bounds what is read of a note.
+	maxNote = 1 << 20
+	// maxRevised is the size beyond which a note's file is replaced, not added to.
+	maxRevised = 32 << 10
+)
 
-// A notebook keeps one small file that is replaced as a whole, and that is
-// adopted along with the part's segments. It is safe for concurrent use.
+// A notebook keeps one small file that is adopted along with the part's
+// segments. It is safe for concurrent use.
+//
+// A note may change with every batch. Replacing the file takes a sync, without
+// which a power failure could leave neither version. So most changes are
+// appended, as revisions.
 type notebook struct {
 	dir *directory
 	// saving is held for the length of a save.
 	saving sync.Mutex
+	// size is the file's, or zero if the next save must replace it. It is under saving.
+	size int64
 
 	mu sync.Mutex
 	// base names the file, once there is one.
@@ -49,12 +61,6 @@ func (n *notebook) set(content func() []byte, absorbed []Note) {
 	}
 }
 
-func (n *notebook) changed() bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.content != nil
-}
-
 // save brings the disk up to date. What fails is left for the next save.
 func (n *notebook) save() error {
 	n.saving.Lock()
@@ -66,7 +72,12 @@ func (n *notebook) save() error {
 	if content == nil {
 		return nil
 	}
-	err := n.replace(base, content())
+	note := content()
+	// The absorbed notes may go only once what includes them is synced.
+	if len(absorbed) == 0 && n.revise(base, note) {
+		return nil
+	}
+	err := n.replace(base, note)
 	for _, other := range absorbed {
 		if err == nil {
 			err = n.dir.remove(n.dir.pathOf(other))
@@ -83,18 +94,55 @@ func (n *notebook) save() error {
 	return fmt.Errorf("the spool cannot save its count of gaps: %w", err)
 }
 
+// revise appends content to the file, and reports whether it could.
+func (n *notebook) revise(base string, content []byte) bool {
+	line := revision(content)
+	end := n.size + int64(len(line))
+	if n.size == 0 || len(content) == 0 || end > maxRevised || n.dir.write(n.dir.pathOf(base), line, n.size) != nil {
+		return false
+	}
+	n.size = end
+	return true
+}
+
+const revisionSumSize = 8
+
+func revision(content []byte) []byte {
+	return fmt.Appendf(nil, "%0*x%s\n", revisionSumSize, crc32.Checksum(content, castagnoli), content)
+}
+
+// latestNote returns the last intact revision in a file, or else its first line.
+func latestNote(file []byte) []byte {
+	note, revisions, _ := bytes.Cut(file, []byte("\n"))
+	for line := range bytes.Lines(revisions) {
+		if len(line) <= revisionSumSize {
+			continue
+		}
+		if content := line[revisionSumSize : len(line)-1]; bytes.Equal(line, revision(content)) {
+			note = content
+		}
+	}
+	return note
+}
+
 func (n *notebook) replace(base string, content []byte) error {
 	d, path := n.dir, n.dir.pathOf(base)
+	n.size = 0
 	if len(content) == 0 {
 		return d.remove(path)
 	}
 	temp := d.pathOf(strings.TrimSuffix(base, noteSuffix) + tempSuffix)
-	err := d.disk.Create(temp, content)
+	line := fmt.Appendf(nil, "%s\n", content)
+	err := d.disk.Create(temp, line)
 	if err == nil {
 		err = d.disk.Sync(temp)
 	}
 	if err == nil {
-		return d.rename(temp, path)
+		err = d.rename(temp, path)
 	}
-	return errors.Join(err, d.remove(temp))
+	if err != nil {
+		return errors.Join(err, d.remove(temp))
+	}
+	n.size = int64(len(line))
+	return nil
 }

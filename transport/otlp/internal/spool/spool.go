@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
-	"time"
 )
 
 // Config is a spool's settings.
@@ -47,8 +46,6 @@ type Spool struct {
 	surveyor *surveyor
 	rejects  *rejects
 	saver    chore
-	// noteDue is when the saver may next write the note. Only the saver uses it.
-	noteDue time.Time
 
 	disturbed atomic.Bool
 }
@@ -65,7 +62,7 @@ func Open(cfg Config) (*Spool, Survey, error) {
 	s := &Spool{dir: dir, tracker: &tracker{dir: dir}, notebook: &notebook{dir: dir}, surveyor: &surveyor{dir: dir}}
 	s.writer = &writer{dir: dir, segmentBytes: cfg.SegmentBytes, retired: s.review}
 	s.rejects = newRejects(dir, cfg.RejectedBytes)
-	s.saver.run = s.saveInBackground
+	s.saver.run = s.Save
 
 	var survey Survey
 	if err = s.lock(cfg.Shared); err == nil {
@@ -117,36 +114,17 @@ func (s *Spool) review(segment *Segment) {
 
 // SetNote replaces the spool's note, and the absorbed ones, with what content
 // returns when it is called in the background. It does no I/O. An empty note is
-// removed.
+// removed. A note is one line.
 func (s *Spool) SetNote(content func() []byte, absorbed ...Note) {
 	s.notebook.set(content, absorbed)
 	s.saver.within(0)
 }
 
-func (s *Spool) saveInBackground() {
-	if !s.notebook.changed() {
-		s.SaveProgress()
-	} else if wait := time.Until(s.noteDue); wait > 0 {
-		s.SaveProgress()
-		s.saver.within(wait)
-	} else {
-		s.noteDue = time.Now().Add(syncDelay) // it takes a sync, and may change all the time
-		s.Save()
-	}
-}
-
 // Save writes what Finish and SetNote were told. A failure is reported, and is
 // tried again.
 func (s *Spool) Save() {
-	// The note may count the items whose removal comes next.
-	s.retryAfter(errors.Join(s.notebook.save(), s.tracker.save()))
-}
-
-// SaveProgress is Save without the note, which would wait for a sync.
-func (s *Spool) SaveProgress() { s.retryAfter(s.tracker.save()) }
-
-func (s *Spool) retryAfter(err error) {
-	if err != nil {
+	// The note goes first, since it may count the items that are being removed.
+	if err := s.tracker.save(s.notebook.save); err != nil {
 		s.dir.warn(err)
 		s.saver.within(retryDelay)
 	}
@@ -194,7 +172,7 @@ func (s *Spool) Close() error {
 	s.saver.stop()
 	s.writer.close()
 	s.rejects.writer.close()
-	if err := errors.Join(s.notebook.save(), s.tracker.close()); err != nil {
+	if err := s.tracker.close(s.notebook.save); err != nil {
 		s.dir.warn(err)
 	}
 	return errors.Join(s.dir.syncer.close(), s.lease.close())

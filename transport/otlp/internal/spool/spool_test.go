@@ -187,13 +187,13 @@ func TestProgressSurvivesAKillAndSpentFilesGo(t *testing.T) {
 	records := r.append(1, 2, 3, 4)
 	r.Finish(records[2].Segment, records[2].Range())
 	r.Finish(records[0].Segment, Range{0, 2})
-	r.SaveProgress()
+	r.Save()
 	r.kill()
 
 	r = openRig(t, cfg)
 	r.wantWaiting(r.survey, map[uint64]int{1: 1, 2: 3, 4: 3})
 	r.Finish(r.survey.Segments[0].Segment, Range{0, 4 * itemsPerBatch})
-	r.SaveProgress()
+	r.Save()
 	check.Equal(t, "files", glob(t, cfg.Path, "*"), []string{filepath.Join(cfg.Path, lockName)})
 }
 

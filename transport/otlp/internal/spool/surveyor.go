@@ -214,7 +214,7 @@ func (v *surveyor) openFile(s *Survey, f file, hasProgress bool) error {
 	case noteFile:
 		content, err := readAtMost(path, maxNote)
 		if err == nil {
-			s.Notes = append(s.Notes, Note{content, f.base})
+			s.Notes = append(s.Notes, Note{latestNote(content), f.base})
 		}
 		return err
 	}

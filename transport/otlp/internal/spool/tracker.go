@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 )
@@ -28,7 +29,8 @@ func (t *tracker) note(s *Segment) {
 }
 
 // save brings the disk up to date. What fails is left for the next save.
-func (t *tracker) save() (failure error) {
+// It calls first after it has chosen what to write, and before it writes any.
+func (t *tracker) save(first func() error) error {
 	t.saving.Lock()
 	defer t.saving.Unlock()
 	if t.closed {
@@ -38,17 +40,28 @@ func (t *tracker) save() (failure error) {
 	changed := t.changed
 	t.changed = nil
 	t.mu.Unlock()
+	type progress struct {
+		segment *Segment
+		unsaved Ranges
+		spent   bool
+	}
+	taken := make([]progress, 0, len(changed))
 	for s := range changed {
-		if err := t.saveSegment(s); err != nil {
+		unsaved, spent := s.takeProgress()
+		taken = append(taken, progress{s, unsaved, spent})
+	}
+	firstErr := first() // whose failure must not keep a full disk from being freed
+	var failure error
+	for _, p := range taken {
+		if err := t.saveSegment(p.segment, p.unsaved, p.spent); err != nil {
 			failure = fmt.Errorf("the spool cannot save its progress, so a restart would send some data again: %w", err)
-			t.note(s)
+			t.note(p.segment)
 		}
 	}
-	return failure
+	return errors.Join(firstErr, failure)
 }
 
-func (t *tracker) saveSegment(s *Segment) (err error) {
-	unsaved, spent := s.takeProgress()
+func (t *tracker) saveSegment(s *Segment, unsaved Ranges, spent bool) (err error) {
 	if spent {
 		if err = t.remove(s); err == nil {
 			return nil
@@ -92,8 +105,8 @@ func (t *tracker) remove(s *Segment) error {
 }
 
 // close saves for the last time.
-func (t *tracker) close() error {
-	err := t.save()
+func (t *tracker) close(first func() error) error {
+	err := t.save(first)
 	t.saving.Lock()
 	defer t.saving.Unlock()
 	t.closed = true

@@ -371,7 +371,7 @@ func (s *Store) SaveProgress() {
 	}
 	done := make(chan struct{})
 	s.saves.Post(func() {
-		s.spool.SaveProgress()
+		s.spool.Save()
 		close(done)
 	})
 	select {
