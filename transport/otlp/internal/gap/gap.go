@@ -20,6 +20,8 @@ const (
 	otherReason = "other"
 	// maxResource keeps a note small. A larger resource is not used.
 	maxResource = 64 << 10
+	// maxResources does the same for those of all restored gaps together.
+	maxResources = 4 * maxResource
 )
 
 // waits is how long losses are added up before they are told, and then the wait
@@ -42,16 +44,18 @@ type gap struct {
 	cause    error
 	items    int64
 	from, to time.Time
+	// resource is that of the run which had the loss. It is empty for this one.
+	resource string
 }
 
 type gaps []gap
 
 func (gs gaps) with(g gap) gaps {
 	find := func() int {
-		return slices.IndexFunc(gs, func(o gap) bool { return o.rejected == g.rejected && o.reason == g.reason })
+		return slices.IndexFunc(gs, func(o gap) bool { return o.rejected == g.rejected && o.reason == g.reason && o.resource == g.resource })
 	}
-	if find() < 0 && len(gs) >= maxReasons {
-		g.reason = otherReason
+	if find() < 0 && (len(gs) >= maxReasons || gs.resourceBytes()+len(g.resource) > maxResources) {
+		g.reason, g.resource = otherReason, ""
 	}
 	i := find()
 	if i < 0 {
@@ -66,6 +70,13 @@ func (gs gaps) with(g gap) gaps {
 		sum.to = g.to
 	}
 	return gs
+}
+
+func (gs gaps) resourceBytes() (n int) {
+	for _, g := range gs {
+		n += len(g.resource)
+	}
+	return n
 }
 
 // A Tally holds the gaps that the backend has not been told of. The zero value
@@ -83,7 +94,7 @@ type Tally struct {
 
 // Add counts a loss of items that were taken between two times.
 func (t *Tally) Add(loss ledger.Loss, from, to, now time.Time) {
-	t.add(gap{errors.Is(loss.Kind, ledger.ErrRejected), record.ErrorType(loss.Cause), loss.Cause, int64(loss.Items), from, to}, now)
+	t.add(gap{errors.Is(loss.Kind, ledger.ErrRejected), record.ErrorType(loss.Cause), loss.Cause, int64(loss.Items), from, to, ""}, now)
 }
 
 func (t *Tally) add(g gap, now time.Time) {
@@ -132,7 +143,14 @@ func (t *Tally) Due() time.Time {
 
 // Begin returns a report of the gaps so far. Call Told or Failed after it.
 func (t *Tally) Begin() Report {
-	t.sending, t.waiting = t.waiting, nil
+	t.sending = nil
+	for _, g := range t.waiting {
+		if g.resource == string(t.resource) { // a restart of the same program
+			g.resource = ""
+		}
+		t.sending = t.sending.with(g)
+	}
+	t.waiting = nil
 	return Report{t.resource, t.sending}
 }
 

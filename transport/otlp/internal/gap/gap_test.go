@@ -55,6 +55,29 @@ func TestLossesDuringAFailedReportAreAddedToItAndSurviveInANote(t *testing.T) {
 	check.ErrorHas(t, tally.Restore([]byte("{"), at(0)), "damaged")
 }
 
+func TestARestoredGapKeepsItsResource(t *testing.T) {
+	var note []byte
+	// The protobuf of a resource with that many dropped attributes.
+	for _, resource := range [][]byte{{0x10, 1}, {0x10, 2}, {0x10, 3}, {0x10, 3}} {
+		var tally Tally
+		tally.SeeResource(resource)
+		if note != nil {
+			check.NoError(t, tally.Restore(note, at(0)))
+		}
+		tally.drop(int(resource[1]), "a", 1, 1)
+		note = tally.Untold().Note()
+	}
+	var tally Tally
+	check.NoError(t, tally.Restore(note, at(0)))
+	data, err := new(ptrace.ProtoUnmarshaler).UnmarshalTraces(tally.Begin().Request(encode.Traces, "name", at(0)))
+	check.NoError(t, err)
+	items := map[uint32]any{}
+	for _, spans := range data.ResourceSpans().All() {
+		items[spans.Resource().DroppedAttributesCount()] = spans.ScopeSpans().At(0).Spans().At(0).Attributes().AsRaw()[string(telemetry.GapItemsKey)]
+	}
+	check.Equal(t, "items by resource", items, map[uint32]any{1: int64(1), 2: int64(2), 3: int64(6)})
+}
+
 func TestReasonsAreBounded(t *testing.T) {
 	var tally Tally
 	for i := range 1000 {

@@ -1,9 +1,12 @@
 package gap
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -27,13 +30,13 @@ func (r Report) Items() int { return len(r.gaps) }
 // Request returns the export request that tells of the gaps. The name is the
 // exporter's, and at is the time to give a log record.
 func (r Report) Request(signal *encode.Signal, name string, at time.Time) []byte {
-	var events []encode.Event
+	events := map[string][]encode.Event{} // by resource
 	for _, g := range r.gaps {
 		kind, message := ledger.ErrDropped, record.Message(g.cause)
 		if g.rejected {
 			kind = ledger.ErrRejected
 		}
-		events = append(events, encode.Event{
+		events[g.resource] = append(events[g.resource], encode.Event{
 			Name: telemetry.GapName, Message: fmt.Sprintf("%d %s %v: %s", g.items, signal.Noun, kind, message),
 			Start: g.from, End: g.to, At: at,
 			Attributes: []attribute.KeyValue{
@@ -47,7 +50,15 @@ func (r Report) Request(signal *encode.Signal, name string, at time.Time) []byte
 			},
 		})
 	}
-	return signal.Events(r.resource, events)
+	var request []byte // protobuf requests laid end to end are one request
+	for _, key := range slices.Sorted(maps.Keys(events)) {
+		resource := r.resource
+		if key != "" {
+			resource = []byte(key)
+		}
+		request = append(request, signal.Events(resource, events[key])...)
+	}
+	return request
 }
 
 // note is a report in a spool. Every later release must read it.
@@ -63,6 +74,8 @@ type noteGap struct {
 	Items    int64  `json:"items"`
 	From     int64  `json:"from"` // Unix nanoseconds
 	To       int64  `json:"to"`
+	// Resource is there if the gap was taken over from another note.
+	Resource []byte `json:"resource,omitempty"`
 }
 
 // Note returns the report in the form that Restore reads, or nil if it is empty.
@@ -72,13 +85,13 @@ func (r Report) Note() []byte {
 	}
 	n := note{Resource: r.resource}
 	for _, g := range r.gaps {
-		n.Gaps = append(n.Gaps, noteGap{g.rejected, g.reason, record.Message(g.cause), g.items, g.from.UnixNano(), g.to.UnixNano()})
+		n.Gaps = append(n.Gaps, noteGap{g.rejected, g.reason, record.Message(g.cause), g.items, g.from.UnixNano(), g.to.UnixNano(), []byte(g.resource)})
 	}
 	content, _ := json.Marshal(n) // these types cannot fail
 	return content
 }
 
-// Restore adds the gaps in a note.
+// Restore adds the gaps in a note, which keep its resource.
 func (t *Tally) Restore(content []byte, now time.Time) error {
 	var n note
 	if err := json.Unmarshal(content, &n); err != nil {
@@ -87,7 +100,8 @@ func (t *Tally) Restore(content []byte, now time.Time) error {
 	t.SeeOldResource(n.Resource)
 	for _, g := range n.Gaps {
 		if g.Items > 0 {
-			t.add(gap{g.Rejected, g.Reason, errors.New(g.Message), g.Items, time.Unix(0, g.From), time.Unix(0, g.To)}, now)
+			resource := cmp.Or(string(g.Resource), string(n.Resource))
+			t.add(gap{g.Rejected, g.Reason, errors.New(g.Message), g.Items, time.Unix(0, g.From), time.Unix(0, g.To), resource}, now)
 		}
 	}
 	return nil
