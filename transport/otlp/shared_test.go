@@ -105,7 +105,9 @@ func TestOnlyDataForTheSameBackendIsAdopted(t *testing.T) {
 					r.start(append(tc.reader, otlp.WithSharedSpool(dir))...)
 					if r.sleep(time.Minute); !tc.adopts {
 						r.wantStats(otlp.Stats{})
+						r.wantReports("4096 bytes for another endpoint", 1)
 						r.wantReports("for another endpoint", 1)
+						r.wantReports("holdfast spool send", 1)
 						r.start(append(tc.writer, otlp.WithSharedSpool(dir))...)
 					}
 					r.wantAllArrived()

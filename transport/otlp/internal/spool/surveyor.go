@@ -154,7 +154,7 @@ func spaceOf(files []file) (space int64) {
 func (v *surveyor) tellOfStranded(space int64) {
 	if !v.toldOfStranded {
 		v.toldOfStranded = true
-		v.dir.warn(fmt.Errorf("%s holds %d bytes for another endpoint or other headers; they are left alone", v.dir.path, space))
+		v.dir.warn(fmt.Errorf("%s holds %d bytes for another endpoint or other headers; they are left alone and never expire, so send them with `holdfast spool send`, or delete them", v.dir.path, space))
 	}
 }
 
