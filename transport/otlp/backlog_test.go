@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"flag"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -186,13 +187,20 @@ func TestMeasureBacklogs(t *testing.T) {
 	if !*measure {
 		t.Skip("needs -measure")
 	}
-	for _, spans := range []int{512, 1} {
-		batch := serverSpans(spans)
+	withUUIDs := tracetest.SpanStubsFromReadOnlySpans(serverSpans(512))
+	for _, stub := range withUUIDs {
+		id := fmt.Sprintf("%016x%016x", rand.Uint64(), rand.Uint64())
+		stub.Attributes[7] = attribute.String("request.id", strings.Join([]string{id[:8], id[8:12], id[12:16], id[16:20], id[20:]}, "-"))
+	}
+	for _, tc := range []struct {
+		name  string
+		batch []sdktrace.ReadOnlySpan
+	}{{"512", serverSpans(512)}, {"512 with UUIDs", withUUIDs.Snapshots()}, {"1", serverSpans(1)}} {
 		o := startOutage(t)
 		for o.Stats().Dropped == 0 {
-			o.export(batch, 1)
+			o.export(tc.batch, 1)
 		}
-		t.Logf("memory, batches of %d: holds %d spans in %d bytes of heap", spans, o.Stats().Queued, o.heap())
+		t.Logf("memory, batches of %s: holds %d spans in %d bytes of heap", tc.name, o.Stats().Queued, o.heap())
 		_ = o.Shutdown(expired())
 	}
 	for _, tc := range []struct{ spans, batches int }{{512, 200}, {512, 2000}, {512, 20_000}, {1, 20_000}, {1, 200_000}, {1, 2_000_000}} {
