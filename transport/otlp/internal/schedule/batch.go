@@ -59,6 +59,8 @@ type Batch struct {
 // A retry is the run of failures of a batch's present part.
 type retry struct {
 	failures int
+	// alone counts those of them that were in a request of its own.
+	alone    int
 	since    time.Time
 	timedOut bool
 	history  history
@@ -83,6 +85,13 @@ func (b *Batch) failures() int {
 		return 0
 	}
 	return b.retry.failures
+}
+
+func (b *Batch) failuresAlone() int {
+	if b.retry == nil {
+		return 0
+	}
+	return b.retry.alone
 }
 
 // continues reports whether the next request goes on with a batch that has been

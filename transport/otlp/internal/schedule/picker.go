@@ -174,7 +174,7 @@ func (p *picker) probeInTurn(now time.Time) (c candidate) {
 }
 
 // planControl decides whether a control request follows a probe of b that has
-// failed. The control is the batch in range that has failed least.
+// failed. The control is the oldest batch in range that has failed least alone.
 func (p *picker) planControl(b *Batch, r *wire.Result, took time.Duration, now time.Time) bool {
 	failing, unclear := now.Sub(b.retry.since), r.Verdict == classify.Unclear
 	switch {
@@ -190,7 +190,7 @@ func (p *picker) planControl(b *Batch, r *wire.Result, took time.Duration, now t
 		if seen++; seen > controlRange || !unclear && next.Born.Sub(b.Born) > controlLead {
 			break
 		}
-		if next.state == Waiting && (p.control == nil || next.failures() < p.control.failures()) {
+		if next.state == Waiting && (p.control == nil || next.failuresAlone() < p.control.failuresAlone()) {
 			p.control, p.controlAt = next, now
 		}
 	}

@@ -336,6 +336,9 @@ func (s *Scheduler) backOff(r *Request, part Part, result *wire.Result, suspect 
 	}
 	run := b.retry
 	run.failures, run.timedOut = run.failures+1, result.TimedOut
+	if !r.shared() {
+		run.alone++
+	}
 	step, guilty := run.failures, false
 	switch unclear := result.Verdict == classify.Unclear; {
 	case r.shared() && result.TimedOut && s.cfg.Order != StrictOrder:

@@ -174,6 +174,15 @@ func TestAControlRequestShowsWhoIsAtFault(t *testing.T) {
 	check.Equal(t, "until it has failed between successes", r.batches[0].State(), schedule.Rejected)
 }
 
+func TestAControlRequestSkipsNoBatchForASharedFailure(t *testing.T) {
+	r := newRig(schedule.StrictOrder)
+	r.room.MergeBytes = 1200
+	r.add(100)
+	check.Equal(t, "the shared request", r.answer(unclear), "1+2+3")
+	r.room.Probe, r.room.MergeBytes, r.now = true, 0, r.now.Add(time.Minute)
+	check.Equal(t, "a probe and its control", r.answer(unclear, ok), "1 2")
+}
+
 func TestALoneSuspectIsRejectedOnlyAfterOtherDataWasAccepted(t *testing.T) {
 	failures := []classify.Verdict{unclear, unclear, unclear, unclear, unclear, unclear, unclear, unclear}
 	r := newRig(schedule.AnyOrder)
