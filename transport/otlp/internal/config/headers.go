@@ -2,6 +2,7 @@ package config
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -102,8 +103,7 @@ func (h Headers) redact(text string) string {
 	const shortestSecret = 4
 	var secrets []string
 	for _, value := range h {
-		// The last word is the credential, where a scheme comes first.
-		secrets = append(secrets, value, value[strings.LastIndexByte(value, ' ')+1:])
+		secrets = append(secrets, spellings(value)...)
 	}
 	// Longest first, since one may be part of another.
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
@@ -113,6 +113,19 @@ func (h Headers) redact(text string) string {
 		}
 	}
 	return record.Clean(text)
+}
+
+// spellings returns the ways in which a server may quote a header's value.
+func spellings(value string) []string {
+	// The last word is the credential, where a scheme comes first.
+	credential := value[strings.LastIndexByte(value, ' ')+1:]
+	all := []string{value, credential, url.QueryEscape(credential), strings.ReplaceAll(credential, "/", `\/`)}
+	if decoded, err := base64.StdEncoding.DecodeString(credential); err == nil && strings.HasPrefix(strings.ToLower(value), "basic ") {
+		// Some backends take their token as the user.
+		user, password, _ := strings.Cut(string(decoded), ":")
+		all = append(all, user, password)
+	}
+	return all
 }
 
 type redactedError struct {
