@@ -247,6 +247,23 @@ func TestSecretsAndEscapesAreNotShown(t *testing.T) {
 	})
 }
 
+func TestFallback(t *testing.T) {
+	eachWire(t, func(t *testing.T) {
+		primary, fallback := clitest.Collector(t), clitest.Collector(t)
+		t.Setenv(prefix+"ENDPOINT", primary.URL())
+		t.Setenv("HOLDFAST_FALLBACK_ENDPOINT", fallback.URL())
+		t.Setenv("HOLDFAST_FALLBACK_HEADERS", "api-key=fallback-secret")
+		clitest.Run(t, "check").Exits(0).Prints("fallback headers", "api-key=[redacted]")
+		check.Equal(t, "requests to the fallback", len(fallback.Requests()), 3)
+
+		fallback.Always(otlptest.Fail(http.StatusForbidden, "not fallback-secret"))
+		clitest.Run(t, "check").Exits(1).Prints("FAILED (credentials)", "Check HOLDFAST_FALLBACK_HEADERS").Complains("3 of 6").Hides("fallback-secret")
+
+		t.Setenv("HOLDFAST_FALLBACK_ENDPOINT", clitest.Collector(t, otlptest.WithTLS(serverTLS(check.NewIdentity(t)))).URL())
+		clitest.Run(t, "check").Exits(1).Prints("FAILED (TLS)", "A fallback takes no certificate")
+	})
+}
+
 func TestInterrupt(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	c := clitest.Collector(t)

@@ -55,6 +55,9 @@ func diagnose(ctx context.Context, s *config.Settings) (f finding) {
 			f = other.explain(s)
 		}
 	}
+	if s.IsFallback && strings.Contains(f.advice, "_CERTIFICATE") {
+		f.advice = "A fallback takes no certificate from the variables. It needs a server that the system trusts, or options in the program's code."
+	}
 	if o.Err != nil {
 		f.evidence = o.Err.Error()
 	}
@@ -62,7 +65,7 @@ func diagnose(ctx context.Context, s *config.Settings) (f finding) {
 }
 
 func explainSuccess(o outcome) finding {
-	if o.MediaType == "text/html" {
+	if o.WebPage {
 		return finding{cause: causePort, advice: "The answer is a web page, so this is likely a backend's user interface, " +
 			"and data sent here is lost. Check the port and the path. " + usualPorts}
 	}

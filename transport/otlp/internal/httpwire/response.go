@@ -31,7 +31,7 @@ func resultOf(resp *http.Response, body []byte, sent classify.Request, headers c
 		case jsonType:
 			result.Rejected, message = encode.PartialSuccessJSON(body)
 		}
-		result.MediaType, result.Err = mediaType, headers.Remark(result.Rejected, message)
+		result.WebPage, result.Err = mediaType == "text/html", headers.Remark(result.Rejected, message)
 		return result
 	}
 

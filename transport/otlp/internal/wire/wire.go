@@ -48,8 +48,8 @@ type Result struct {
 	NoAnswer, TimedOut bool
 	// Rejected is the count in a partial success, as the backend gave it.
 	Rejected int64
-	// MediaType is that of an HTTP success's body, if it has one.
-	MediaType string
+	// WebPage says that a success came as HTML, which no OTLP receiver sends.
+	WebPage bool
 	// Hint is the wait that the backend asked for, or zero.
 	Hint time.Duration
 	// Attributes are the protocol's, for the attempt's span.
