@@ -1,10 +1,7 @@
 package spool
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 )
 
@@ -88,12 +85,7 @@ func (d *directory) open(f file, hasProgress bool, previousID uint64) (found Fou
 		return found, err
 	}
 	if s.items = found.Summary.Items; hasProgress {
-		file, err := os.Open(s.progressPath())
-		if err == nil {
-			defer file.Close()
-			s.done, s.progressEnd, err = decodeProgress(s.salt(), file)
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := s.loadProgress(); err != nil {
 			return found, err
 		}
 	}
@@ -107,13 +99,8 @@ func (d *directory) summarize(s *Segment) (sum Summary, space int64, err error) 
 		return sum, 0, err
 	}
 	defer file.Close()
-	if seal := make([]byte, sealSize); size >= sealSize {
-		if _, err := file.ReadAt(seal, size-sealSize); err != nil {
-			return sum, 0, err
-		}
-		if sum, ok := decodeSeal(s.salt(), seal); ok {
-			return sum, size + int64(sum.Batches)*progressSize, nil
-		}
+	if sum, sealed, err := s.sealIn(file, size); sealed || err != nil {
+		return sum, size + int64(sum.Batches)*progressSize, err
 	}
 	end, err := scan(s.salt(), file, func(h header, _ int64) {
 		sum.Add(h.Batch)

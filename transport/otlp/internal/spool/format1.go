@@ -47,7 +47,17 @@ var errNewer = errors.New("has a newer format")
 
 // read1 returns the request in the file, if that holds what b says.
 func read1(path string, b Batch) ([]byte, error) {
-	content, err := readAtMost(path, int64(headerSize1)+int64(b.Size)+1)
+	file, size, err := openSized(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return read1From(file, size, b)
+}
+
+func read1From(file *os.File, size int64, b Batch) ([]byte, error) {
+	content := make([]byte, min(size, int64(headerSize1)+int64(b.Size)+1))
+	_, err := file.ReadAt(content, 0)
 	switch {
 	case err != nil:
 		return nil, err

@@ -46,6 +46,29 @@ func (s *Segment) progressPath() string { return filepath.Join(s.dir.path, s.bas
 
 func (s *Segment) salt() salt { return saltOf(s.base) }
 
+// loadProgress reads the progress file, if there is one. It is for a segment that
+// is not in use yet.
+func (s *Segment) loadProgress() error {
+	file, err := os.Open(s.progressPath())
+	if err != nil {
+		return ignore(err, fs.ErrNotExist)
+	}
+	defer file.Close()
+	s.done, s.progressEnd, err = decodeProgress(s.salt(), file)
+	return err
+}
+
+// sealIn returns the summary that ends the segment's file, if it has one.
+func (s *Segment) sealIn(file *os.File, size int64) (_ Summary, sealed bool, err error) {
+	if seal := make([]byte, sealSize); size >= sealSize {
+		_, err = file.ReadAt(seal, size-sealSize)
+		if sum, ok := decodeSeal(s.salt(), seal); ok && err == nil {
+			return sum, true, nil
+		}
+	}
+	return Summary{}, false, err
+}
+
 // Missing reports whether the file is not there.
 func (s *Segment) Missing() bool {
 	_, err := os.Stat(s.path())
@@ -181,6 +204,16 @@ func (r *Record) read(codec *Codec) ([]byte, Labels, error) {
 		return nil, nil, err
 	}
 	defer file.Close()
+	labels, packed, err := r.bodyIn(file, size)
+	if err != nil {
+		return nil, nil, err
+	}
+	request, err := codec.Unpack(packed, r.Size)
+	return request, labels, err
+}
+
+// bodyIn returns the labels and the compressed request from the segment's file.
+func (r *Record) bodyIn(file *os.File, size int64) (Labels, []byte, error) {
 	// A short body fails its checksum. Reading even an empty one tells a file
 	// that was cut from one that the disk cannot read.
 	body := make([]byte, max(min(int64(r.bodyBytes), size-r.offset-headerSize), 1))
@@ -191,10 +224,5 @@ func (r *Record) read(codec *Codec) ([]byte, Labels, error) {
 	if n != r.bodyBytes {
 		return nil, nil, errDamaged
 	}
-	labels, packed, err := r.decodeBody(body)
-	if err != nil {
-		return nil, nil, err
-	}
-	request, err := codec.Unpack(packed, r.Size)
-	return request, labels, err
+	return r.decodeBody(body)
 }

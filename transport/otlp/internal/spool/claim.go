@@ -1,0 +1,104 @@
+package spool
+
+import (
+	"errors"
+	"iter"
+	"sync"
+)
+
+// A Claim holds the parts of a directory that no process has, so that their
+// batches can be sent from outside an exporter. Unlike a Spool it leaves the files
+// where they are, whoever they are for, and adds none but progress and locks.
+type Claim struct {
+	dir     directory
+	locks   map[part]*fileLock
+	tracker tracker
+
+	mu       sync.Mutex
+	problems error
+}
+
+// NewClaim locks what it can of the directory, which may be one of rejected batches.
+// It never waits for a lock.
+func NewClaim(path string) (*Claim, error) {
+	files, err := list(path)
+	if err != nil {
+		return nil, err
+	}
+	c := &Claim{locks: map[part]*fileLock{}}
+	c.dir = directory{path: path, disk: OS{}, syncer: newSyncer(OS{}, c.warn), warn: c.warn}
+	c.tracker.dir = &c.dir
+	tried := map[part]bool{}
+	for _, f := range files {
+		if !f.holdsBatches() || tried[f.part] {
+			continue
+		}
+		tried[f.part] = true
+		if lock, err := tryLock(path, f.part); err == nil {
+			c.locks[f.part] = lock
+		} else if !errors.Is(err, ErrLocked) {
+			return nil, errors.Join(err, c.Close())
+		}
+	}
+	return c, nil
+}
+
+func (c *Claim) warn(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.problems = err
+}
+
+// Walk is the function Walk for the parts that are claimed. If others hold batches
+// it ends with ErrLocked. It may be used once.
+func (c *Claim) Walk() iter.Seq2[*Entry, error] {
+	return func(yield func(*Entry, error) bool) {
+		var segments []*Segment
+		var inUse bool
+		// A segment may have been finished by an earlier run that could not remove it.
+		defer func() {
+			for _, s := range segments {
+				if s.items > 0 {
+					c.tracker.note(s)
+				}
+			}
+		}()
+		for e, err := range walk(c.dir.path, func(f file) *Segment {
+			if c.locks[f.part] == nil {
+				inUse = true
+				return nil
+			}
+			dir := c.dir
+			dir.part = f.part
+			segments = append(segments, &Segment{dir: &dir, base: f.base})
+			return segments[len(segments)-1]
+		}) {
+			if !yield(e, err) {
+				return
+			}
+		}
+		if inUse {
+			yield(nil, ErrLocked)
+		}
+	}
+}
+
+// Finish marks an entry as done with, and removes its file if that holds nothing
+// else. It is safe for concurrent use, also after the walk has moved on.
+func (c *Claim) Finish(e *Entry) {
+	r := e.record
+	r.Segment.finish(Range{r.first + e.Left.Lo, r.first + e.Left.Hi})
+	c.tracker.note(r.Segment)
+	_ = c.tracker.save() // what fails is tried again, and last by Close
+}
+
+// Close saves and syncs the progress, and releases the locks.
+func (c *Claim) Close() error {
+	err := errors.Join(c.tracker.close(), c.dir.syncer.close())
+	for _, lock := range c.locks {
+		err = errors.Join(err, lock.release())
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return errors.Join(err, c.problems)
+}
