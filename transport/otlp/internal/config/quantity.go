@@ -47,9 +47,9 @@ var (
 	}
 )
 
-// parseTime reads a length of time. Unlike time.ParseDuration it takes spaces,
+// ParseTime reads a length of time. Unlike time.ParseDuration it takes spaces,
 // any case, words and days.
-func parseTime(text string) (time.Duration, error) {
+func ParseTime(text string) (time.Duration, error) {
 	var total float64
 	for text = strings.ToLower(text); text != ""; {
 		part := timePart.FindStringSubmatch(text)

@@ -27,7 +27,7 @@ func (s *Settings) readOwnEnv() {
 	s.room(queueBytesVariable, &s.Store.QueueBytes)
 	s.room(spoolBytesVariable, &s.Store.SpoolBytes)
 	s.variable(maxAgeVariable, func(value string) (err error) {
-		s.Store.MaxAge, err = parseTime(value)
+		s.Store.MaxAge, err = ParseTime(value)
 		return err
 	})
 	s.variable(strictRetriesVariable, func(value string) error {
