@@ -83,6 +83,11 @@ func TestDependingOnTheModule(t *testing.T) {
 	version := byGit.run("go", "list", "-m", "-f", "{{.Version}}", module)
 	byGit.runTheReadme(version)
 
+	bin := t.TempDir()
+	byGit.env = append(byGit.env, "GOBIN="+bin)
+	byGit.run("go", "install", module+"/cmd/holdfast@main")
+	check.Equal(t, "the command's version", strings.Fields(byGit.run(filepath.Join(bin, "holdfast"), "version"))[1], version)
+
 	// The first user's cache now holds the module's zip.
 	byZip, _ := newUser(t, proxyOf(cache)+","+dependencies, "GOPRIVATE=none", "GONOPROXY=none", "GOVCS=*:off")
 	byZip.run("go", "get", module+"@"+version)
