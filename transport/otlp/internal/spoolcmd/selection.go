@@ -55,18 +55,18 @@ const allMarks = "all"
 
 var markID = regexp.MustCompile(`^([0-9a-f]{12}|` + allMarks + `)$`)
 
-func (o *marks) String() string { return strings.Join(*o, ",") }
+func (m *marks) String() string { return strings.Join(*m, ",") }
 
-func (o *marks) Set(list string) error {
+func (m *marks) Set(list string) error {
 	ids := strings.Fields(strings.ReplaceAll(strings.ToLower(list), ",", " "))
 	if len(ids) == 0 || slices.ContainsFunc(ids, func(id string) bool { return !markID.MatchString(id) }) {
 		return errors.New(`want a mark of 12 hexadecimal digits, as ls shows it, or "all"`)
 	}
-	*o = append(*o, ids...)
+	*m = append(*m, ids...)
 	return nil
 }
 
 // include is true of format 1, which has no mark, as it is for exporters.
-func (o marks) include(id string) bool {
-	return len(o) == 0 || id == "" || slices.Contains(o, id) || slices.Contains(o, allMarks)
+func (m marks) include(id string) bool {
+	return len(m) == 0 || id == "" || slices.Contains(m, id) || slices.Contains(m, allMarks)
 }
