@@ -11,6 +11,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -98,6 +100,15 @@ func TestWorkingEndpointsGetNoData(t *testing.T) {
 		check.Equal(t, "requests", len(c.Requests()), 3)
 		check.Equal(t, "items", c.Items(), 0)
 	})
+}
+
+func TestSpoolIsShownAndNotMade(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "spool")
+	t.Setenv("HOLDFAST_SPOOL_DIR", dir)
+	t.Setenv("HOLDFAST_SPOOL_BYTES", "64 mib")
+	clitest.Run(t, "check", "--endpoint", clitest.Collector(t).URL()).Exits(0).Prints(dir + ", up to 64 MiB")
+	_, err := os.Stat(dir)
+	check.ErrorIs(t, err, os.ErrNotExist)
 }
 
 func TestIgnoredVariableIsNamedOnceAndFails(t *testing.T) {
