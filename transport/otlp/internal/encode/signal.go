@@ -35,8 +35,8 @@ type Signal struct {
 
 	// path holds, for each level from the request down to an item, the set of
 	// fields that lead there.
-	path  []fieldSet
-	shape *shape
+	path   []fieldSet
+	schema *schema
 	// rejectedKey is the count's name in a partial success in JSON.
 	rejectedKey string
 	toJSON      func([]byte) ([]byte, error)
@@ -52,21 +52,21 @@ var (
 		Name: "traces", Noun: "spans", Kind: "span", Unit: "{span}", Exporter: "span",
 		Method: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
 		path:   []fieldSet{1 << 1, 1 << 2, 1 << 2},
-		shape:  requestShape(spanShape),
+		schema: requestSchema("Spans", "spans", spanSchema),
 		toJSON: tracesToJSON, rejectedKey: "rejectedSpans",
 	}
 	Metrics = &Signal{
 		Name: "metrics", Noun: "data points", Kind: "metric_data_point", Unit: "{data_point}", Exporter: "metric",
 		Method: "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
 		path:   []fieldSet{1 << 1, 1 << 2, 1 << 2, 1<<gauge | 1<<sum | 1<<histogram | 1<<exponentialHistogram | 1<<summary, 1 << 1},
-		shape:  requestShape(metricShape),
+		schema: requestSchema("Metrics", "metrics", metricSchema),
 		toJSON: metricsToJSON, rejectedKey: "rejectedDataPoints",
 	}
 	Logs = &Signal{
 		Name: "logs", Noun: "log records", Kind: "log", Unit: "{log_record}", Exporter: "log",
 		Method: "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
 		path:   []fieldSet{1 << 1, 1 << 2, 1 << 2},
-		shape:  requestShape(logShape),
+		schema: requestSchema("Logs", "logRecords", logSchema),
 		toJSON: logsToJSON, rejectedKey: "rejectedLogRecords",
 	}
 )
