@@ -7,7 +7,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/transport/otlp"
@@ -115,4 +119,101 @@ func TestReceiverAnswers(t *testing.T) {
 		fwd.Handler().ServeHTTP(w, req)
 		check.Equal(t, "status and bytes read", []int64{int64(w.Code), body.read.Load()}, []int64{413, wantRead})
 	}
+}
+
+func postTo(h http.Handler, signal, encoding, body string) *httptest.ResponseRecorder {
+	req, w := httptest.NewRequest(http.MethodPost, "/v1/"+signal, strings.NewReader(body)), httptest.NewRecorder()
+	req.Header = http.Header{"Content-Type": {"application/json"}, "Content-Encoding": {encoding}}
+	h.ServeHTTP(w, req)
+	return w
+}
+
+func spanWith(fields string) string {
+	return `{"resourceSpans":[{"scopeSpans":[{"spans":[{"name":"first"},{` + fields + `}]}]}]}`
+}
+
+func attributeOf(value string) string { return `"attributes":[{"key":"k","value":{` + value + `}}]` }
+
+func TestReceiverTakesJSONAsSendersWriteIt(t *testing.T) {
+	collector := startCollector(t)
+	fwd, _ := receiverBefore(t, collector)
+	for i, tc := range []struct{ body, forwarded string }{
+		{spanWith(`"parentSpanId":null,"links":null,"status":null,"kind":null,"name":"n"`), `{"name":"n","status":{}}`},
+		{spanWith(`"startTimeUnixNano":1.5e18`), `"startTimeUnixNano":"1500000000000000000"`},
+		{spanWith(`"end_time_unix_nano":"1.700000000000000001E+18"`), `"endTimeUnixNano":"1700000000000000001"`},
+		{spanWith(`"kind":"SPAN_KIND_CLIENT","droppedLinksCount":2.0`), `"kind":3,"droppedLinksCount":2`},
+		{spanWith(`"spanId":"7uGbfsPBsXQ=","unknown":{"a":["]",{}]}`), `"spanId":"eee19b7ec3c1b174"`},
+		{spanWith(`"n\u0061me":"\ud83d\ude00 \ud83d` + "\xff" + `"`), `"name":"😀 ` + "\uFFFD\uFFFD" + `"`},
+		{spanWith(attributeOf(`"bytesValue":"-_8"`)), `"bytesValue":"+/8="`},
+		{spanWith(attributeOf(`"doubleValue":null`)), `{"key":"k","value":{}}`},
+		{spanWith(attributeOf(`"doubleValue":"-Infinity"`)), `"doubleValue":"-Infinity"`},
+		{spanWith(attributeOf(`"intValue":1e+21`)), `"doubleValue":1e+21`},
+		{spanWith(attributeOf(`"arrayValue":{"values":[null,{"intValue":-1}]}`)), `[{},{"intValue":"-1"}]`},
+		{"\uFEFF" + spanWith(`"name":"marked"`), `"marked"`},
+		{`{"resourceSpans":[{"instrumentationLibrarySpans":[{"instrumentationLibrary":{"name":"old"},"spans":[{},{}]}]}]}`, `"scopeSpans":[{"scope":{"name":"old"}`},
+		{`{"resourceSpans":[{"instrumentationLibrarySpans":[{"spans":[{},{}]}],"scopeSpans":[{"spans":[{},{"name":"once"}]}]}]}`, `"once"`},
+	} {
+		if w := postTo(fwd.Handler(), "traces", "", tc.body); w.Code != http.StatusOK || w.Body.String() != "{}" {
+			t.Fatalf("%s: got %d %s", tc.body, w.Code, w.Body)
+		}
+		got := collector.Requests()[i]
+		text, err := new(ptrace.JSONMarshaler).MarshalTraces(got.Traces)
+		if check.NoError(t, err); got.Items != 2 || !strings.Contains(string(text), tc.forwarded) {
+			t.Errorf("%s was forwarded as %s", tc.body, text)
+		}
+		check.Equal(t, "delivered", fwd.Stats().Traces.Delivered, int64(2*i+2))
+	}
+}
+
+func TestReceiverNamesTheFieldThatIsWrong(t *testing.T) {
+	fwd, _ := receiverBefore(t, startCollector(t))
+	const place = ", in resourceSpans[0].scopeSpans[0].spans[1]."
+	for fields, says := range map[string]string{
+		`"name":7`:                       "want a string, got a number" + place + "name",
+		`"events":{}`:                    "want an array, got an object" + place + "events",
+		`"events":[null]`:                "want an object, got null" + place + "events[0]",
+		`"kind":"server"`:                "want a number" + place + "kind",
+		`"flags":1.5`:                    "want a whole number" + place + "flags",
+		`"flags":1e-999999`:              "want a whole number" + place + "flags",
+		`"endTimeUnixNano":-1`:           "the number is out of range" + place + "endTimeUnixNano",
+		`"spanId":"not hexadecimal!"`:    "of even length" + place + "spanId",
+		attributeOf(`"boolValue":"yes"`): "want a boolean, got a string" + place + "attributes[0].value.boolValue",
+		attributeOf(`"bytesValue":"*"`):  "want base64" + place + "attributes[0].value.bytesValue",
+	} {
+		if w := postTo(fwd.Handler(), "traces", "", spanWith(fields)); w.Code != http.StatusBadRequest || !strings.Contains(w.Body.String(), says) {
+			t.Errorf("%s: got %d %s", fields, w.Code, w.Body)
+		}
+	}
+}
+
+func TestReceiverAnswersAnIdleSenderWithPlainSuccess(t *testing.T) {
+	collector := startCollector(t)
+	fwd, _ := receiverBefore(t, collector)
+	for _, body := range []string{"", "{}", " { }\n", `{"resourceMetrics":[]}`, `{"resourceMetrics":[{"resource":{},"scopeMetrics":[{"metrics":[{"sum":{}}]}]}]}`} {
+		w := postTo(fwd.Handler(), "metrics", "gzip", zipped(t, strings.NewReader(body)))
+		check.Equal(t, "the answer to "+body, []any{w.Code, w.Body.String()}, []any{http.StatusOK, "{}"})
+	}
+	check.Equal(t, "requests", len(collector.Requests()), 0)
+}
+
+func TestReceiverKeepsNoSenderWaitingForADistantBackend(t *testing.T) {
+	inBubble(t, pdata, wires[0], func(r *rig) {
+		fwd, err := otlp.NewForwarder(r.Context(), r.options()...)
+		check.NoError(r, err)
+		r.collector.Always(otlptest.Accept().After(200 * time.Millisecond))
+		handler := fwd.Handler()
+		var senders sync.WaitGroup
+		for range 1000 {
+			senders.Go(func() {
+				start := time.Now()
+				if w := postTo(handler, "traces", "", spanWith("")); w.Code != http.StatusOK || time.Since(start) > time.Second {
+					r.Errorf("got %d after %v", w.Code, time.Since(start))
+				}
+			})
+			time.Sleep(10 * time.Millisecond)
+		}
+		senders.Wait()
+		check.NoError(r, fwd.Shutdown(r.Context()))
+		check.Equal(r, "items", r.collector.Items(), 2000)
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -110,13 +111,14 @@ func parseInteger(k kind, text string) (uint64, error) {
 // plainDigits rewrites a whole number such as 1.5e18 exactly, which a float64
 // could not do for a time in nanoseconds.
 func plainDigits(text string) (string, error) {
+	mantissa, _, _ := strings.Cut(strings.ToLower(text), "e")
 	// The float rules out the exponents that would take big.Rat long.
 	switch f, err := parseFloat(text); {
 	case err != nil:
 		return "", err
-	case f == 0:
+	case f == 0 && strings.Trim(mantissa, "+-0.") == "":
 		return "0", nil
-	case f != math.Trunc(f):
+	case f == 0 || f != math.Trunc(f):
 		return "", errNotWhole
 	case math.Abs(f) > math.MaxUint64:
 		return "", errOutOfRange

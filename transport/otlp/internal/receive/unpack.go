@@ -103,7 +103,10 @@ func (u *unpacker) unzstd(body *upload, room int) ([]byte, error) {
 	}
 	defer u.zstd.Put(d)
 	data, err := d.DecodeAll(body.appendTo(make([]byte, 0, body.size), 0, body.size), encode.Buffer(room))
-	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(data) > room {
+	// Running out of room inside a block looks like damage. Real damage shows again
+	// with more room.
+	const blockSize = 128 << 10
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(data) > room || err != nil && len(data)+blockSize > room {
 		return nil, errNoRoom
 	}
 	return data, err
