@@ -125,6 +125,8 @@ func (c *checker) message(s *schema, whole []byte, depth int) error {
 			if !utf8.Valid(content) {
 				c.growth += len(content) + 4 // at worst every other byte becomes three
 			}
+		case m.message == keyValueSchema && depth+2 < maxDepth && isPlainAttribute(content):
+			c.Messages += 2
 		case m.kind == messageKind:
 			if m.exclusive && hasData {
 				return errTwoKinds
@@ -149,6 +151,30 @@ func (c *checker) message(s *schema, whole []byte, depth int) error {
 		c.Items -= formerItems
 	}
 	return nil
+}
+
+// isPlainAttribute recognizes, in one step, a short and valid key with a scalar
+// value. Most of a request is those.
+func isPlainAttribute(b []byte) bool {
+	const keyTag, valueTag = 1<<3 | 2, 2<<3 | 2
+	if len(b) < 6 || len(b) >= utf8.RuneSelf || b[0] != keyTag || int(b[1])+6 > len(b) {
+		return false
+	}
+	key, rest := b[2:2+b[1]], b[2+b[1]:]
+	if rest[0] != valueTag || int(rest[1]) != len(rest)-2 {
+		return false
+	}
+	switch value := rest[3:]; rest[2] {
+	case stringValue.tag(protowire.BytesType):
+		// The tags and lengths between the two strings are ASCII.
+		return int(value[0]) == len(value)-1 && utf8.Valid(b)
+	case boolValue.tag(protowire.VarintType), intValue.tag(protowire.VarintType):
+		_, n := protowire.ConsumeVarint(value)
+		return n == len(value) && utf8.Valid(key)
+	case doubleValue.tag(protowire.Fixed64Type):
+		return len(value) == 8 && utf8.Valid(key)
+	}
+	return false
 }
 
 func checkID(k kind, size int) error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -153,8 +154,8 @@ func TestJSONComesBackAsItWent(t *testing.T) {
 
 // wrap nests content in fields with those numbers, outermost first.
 func wrap(content string, numbers ...protowire.Number) string {
-	for i := len(numbers) - 1; i >= 0; i-- {
-		content = string(protowire.AppendString(protowire.AppendTag(nil, numbers[i], protowire.BytesType), content))
+	for _, number := range slices.Backward(numbers) {
+		content = string(protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), content))
 	}
 	return content
 }
@@ -220,6 +221,7 @@ func FuzzCheck(f *testing.F) {
 			f.Add(uint8(i), marshal(f, m))
 		}
 		for _, request := range []string{
+			wrap(wrap("k", 1)+wrap("caf\xe9", 2, 1), 1, 1, 1), wrap(wrap("\xe9", 1)+wrap("\x18\x01", 2), 1, 1, 1),
 			wrap("caf\xe9\xe9 \xff", 1, 2, 3), wrap("", 1, 1000, 2), wrap(wrap("", 1000, 2)+wrap("", 2, 2), 1), nestedValues(47), nestedValues(48),
 		} {
 			f.Add(uint8(i), []byte(request))
