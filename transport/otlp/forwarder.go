@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,8 +13,12 @@ import (
 
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 )
+
+// flightBytes bounds a signal's requests in flight, whose sizes other programs choose.
+const flightBytes = 32 << 20
 
 // Forwarder exports the Collector's pdata under the same contract as the
 // exporters. Each signal has its own queue and limits. It is safe for
@@ -31,16 +36,20 @@ type ForwarderStats struct {
 // given in an option is a prefix, to which /v1/traces and the like are added.
 // The signal is likewise added to the name given with [WithName].
 func NewForwarder(_ context.Context, opts ...Option) (*Forwarder, error) {
-	opts = append(slices.Clip(opts), func(s *config.Settings) { s.Forwarding = true })
+	opts = append(slices.Clip(opts), func(s *config.Settings) {
+		s.Forwarding, s.FlightLimit = true, cmp.Or(s.FlightLimit, delivery.NewFlightLimit(flightBytes))
+	})
 	f := new(Forwarder)
 	for _, signal := range []*encode.Signal{encode.Traces, encode.Metrics, encode.Logs} {
-		e, _, err := newExporter(signal, opts)
+		e, s, err := newExporter(signal, opts)
 		if err != nil {
 			now, cancel := context.WithCancel(context.Background())
 			cancel()
 			return nil, errors.Join(err, f.Shutdown(now))
 		}
-		f.signals = append(f.signals, e)
+		if f.signals = append(f.signals, e); s.Opened != nil {
+			s.Opened(e.pipeline)
+		}
 	}
 	return f, nil
 }

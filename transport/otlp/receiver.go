@@ -25,7 +25,8 @@ const maxBodyBytes = 64 << 20
 // after decompression, or of over 4 million nested messages, gets 413. Refusals
 // are reported to the error handler, without flooding it. Requests hold at most
 // 448 MiB between them. When that runs out, stalled uploads are cut off and the
-// others wait, or get 503. It has no authentication.
+// others wait, or get 503. Until then only the server's read timeout ends a
+// stalled upload. It has no authentication.
 func (f *Forwarder) Handler() http.Handler {
 	return &handler{forwarder: f, receiver: receive.New(maxBodyBytes)}
 }

@@ -123,11 +123,11 @@ func (s *Settings) readTLS(prefix string) {
 		return
 	}
 	pair := &KeyPair{CertFile: certFile, KeyFile: keyFile}
-	if err := pair.load(); err != nil {
+	if err := pair.Load(); err != nil {
 		s.Warn(prefix+"CLIENT_CERTIFICATE and "+prefix+"CLIENT_KEY are ignored", err)
 		return
 	}
-	config().GetClientCertificate = pair.certificate
+	config().GetClientCertificate = pair.Certificate
 }
 
 func (s *Settings) readMetricEnv() {

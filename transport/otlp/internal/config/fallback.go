@@ -34,6 +34,9 @@ func (s *Settings) loadFallback(opts []func(*Settings)) *Settings {
 	fresh := func(grpc bool) *Settings {
 		f := defaults(s.Signal, grpc)
 		f.IsFallback, f.Forwarding, f.Destination, f.Host = true, s.Forwarding, s.Destination, ""
+		if s.FallbacksShareHeaderFunc {
+			f.HeaderFunc = s.HeaderFunc
+		}
 		return f
 	}
 	// As in Load, a first pass learns the wire.

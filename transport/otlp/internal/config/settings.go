@@ -64,6 +64,8 @@ type Settings struct {
 
 	Headers    map[string]string
 	HeaderFunc func(context.Context) (map[string]string, error)
+	// FallbacksShareHeaderFunc is for headers that belong to the data, as a tenant's do.
+	FallbacksShareHeaderFunc bool
 
 	Compression     string // "", "gzip" or "zstd"
 	MaxRequestSize  int    // none if zero or less
@@ -90,6 +92,8 @@ type Settings struct {
 	EncodeSpans func([]sdktrace.ReadOnlySpan) encode.Payload
 	// Forwarding says that the options serve all three signals.
 	Forwarding bool
+	// Opened hears of each of a forwarder's pipelines.
+	Opened func(*delivery.Pipeline)
 
 	// FallbackOptions holds the options of each WithFallback, and Fallbacks the
 	// settings that Load makes of them.

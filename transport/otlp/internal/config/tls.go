@@ -9,13 +9,14 @@ import (
 	"sync/atomic"
 )
 
-// KeyPair is a client certificate that is read again for every handshake.
+// KeyPair is a certificate that is read again for every handshake.
 type KeyPair struct {
 	CertFile, KeyFile string
 	latest            atomic.Pointer[tls.Certificate]
 }
 
-func (k *KeyPair) load() error {
+// Load reads the files.
+func (k *KeyPair) Load() error {
 	if k.CertFile == "" || k.KeyFile == "" {
 		return errors.New("want both a certificate file and a key file")
 	}
@@ -26,11 +27,12 @@ func (k *KeyPair) load() error {
 	return err
 }
 
-func (k *KeyPair) certificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+// Certificate returns the pair as it is now.
+func (k *KeyPair) Certificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 	// The two files are not replaced at once, so a load can fail for a moment.
 	// The pair before serves until then; if it has expired, the handshake's
 	// failure is reported and the batch kept.
-	_ = k.load()
+	_ = k.Load()
 	return k.latest.Load(), nil
 }
 
@@ -48,7 +50,7 @@ func loadRoots(path string) (*x509.CertPool, error) {
 
 func (s *Settings) completeTLS() {
 	if pair := s.ClientCertificate; pair != nil {
-		if err := pair.load(); err != nil {
+		if err := pair.Load(); err != nil {
 			s.Fail("WithClientCertificate", err)
 		}
 		if s.HTTPClient != nil && !s.GRPC {
@@ -57,7 +59,7 @@ func (s *Settings) completeTLS() {
 		if s.TLS == nil {
 			s.TLS = new(tls.Config)
 		}
-		s.TLS.GetClientCertificate = pair.certificate
+		s.TLS.GetClientCertificate = pair.Certificate
 	}
 	// For gRPC, as in the official exporters, TLS settings win instead.
 	if s.Insecure && s.TLS != nil && !s.GRPC {

@@ -35,6 +35,8 @@ type call struct {
 	earlier uint64
 	// unclear is the answer that it got, if that was unclear.
 	unclear error
+	// writeErr is why its batch is not safely in the spool.
+	writeErr error
 }
 
 func (c *call) wake() {
@@ -55,9 +57,10 @@ type intake struct {
 	stopped <-chan struct{}
 
 	// These are used under the lock.
-	calls  map[*call]struct{}
-	closed bool
-	gather gatherClock
+	calls     map[*call]struct{}
+	closed    bool
+	gather    gatherClock
+	admission admission
 	// unanswered is the ID of the latest full batch whose call returned early.
 	unanswered uint64
 }
@@ -75,7 +78,9 @@ func (in *intake) take(ctx context.Context, payload encode.Payload, fromProcesso
 	if c.woken != nil {
 		reason = in.wait(ctx, c)
 	}
-	err = in.putAway(c)
+	if err = in.putAway(c); in.cfg.SpoolOrRefuse {
+		return in.spoolOrRefuse(ctx, c, reason)
+	}
 	in.monitor.update(func(now time.Time) {
 		if in.leave(c, reason, now); c.batch.Finished() {
 			err = nil
@@ -98,6 +103,11 @@ func (in *intake) enter(c *call, payload encode.Payload, fromProcessor bool, now
 	}
 	if payload.Skipped > 0 {
 		in.queue.loseUnqueued(ledger.Dropped(payload.Skipped, ledger.Unencodable(payload.WhySkipped)), c)
+	}
+	if in.cfg.SpoolOrRefuse && payload.Items > 0 {
+		if err := in.admission.admit(len(payload.Data)); err != nil {
+			return err
+		}
 	}
 	b := in.queue.add(payload, c, now)
 	if b == nil {
@@ -177,11 +187,11 @@ func (in *intake) putAway(c *call) error {
 	if !waits || !stored.HasSpool() {
 		return nil
 	}
-	if err := c.ref.Write(); err != nil {
-		return fmt.Errorf("%d %s are kept in memory but %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, err)
+	if c.writeErr = c.ref.Write(); c.writeErr != nil {
+		return fmt.Errorf("%d %s are kept in memory but %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, c.writeErr)
 	}
-	if err := stored.Commit(); err != nil {
-		return fmt.Errorf("%d %s are written but perhaps %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, err)
+	if c.writeErr = stored.Commit(); c.writeErr != nil {
+		return fmt.Errorf("%d %s are written but perhaps %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, c.writeErr)
 	}
 	return nil
 }
@@ -190,9 +200,7 @@ func (in *intake) putAway(c *call) error {
 // the call gave up waiting, reason says why.
 func (in *intake) leave(c *call, reason error, now time.Time) {
 	b := c.batch
-	delete(in.calls, c)
-	in.gather.returned(now)
-	in.queue.store.Unpin(&c.ref)
+	in.release(c, now)
 	switch {
 	case b.Finished():
 	case in.cfg.NoQueue && b.Awaited:
@@ -208,6 +216,13 @@ func (in *intake) leave(c *call, reason error, now time.Time) {
 		}
 	}
 	b.call, b.Awaited = nil, false
+}
+
+// release forgets a call that is returning, and unpins its batch.
+func (in *intake) release(c *call, now time.Time) {
+	delete(in.calls, c)
+	in.gather.returned(now)
+	in.queue.store.Unpin(&c.ref)
 }
 
 // failed ends the wait of the calls whose request has failed and will be retried,

@@ -56,6 +56,10 @@ type Config struct {
 	NoGaps        bool
 	// QuickFullBatches lets the call of a full batch return before AnswerWait.
 	QuickFullBatches bool
+	// SpoolOrRefuse is for callers that keep what is not taken, and have no spans of
+	// the exporter's own. A batch then never waits in memory alone.
+	SpoolOrRefuse bool
+	FlightLimit   *FlightLimit
 }
 
 // Pipeline delivers one signal's batches. It is safe for concurrent use.
@@ -110,7 +114,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	}
 	p.intake = intake{
 		cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender, stopped: life.Done(), calls: map[*call]struct{}{},
-		gather: gatherClock{remainders: cfg.Signal == encode.Logs},
+		gather: gatherClock{remainders: cfg.Signal == encode.Logs}, admission: admission{store: stored},
 	}
 	p.sender = sender{
 		cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, destinations: group, life: life, completed: p.completed,

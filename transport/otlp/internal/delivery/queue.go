@@ -4,12 +4,15 @@ import (
 	"errors"
 	"time"
 
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
 	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
 	"github.com/holdfast/holdfast/transport/otlp/internal/store"
 )
+
+var errHandedBack = errors.New("left with its sender")
 
 // A batch joins what each part holds of one export call's data.
 type batch struct {
@@ -101,6 +104,13 @@ func (q *queue) retire(b *batch, now time.Time) {
 // drop gives up what remains of b.
 func (q *queue) drop(b *batch, cause error, now time.Time) {
 	q.count(b, q.scheduler.Drop(&b.Batch, cause))
+	q.retire(b, now)
+}
+
+// handBack forgets what remains of b, as if it had never been taken.
+func (q *queue) handBack(b *batch, cause error, now time.Time) {
+	q.ledger.Take(-q.scheduler.Drop(&b.Batch, cause).Loss.Items)
+	b.spans.Lost(ledger.Loss{Kind: errHandedBack, Cause: cause}, telemetry.OutcomeCanceled)
 	q.retire(b, now)
 }
 

@@ -44,7 +44,12 @@ func (s *sender) dispatch(forFlush bool, now time.Time) time.Time {
 	if now.Before(s.diskPause) {
 		return s.diskPause
 	}
+	s.cfg.FlightLimit.lock()
+	defer s.cfg.FlightLimit.unlock()
 	for !s.queue.scheduler.Empty() {
+		if !s.cfg.FlightLimit.allows(len(s.inFlight) == 0) {
+			return now.Add(flightRetry)
+		}
 		route, ok, again := s.destinations.Route(now)
 		if !ok {
 			return again
@@ -79,6 +84,7 @@ func (s *sender) start(planned schedule.Request, route failover.Route, forFlush 
 		r.batches, r.spans = append(r.batches, b), append(r.spans, &b.spans)
 		r.refs = append(r.refs, s.queue.store.Pin(b.entry))
 	}
+	s.cfg.FlightLimit.add(r, 1)
 	s.queue.observer.Spans.RequestStarted(r.spans, now)
 	s.queue.observer.Transitions(route.Index, route.To.TakeTransitions(), r.spans[0])
 
@@ -93,6 +99,7 @@ func (s *sender) start(planned schedule.Request, route failover.Route, forFlush 
 
 func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	s.inFlight = slices.DeleteFunc(s.inFlight, func(other *request) bool { return other == r })
+	s.cfg.FlightLimit.add(r, -1)
 	canceled := r.canceled && result.Verdict == classify.NotNow && result.Hint == 0
 	outcomes := s.apply(r, result, canceled, now)
 	s.queue.gaps.SeeOldResource(r.resource)

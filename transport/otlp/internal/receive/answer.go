@@ -63,12 +63,21 @@ func Refused(err error) Answer {
 	return answer
 }
 
+// spoolRefusal asks for a longer wait than usual, since a spool does not recover at once.
+func spoolRefusal(problem string, err error) Answer {
+	return Answer{Status: http.StatusServiceUnavailable, Problem: problem, Message: record.Message(err), RetryAfter: 5 * time.Second}
+}
+
 // answerTo tells the sender whether to forget its items, to send them again, or to
 // send fewer.
 func answerTo(items int64, err error) Answer {
 	switch loss, isLoss := errors.AsType[*ledger.LossError](err); {
 	case err == nil:
 		return Answer{}
+	case errors.Is(err, delivery.ErrSpoolFull):
+		return spoolRefusal("spool_full", err)
+	case errors.Is(err, delivery.ErrSpoolUnwritable):
+		return spoolRefusal("spool_unwritable", err)
 	case isLoss && loss.Items < items:
 		return Answer{Rejected: loss.Items, Message: record.Message(err)}
 	case errors.Is(err, ledger.ErrTooLarge):

@@ -19,7 +19,9 @@ type Config struct {
 	Shared bool
 	// Owner marks the files that are written. Only files with the same mark are
 	// adopted from a shared part, or by one.
-	Owner         Owner
+	Owner Owner
+	// AnyOwner adopts files whatever their mark.
+	AnyOwner      bool
 	SegmentBytes  int64
 	RejectedBytes int64
 	// Disk is the real one if it is nil.
@@ -59,7 +61,7 @@ func Open(cfg Config) (*Spool, Survey, error) {
 	}
 	disk := cmp.Or[Disk](cfg.Disk, OS{})
 	dir := &directory{path: path, owner: cfg.Owner, disk: disk, syncer: newSyncer(disk, cfg.Warn), warn: cfg.Warn}
-	s := &Spool{dir: dir, tracker: &tracker{dir: dir}, notebook: &notebook{dir: dir}, surveyor: &surveyor{dir: dir}}
+	s := &Spool{dir: dir, tracker: &tracker{dir: dir}, notebook: &notebook{dir: dir}, surveyor: &surveyor{dir: dir, anyOwner: cfg.AnyOwner}}
 	s.writer = &writer{dir: dir, segmentBytes: cfg.SegmentBytes, retired: s.review}
 	s.rejects = newRejects(dir, cfg.RejectedBytes)
 	s.saver.run = s.Save

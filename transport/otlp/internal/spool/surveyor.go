@@ -27,7 +27,8 @@ type Survey struct {
 // A surveyor finds the files that no running process has, and takes over those
 // that are for its own backend. It is for one goroutine at a time.
 type surveyor struct {
-	dir *directory
+	anyOwner bool
+	dir      *directory
 	// unopened are the files that were taken over and could not be read yet.
 	unopened []file
 	// lastID1 is the ID that was given to the latest file of format 1.
@@ -186,7 +187,7 @@ func (v *surveyor) adopt(p part, files []file) (left []file, ownerless bool) {
 }
 
 func (v *surveyor) wants(f file) bool {
-	return f.kind != lockFile && (f.owner == "" || f.owner == hex.EncodeToString(v.dir.owner[:]))
+	return f.kind != lockFile && (v.anyOwner || f.owner == "" || f.owner == hex.EncodeToString(v.dir.owner[:]))
 }
 
 // open adds the files that were taken over to s.

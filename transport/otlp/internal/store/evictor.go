@@ -26,6 +26,8 @@ type evictor struct {
 	disk     *disk
 	pager    *pager
 	listener Listener
+	// sparesDisk says that nothing is evicted for the spool's limit on size.
+	sparesDisk bool
 	// oversized entries would not fit in an empty store. They stay only while
 	// they are pinned, and push out no others.
 	oversized []*Entry
@@ -70,7 +72,7 @@ func (v *evictor) trim() {
 		}
 		v.listener.Evicted(e, errQueueFull)
 	}
-	for freed := true; freed && v.disk.used > v.disk.room(); {
+	for freed := !v.sparesDisk; freed && v.disk.used > v.disk.room(); {
 		freed = v.trimDisk()
 	}
 }

@@ -31,6 +31,10 @@ type Config struct {
 	// this one may adopt.
 	Shared bool
 	Owner  spool.Owner
+	// AnyOwner adopts everything that ended processes have left.
+	AnyOwner bool
+	// NeverEvict leaves it to HasRoom's caller to keep the spool within its limit.
+	NeverEvict bool
 	// SyncWrites makes Commit wait for the disk.
 	SyncWrites bool
 	// RejectedBytes is the room for rejected data. With none, it is not kept.
@@ -102,7 +106,7 @@ func Open(cfg Config, listener Listener, warn func(error)) (*Store, error) {
 	if cfg.SpoolDir != "" {
 		var err error
 		s.spool, s.found, err = spool.Open(spool.Config{
-			Path: cfg.SpoolDir, Shared: cfg.Shared, Owner: cfg.Owner, Disk: cfg.Disk, Warn: warn,
+			Path: cfg.SpoolDir, Shared: cfg.Shared, Owner: cfg.Owner, AnyOwner: cfg.AnyOwner, Disk: cfg.Disk, Warn: warn,
 			SegmentBytes: spool.SegmentBytes(cfg.SpoolBytes), RejectedBytes: cfg.RejectedBytes,
 		})
 		if err != nil {
@@ -112,7 +116,7 @@ func Open(cfg Config, listener Listener, warn func(error)) (*Store, error) {
 	s.memory = memory{limit: cfg.QueueBytes, toDisk: s.HasSpool()}
 	s.disk = disk{total: cfg.SpoolBytes, segments: map[*spool.Segment]*segment{}}
 	s.pager = pager{disk: &s.disk, spool: s.spool, listener: listener, warn: warn}
-	s.evictor = evictor{maxAge: cfg.MaxAge, memory: &s.memory, disk: &s.disk, pager: &s.pager, listener: listener}
+	s.evictor = evictor{maxAge: cfg.MaxAge, sparesDisk: cfg.NeverEvict, memory: &s.memory, disk: &s.disk, pager: &s.pager, listener: listener}
 	s.packer.store, s.rejecter.store, s.watcher.store = s, s, s
 	return s, nil
 }
@@ -336,6 +340,14 @@ func (s *Store) Oldest() (born time.Time) {
 
 // Used returns the bytes that count toward each limit.
 func (s *Store) Used() (memory, disk int64) { return s.memory.used, s.disk.used }
+
+// HasRoom reports whether a batch may be taken, beside promised bytes that are still
+// to be written. It counts both as if they did not compress. An empty spool has room
+// for anything, since only writing the batch shows whether it is too large.
+func (s *Store) HasRoom(promised int64, size int) bool {
+	used := s.disk.used + promised
+	return !s.cfg.NeverEvict || used == 0 || used+int64(size) <= s.disk.limit
+}
 
 // Limits returns the limits of memory and of the disk. The latter is zero without a
 // spool, and in a shared one is what the other processes leave to this one.
