@@ -23,7 +23,10 @@ func TestNoLibraryLinksWhatOnlyTheCommandNeeds(t *testing.T) {
 		return strings.Contains(pkg, "/internal/") || pkg == module+"transport/otlp/command"
 	})
 	ofLibraries, ofCommand := goList(t, append([]string{"-deps"}, libraries...)...), goList(t, "-deps", module+"cmd/holdfast")
-	for _, pkg := range []string{module + "transport/otlp/internal/cli", "github.com/schollz/progressbar/v3", "golang.org/x/term"} {
+	for _, pkg := range []string{
+		module + "transport/otlp/internal/cli", "github.com/schollz/progressbar/v3", "golang.org/x/term",
+		module + "transport/otlp/internal/relay", "github.com/prometheus/client_golang/prometheus", "go.opentelemetry.io/otel/exporters/prometheus",
+	} {
 		check.Equal(t, "the command links "+pkg, slices.Contains(ofCommand, pkg), true)
 		check.Equal(t, "a library links "+pkg, slices.Contains(ofLibraries, pkg), false)
 	}

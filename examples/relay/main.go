@@ -2,6 +2,9 @@
 // protection. It takes OTLP/HTTP, keeps it in a spool while the collector is
 // away, and serves the retry page.
 //
+// It shows how to build one from the public API. In production, use the holdfast
+// command's relay, which also has gRPC, TLS, tenants and metrics.
+//
 // The standard OTEL_EXPORTER_OTLP_* variables describe the collector.
 package main
 
@@ -58,6 +61,7 @@ func run(ctx context.Context) (err error) {
 	forwarder, err := otlp.NewForwarder(ctx,
 		otlpgrpc.WithProtocolFromEnv(), otlp.WithEndpointURL(*endpoint),
 		otlp.WithSpool(*spool), otlp.WithSpoolBytes(min(*spoolMiB, 1<<40)<<20),
+		otlp.WithAnswerWait(100*time.Millisecond), // a distant collector must not slow the senders
 		otlp.WithName("relay"), otlp.WithTracerProvider(provider),
 		otlp.WithHeaderFunc(func(context.Context) (map[string]string, error) { return map[string]string{"Via": via}, nil }))
 	if err != nil {

@@ -3,10 +3,12 @@ package command
 import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/checkcmd"
 	"github.com/holdfast/holdfast/transport/otlp/internal/cli"
+	"github.com/holdfast/holdfast/transport/otlp/internal/relay"
 	"github.com/holdfast/holdfast/transport/otlp/internal/spoolcmd"
 )
 
 var subcommands = []cli.Command{
+	{Name: "relay", Summary: "take OTLP from any program, and keep it through outages", Run: relay.Run},
 	{Name: "spool", Summary: "list, print or send what is in a spool", Run: spoolcmd.Run},
 	{Name: "check", Summary: "show an exporter's settings, and try its endpoints", Run: checkcmd.Run},
 	{Name: "version", Summary: "print the version", Run: version},
