@@ -13,7 +13,7 @@ BACKENDS ?= victoria-metrics victoria-logs
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 fuzz = go test $(1) -run '^$$' -fuzz '^$(2)$$' -fuzztime $(FUZZTIME)
 
-.PHONY: demo view test lint compat cross backends soak fuzz bench bench-outage
+.PHONY: demo view test lint compat cross backends soak fuzz bench bench-outage bench-relay node-sdk
 
 demo:
 	@go run ./examples/demo
@@ -51,6 +51,8 @@ soak:
 
 fuzz:
 	$(call fuzz,./internal/retryafter,FuzzParse)
+	$(call fuzz,./transport/otlp/internal/encode,FuzzCheck) -fuzzminimizetime 1x
+	$(call fuzz,./transport/otlp/internal/encode,FuzzFromJSON) -fuzzminimizetime 1x
 	$(call fuzz,./transport/otlp,FuzzVariables)
 	$(call fuzz,./transport/otlp,FuzzResponses)
 	$(call fuzz,./transport/otlp,FuzzSpoolFiles)
@@ -61,6 +63,17 @@ bench:
 
 bench-outage:
 	@cd benchmarks && go run ./outage
+
+bench-relay: bin/collector
+	@go build -o bin/holdfast ./cmd/holdfast && cd benchmarks && go run ./relay
+
+# The Node.js SDK, for the relay's tests.
+node-sdk:
+	cd integration/relay/testdata/node && npm ci --ignore-scripts --no-audit --no-fund
+
+# Like the backends, this module lies too deep for other targets to build it.
+bin/collector: $(wildcard benchmarks/relay/collector/*)
+	cd benchmarks/relay/collector && CGO_ENABLED=0 go build -o $(CURDIR)/$@ .
 
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -25,7 +25,7 @@ func files(t *testing.T, suffix string) map[string]string {
 	found := map[string]string{}
 	check.NoError(t, fs.WalkDir(repository, ".", func(name string, entry fs.DirEntry, err error) error {
 		// In a worktree .git is a file, where SkipDir would skip all its siblings.
-		if name == ".git" && entry.IsDir() {
+		if (name == ".git" || path.Base(name) == "node_modules") && entry.IsDir() {
 			return fs.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(name, suffix) {

@@ -1,0 +1,91 @@
+package relay_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/transport/otlp/otlptest"
+)
+
+// recordOf returns a request of logs whose one record has those bytes as its body.
+func recordOf(content []byte) []byte {
+	for _, number := range []protowire.Number{7, 5, 2, 2, 1} {
+		content = protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), content)
+	}
+	return content
+}
+
+func gzipped(t *testing.T, data []byte) []byte {
+	var out bytes.Buffer
+	w, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed)
+	_, err := w.Write(data)
+	check.NoError(t, err)
+	check.NoError(t, w.Close())
+	return out.Bytes()
+}
+
+func peakMiB(t *testing.T, pid int) int {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	check.NoError(t, err)
+	kib, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
+	check.NoError(t, err)
+	return kib >> 10
+}
+
+func TestMemoryStaysUnderTheLimitWhateverArrives(t *testing.T) {
+	noise := make([]byte, 31<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it never fails
+	const protobuf, json = "application/x-protobuf", "application/json"
+	kinds := []struct {
+		contentType, encoding string
+		body                  []byte
+	}{
+		{protobuf, "gzip", gzipped(t, recordOf(make([]byte, 60<<20)))},
+		{protobuf, "gzip", gzipped(t, recordOf(make([]byte, 31<<20)))},
+		{protobuf, "", recordOf(noise)},
+		{json, "gzip", gzipped(t, []byte(`{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"severityText":"`+strings.Repeat("a", 31<<20)+`"}]}]}]}`))},
+	}
+	backend := startBackend(t, otlptest.CountOnly())
+	backend.Always(otlptest.Fail(http.StatusServiceUnavailable, "upgrading"))
+	r := startRelay(t, backend, t.TempDir())
+
+	var taken atomic.Int64
+	for i, kind := range kinds {
+		if i == 2 { // from here on, a backlog leaves while more arrives
+			backend.Always(otlptest.Accept())
+		}
+		var senders sync.WaitGroup
+		for range 16 {
+			senders.Go(func() {
+				req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, r.http+"/v1/logs", bytes.NewReader(kind.body))
+				req.Header = http.Header{"Content-Type": {kind.contentType}, "Content-Encoding": {kind.encoding}}
+				// A refusal in the middle of an upload may show as a broken connection.
+				if resp, err := http.DefaultClient.Do(req); err == nil {
+					if resp.Body.Close(); resp.StatusCode == http.StatusOK {
+						taken.Add(1)
+					}
+				}
+			})
+		}
+		senders.Wait()
+	}
+	check.Eventually(t, "what was acknowledged", func() bool { return backend.Items() >= taken.Load() })
+	peak := peakMiB(t, r.cmd.Process.Pid)
+	if t.Logf("%d requests taken, with a peak of %d MiB", taken.Load(), peak); peak >= 512 || taken.Load() == 0 {
+		t.Error("want some taken, in under 512 MiB")
+	}
+	r.stop(t)
+}
