@@ -30,7 +30,7 @@ const items = 300
 func throughAnOutage(t *testing.T, protocol, compression string, send func(*testing.T)) {
 	backend, spool := startBackend(t), t.TempDir()
 	backend.Always(otlptest.Fail(http.StatusServiceUnavailable, "upgrading"))
-	r := startRelay(t, backend, spool, "--pass-header", "X-Scope-OrgID")
+	r := startRelay(t, backend.URL(), spool, "--pass-header", "X-Scope-OrgID")
 	if t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", r.http); protocol == "grpc" {
 		t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", r.grpc)
 	}
@@ -44,7 +44,7 @@ func throughAnOutage(t *testing.T, protocol, compression string, send func(*test
 	}
 
 	backend.Always(otlptest.Accept())
-	r = startRelay(t, backend, spool)
+	r = startRelay(t, backend.URL(), spool)
 	check.Eventually(t, "the data", func() bool { return backend.Items() >= 2*items+1 })
 	r.stop(t)
 	backend.Stop()

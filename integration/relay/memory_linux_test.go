@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"regexp"
 	"strconv"
@@ -17,7 +19,6 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
 // recordOf returns a request of logs whose one record has those bytes as its body.
@@ -58,14 +59,22 @@ func TestMemoryStaysUnderTheLimitWhateverArrives(t *testing.T) {
 		{protobuf, "", recordOf(noise)},
 		{json, "gzip", gzipped(t, []byte(`{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"severityText":"`+strings.Repeat("a", 31<<20)+`"}]}]}]}`))},
 	}
-	backend := startBackend(t, otlptest.CountOnly())
-	backend.Always(otlptest.Fail(http.StatusServiceUnavailable, "upgrading"))
-	r := startRelay(t, backend, t.TempDir())
+	// The backend only counts, since decoding so much is slow under the race detector.
+	var up atomic.Bool
+	var taken, arrived atomic.Int64
+	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if n, _ := io.Copy(io.Discard, req.Body); !up.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		} else if n > int64(len(noise)) {
+			arrived.Add(1)
+		}
+	}))
+	defer backend.Close()
+	r := startRelay(t, backend.URL, t.TempDir())
 
-	var taken atomic.Int64
 	for i, kind := range kinds {
 		if i == 2 { // from here on, a backlog leaves while more arrives
-			backend.Always(otlptest.Accept())
+			up.Store(true)
 		}
 		var senders sync.WaitGroup
 		for range 16 {
@@ -82,7 +91,7 @@ func TestMemoryStaysUnderTheLimitWhateverArrives(t *testing.T) {
 		}
 		senders.Wait()
 	}
-	check.Eventually(t, "what was acknowledged", func() bool { return backend.Items() >= taken.Load() })
+	check.Eventually(t, "what was acknowledged", func() bool { return arrived.Load() >= taken.Load() })
 	peak := peakMiB(t, r.cmd.Process.Pid)
 	if t.Logf("%d requests taken, with a peak of %d MiB", taken.Load(), peak); peak >= 512 || taken.Load() == 0 {
 		t.Error("want some taken, in under 512 MiB")

@@ -44,8 +44,8 @@ type relay struct {
 
 var listening = regexp.MustCompile(`listen=(\S+)(?s:.*)grpc=(\S+)`)
 
-func startRelay(t *testing.T, backend *otlptest.Collector, spool string, args ...string) *relay {
-	args = append([]string{"relay", "--listen=0", "--grpc=0", "--page=off", "--endpoint", backend.URL(), "--spool", spool}, args...)
+func startRelay(t *testing.T, endpoint, spool string, args ...string) *relay {
+	args = append([]string{"relay", "--listen=0", "--grpc=0", "--page=off", "--endpoint", endpoint, "--spool", spool}, args...)
 	r := &relay{cmd: exec.CommandContext(t.Context(), holdfast, args...), log: make(chan string, 1)}
 	r.cmd.Env = []string{}
 	pipe, err := r.cmd.StderrPipe()
@@ -79,8 +79,8 @@ func (r *relay) stop(t *testing.T) string {
 	return text
 }
 
-func startBackend(t *testing.T, opts ...otlptest.Option) *otlptest.Collector {
-	backend, err := otlptest.Start(opts...)
+func startBackend(t *testing.T) *otlptest.Collector {
+	backend, err := otlptest.Start()
 	check.NoError(t, err)
 	t.Cleanup(backend.Stop)
 	return backend
@@ -89,7 +89,7 @@ func startBackend(t *testing.T, opts ...otlptest.Option) *otlptest.Collector {
 func TestSpoolSendDeliversWhatARelayLeftWithItsTenant(t *testing.T) {
 	backend, spool := startBackend(t), t.TempDir()
 	backend.Always(otlptest.Fail(http.StatusServiceUnavailable, "upgrading"))
-	r := startRelay(t, backend, spool, "--pass-header", "X-Scope-OrgID")
+	r := startRelay(t, backend.URL(), spool, "--pass-header", "X-Scope-OrgID")
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.http+"/v1/logs", strings.NewReader(`{"resourceLogs":[{"scopeLogs":[{"logRecords":[{}]}]}]}`))
 	check.NoError(t, err)
 	req.Header = http.Header{"Content-Type": {"application/json"}, "X-Scope-Orgid": {"Acme, Inc."}}
