@@ -89,12 +89,12 @@ func (c *Claim) Finish(e *Entry) {
 	r := e.record
 	r.Segment.finish(Range{r.first + e.Left.Lo, r.first + e.Left.Hi})
 	c.tracker.note(r.Segment)
-	_ = c.tracker.save() // what fails is tried again, and last by Close
+	_ = c.tracker.save(noNote) // what fails is tried again, and last by Close
 }
 
 // Close saves and syncs the progress, and releases the locks.
 func (c *Claim) Close() error {
-	err := errors.Join(c.tracker.close(), c.dir.syncer.close())
+	err := errors.Join(c.tracker.close(noNote), c.dir.syncer.close())
 	for _, lock := range c.locks {
 		err = errors.Join(err, lock.release())
 	}
@@ -102,3 +102,6 @@ func (c *Claim) Close() error {
 	defer c.mu.Unlock()
 	return errors.Join(err, c.problems)
 }
+
+// noNote is what a claim saves before its progress, since it keeps no note.
+func noNote() error { return nil }
