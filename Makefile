@@ -25,8 +25,11 @@ view:
 # in CI.
 RACE = $(if $(or $(CI),$(filter 1,$(shell go env CGO_ENABLED))),-race,$(warning no cgo, so no race detector))
 
+# The exporters' tests of much data would take many minutes under the race
+# detector. So -short leaves them out, and they run afterwards without it.
 test:
-	$(call each,go test $(RACE) -timeout 30m ./...)
+	$(call each,go test $(RACE) -short -timeout 30m ./...)
+	go test -timeout 30m ./transport/otlp
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "needs gofmt: $$unformatted"; exit 1; }

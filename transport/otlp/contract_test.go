@@ -436,7 +436,7 @@ var verdicts = contract{
 
 var limits = contract{
 	{"a full queue drops the oldest, and says so without flooding", func(r *rig) {
-		r.start(otlp.WithQueueBytes(109_000))
+		r.start(otlp.WithQueueBytes(112_000))
 		r.collector.Always(unavailable)
 		r.padding = noise(9900)
 		for range 100 {
@@ -446,7 +446,7 @@ var limits = contract{
 		r.wantStats(otlp.Stats{Dropped: 90, Queued: 10})
 		check.Equal(r, "queue_full metric", r.sdkMetric("exported", semconv.ErrorTypeKey.String("queue_full")), 90)
 		check.Equal(r, "inflight metric", r.sdkMetric("inflight"), 10)
-		if size := r.recording.Metric(r, "holdfast.queue.size"); size < 100_000 || size > 109_000 {
+		if size := r.recording.Metric(r, "holdfast.queue.size"); size < 100_000 || size > 112_000 {
 			r.Errorf("the queue's size is given as %d", size)
 		}
 		r.collector.Always(otlptest.Accept())

@@ -278,10 +278,21 @@ func inBubble(t *testing.T, s signal, w wire, test func(*rig)) {
 	})
 }
 
-// everywhere runs test for each signal over each wire.
+// needsVolume skips a test of much data under -short, with which make test runs
+// the race detector. It runs these tests too, without.
+func needsVolume(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too much data for -short")
+	}
+}
+
+// everywhere runs test for each signal over each wire or, under -short, over one.
 func everywhere(t *testing.T, test func(*rig)) {
-	for _, s := range signals {
-		for _, w := range wires {
+	for i, s := range signals {
+		for j, w := range wires {
+			if testing.Short() && j != i%len(wires) {
+				continue
+			}
 			t.Run(s.name+"/"+w.name, func(t *testing.T) { inBubble(t, s, w, test) })
 		}
 	}

@@ -29,7 +29,11 @@ var (
 // fixes the settings, the calls and the collector's moods; goroutines that
 // wake at the same instant may still run in either order.
 func TestSimulation(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*schedules && !t.Failed(); seed++ {
+	count := *schedules
+	if testing.Short() {
+		count = min(count, 50)
+	}
+	for seed := *firstSeed; seed < *firstSeed+count && !t.Failed(); seed++ {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			defer func() {
 				if t.Failed() {

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -205,6 +206,7 @@ var spooling = contract{
 }
 
 func TestShutdownRemovesAllThatWasDelivered(t *testing.T) {
+	needsVolume(t)
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		dir := r.fillSpool(5000)
 		r.start(otlp.WithSpool(dir))
@@ -358,19 +360,21 @@ func TestAFullSpoolOfFormat1OpensWhole(t *testing.T) {
 	})
 }
 
+// Part of the sample is a shared spool's, marked for the default endpoint. A proxy
+// leads from that to the collector, and leaves the mark as it is.
 func TestSpoolFormat2IsStillRead(t *testing.T) {
-	inBubble(t, pdata, protobufWire, func(r *rig) {
-		dir := r.TempDir()
-		check.NoError(r, os.CopyFS(dir, os.DirFS("testdata/spool-v2")))
-		r.start(otlp.WithSpool(dir))
-		r.sleep(time.Minute)
-		got := r.itemsByPath()
-		slices.Sort(got["/v1/traces"])
-		check.Equal(r, "items", got, map[string][]int{"/v1/traces": {4, 5, 6, 7}, "/v1/metrics": {12, 13, 14, 15}, "/v1/logs": {20, 21, 22, 23}})
-		check.Equal(r, "gaps", gapItems(r.collector), map[string]int64{"rejected 400": 4})
-		check.Equal(r, "files", batchFiles(r, dir), nil)
-		r.wantReports("", 0)
-	})
+	r := &rig{T: t, collector: startCollector(t), reports: listen(t)}
+	dir := t.TempDir()
+	check.NoError(t, os.CopyFS(dir, os.DirFS("testdata/spool-v2")))
+	proxy := otlp.WithProxy(http.ProxyURL(&url.URL{Scheme: "http", Host: r.collector.Addr()}))
+	exp := open(t, pdata, append(patient, otlp.WithSpool(dir), otlp.WithInsecure(), proxy, otlp.WithMaxAge(1<<62))...)
+	check.NoError(t, exp.Shutdown(t.Context()))
+	got := r.itemsByPath()
+	slices.Sort(got["/v1/traces"])
+	check.Equal(t, "items", got, map[string][]int{"/v1/traces": {4, 5, 6, 7}, "/v1/metrics": {12, 13, 14, 15}, "/v1/logs": {20, 21, 22, 23}})
+	check.Equal(t, "gaps", gapItems(r.collector), map[string]int64{"rejected 400": 4})
+	check.Equal(t, "files", batchFiles(t, dir), nil)
+	check.Equal(t, "reports", r.reports.with(""), nil)
 }
 
 func TestAKillRepeatsOnlyTheRequestInFlight(t *testing.T) {
@@ -553,6 +557,7 @@ func TestRejectedDataIsSetAsideWithItsReason(t *testing.T) {
 }
 
 func TestRejectedDataHasALimitOfItsOwn(t *testing.T) {
+	needsVolume(t)
 	for _, limit := range []int64{0, 64 << 10} {
 		inBubble(t, traces, protobufWire, func(r *rig) {
 			dir := r.TempDir()
