@@ -47,7 +47,8 @@ func NewForwarder(_ context.Context, opts ...Option) (*Forwarder, error) {
 			cancel()
 			return nil, errors.Join(err, f.Shutdown(now))
 		}
-		if f.signals = append(f.signals, e); s.Opened != nil {
+		f.signals = append(f.signals, e)
+		if s.Opened != nil {
 			s.Opened(e.pipeline)
 		}
 	}

@@ -106,7 +106,8 @@ const (
 func WithCompression(c Compression) Option {
 	return func(s *config.Settings) {
 		name, ok := map[Compression]string{NoCompression: "", GzipCompression: "gzip", ZstdCompression: "zstd"}[c]
-		if s.Compression = name; !ok {
+		s.Compression = name
+		if !ok {
 			s.Fail("WithCompression", errors.New("unknown compression"))
 		}
 	}

@@ -31,7 +31,8 @@ func WithSpoolSync() Option {
 // 64 MiB, and zero keeps none.
 func WithRejectedBytes(n int64) Option {
 	return func(s *config.Settings) {
-		if s.Store.RejectedBytes = n; n < 0 {
+		s.Store.RejectedBytes = n
+		if n < 0 {
 			s.Fail("WithRejectedBytes", fmt.Errorf("want zero or more, got %d", n))
 		}
 	}

@@ -58,7 +58,8 @@ func WithAggregationSelector(selector sdkmetric.AggregationSelector) Option {
 // the error handler and means none.
 func WithCompressor(name string) Option {
 	return func(s *config.Settings) {
-		switch s.Compression = strings.ToLower(strings.TrimSpace(name)); s.Compression {
+		s.Compression = strings.ToLower(strings.TrimSpace(name))
+		switch s.Compression {
 		case "gzip", "zstd", "":
 		default:
 			if s.Compression != "none" {
@@ -129,7 +130,8 @@ func grpcOnly(name string, set func(*options)) Option {
 // impliesGRPC makes opt choose gRPC for a fallback that it is given to.
 func impliesGRPC(opt Option) Option {
 	return func(s *config.Settings) {
-		if opt(s); s.IsFallback {
+		opt(s)
+		if s.IsFallback {
 			s.DialGRPC = newWire
 		}
 	}

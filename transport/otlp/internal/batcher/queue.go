@@ -106,7 +106,8 @@ func (q *queue[T]) size() int {
 func (q *queue[T]) timeUp() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.due = len(q.open.items) > 0; !q.running {
+	q.due = len(q.open.items) > 0
+	if !q.running {
 		q.seal()
 	}
 }
@@ -149,7 +150,8 @@ func (q *queue[T]) next() []T {
 	if len(q.ready) == 0 && q.due {
 		q.seal()
 	}
-	if q.running = len(q.ready) > 0; !q.running {
+	q.running = len(q.ready) > 0
+	if !q.running {
 		return nil
 	}
 	return q.ready[0].items
@@ -177,7 +179,8 @@ func (q *queue[T]) drain(ctx context.Context) (held int) {
 func (q *queue[T]) sealAll() <-chan struct{} {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.seal(); len(q.ready) == 0 {
+	q.seal()
+	if len(q.ready) == 0 {
 		return nil
 	}
 	last := &q.ready[len(q.ready)-1]

@@ -50,7 +50,8 @@ func noticing(base *tls.Config, asked *atomic.Bool) *tls.Config {
 	}
 	own := c.GetClientCertificate
 	c.GetClientCertificate = func(info *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		if asked.Store(true); own != nil {
+		asked.Store(true)
+		if own != nil {
 			return own(info)
 		}
 		return new(tls.Certificate), nil

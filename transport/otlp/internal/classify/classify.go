@@ -94,7 +94,8 @@ func GRPC(code, message string, hasRetryInfo bool, r Request) Meaning {
 		m.Verdict, strict = NotNow, NotNow
 	case "RESOURCE_EXHAUSTED":
 		// Rate limiters say this without RetryInfo too, as Tempo 2 does.
-		if m = (Meaning{Verdict: NotNow, Throttled: true}); hasRetryInfo {
+		m = Meaning{Verdict: NotNow, Throttled: true}
+		if hasRetryInfo {
 			strict = NotNow
 		}
 	case "INVALID_ARGUMENT":

@@ -64,7 +64,8 @@ func Dispatch(ctx context.Context, parent string, commands []Command, args []str
 	}
 	var names []string
 	for _, c := range commands {
-		if names = append(names, c.Name); c.Name != name {
+		names = append(names, c.Name)
+		if c.Name != name {
 			continue
 		}
 		err := c.Run(ctx, args[1:], stdout, stderr)

@@ -53,7 +53,8 @@ func (f *Flags) Parse(args []string, stdout io.Writer) error {
 		case err != nil:
 			return Usagef("%s", record.Message(err))
 		}
-		if args = f.Args(); len(args) > 0 {
+		args = f.Args()
+		if len(args) > 0 {
 			given, args = append(given, args[0]), args[1:]
 		}
 	}

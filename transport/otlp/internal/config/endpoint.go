@@ -96,7 +96,8 @@ func (s *Settings) SetEndpointURL(text string) {
 // explicitEndpoint sets the host. Empty text, as from a variable of the
 // program's own that is unset, changes nothing.
 func (s *Settings) explicitEndpoint(option, text string) (endpoint, bool) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return endpoint{}, false
 	}
 	e, err := s.parseEndpoint(option, text)

@@ -38,7 +38,8 @@ func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 // choice passes a variable to use in lower case, if it is one of the choices.
 func (s *Settings) choice(name string, use func(string), choices ...string) {
 	s.variable(name, func(value string) error {
-		if value = strings.ToLower(value); !slices.Contains(choices, value) {
+		value = strings.ToLower(value)
+		if !slices.Contains(choices, value) {
 			return fmt.Errorf("want one of %s", strings.Join(choices, ", "))
 		}
 		use(value)
@@ -55,7 +56,8 @@ func (s *Settings) protocolFromEnv() (protocol string) {
 
 func (s *Settings) readEnv() {
 	protocol := s.protocolFromEnv()
-	if s.JSON = protocol == "http/json"; protocol == "grpc" && !s.GRPC {
+	s.JSON = protocol == "http/json"
+	if protocol == "grpc" && !s.GRPC {
 		s.Warn(prefix+"PROTOCOL is ignored", errors.New("this exporter uses HTTP; for gRPC, import "+
 			"github.com/holdfast/holdfast/transport/otlp/otlpgrpc and pass otlpgrpc.WithProtocolFromEnv()"))
 	}

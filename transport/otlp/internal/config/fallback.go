@@ -19,7 +19,8 @@ func (s *Settings) loadFallbacks() {
 	for i, opts := range s.FallbackOptions {
 		s.Destination.HintJitterCeiling = fallbackJitter
 		f := s.loadFallback(opts)
-		if f.Name = cmp.Or(f.Source.Name, "fallback"); f.Source.Name == "" && i > 0 {
+		f.Name = cmp.Or(f.Source.Name, "fallback")
+		if f.Source.Name == "" && i > 0 {
 			f.Name = fmt.Sprint("fallback-", i+1)
 		}
 		f.completeDestination()
@@ -42,10 +43,12 @@ func (s *Settings) loadFallback(opts []func(*Settings)) *Settings {
 	// As in Load, a first pass learns the wire.
 	first := apply(fresh(false), opts)
 	f := fresh(first.fallbackUsesGRPC(s.GRPC))
-	if f.ProtocolFromEnv = first.ProtocolFromEnv; f.ProtocolFromEnv {
+	f.ProtocolFromEnv = first.ProtocolFromEnv
+	if f.ProtocolFromEnv {
 		f.JSON = first.protocolFromEnv() == "http/json"
 	}
-	if apply(f, opts); f.DialGRPC == nil {
+	apply(f, opts)
+	if f.DialGRPC == nil {
 		f.DialGRPC = s.DialGRPC
 	}
 

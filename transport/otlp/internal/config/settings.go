@@ -126,7 +126,8 @@ func (s *Settings) Warn(setting string, err error) {
 
 // SetSpool is the WithSpool and WithSharedSpool options.
 func (s *Settings) SetSpool(dir string, shared bool) {
-	if s.Store.SpoolDir, s.Store.Shared = strings.TrimSpace(dir), shared; s.Store.SpoolDir == "" {
+	s.Store.SpoolDir, s.Store.Shared = strings.TrimSpace(dir), shared
+	if s.Store.SpoolDir == "" {
 		s.Fail(s.Store.Option(), errors.New("the directory's name is empty"))
 	}
 }

@@ -88,7 +88,8 @@ func (in *intake) spoolOrRefuse(ctx context.Context, c *call, reason error) (ref
 		if writeErr != nil && !b.Finished() {
 			refusal = fmt.Errorf("%w: %w", ErrSpoolUnwritable, writeErr)
 		}
-		if in.admission.settle(b.Size, refusal, now); refusal == nil && !b.Finished() && !in.queue.store.Keep(b.entry) {
+		in.admission.settle(b.Size, refusal, now)
+		if refusal == nil && !b.Finished() && !in.queue.store.Keep(b.entry) {
 			refusal = store.ErrOversized
 		}
 		if refusal != nil {

@@ -76,7 +76,8 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 	var state flush.State
 	fl.monitor.locked(func(now time.Time) {
 		facts := fl.facts(ctx, f, now)
-		if f.quietSince = now; now.Sub(fl.lastGaveUp) > f.Patience {
+		f.quietSince = now
+		if now.Sub(fl.lastGaveUp) > f.Patience {
 			fl.waited = 0
 		}
 		// Without a queue, the feed was the wait for delivery.

@@ -141,7 +141,8 @@ func (s *gapSender) flush(ctx context.Context) {
 	s.monitor.update(func(now time.Time) {
 		to := s.sender.destinations.Active()
 		until = now.Add(min(s.cfg.FlushPatience, gap.FlushWait(to.Latency())))
-		if s.hurried = !s.queue.gaps.Due().IsZero() && ctx.Err() == nil && !now.Before(to.Health().HintEnds); s.hurried {
+		s.hurried = !s.queue.gaps.Due().IsZero() && ctx.Err() == nil && !now.Before(to.Health().HintEnds)
+		if s.hurried {
 			s.sender.hurry(now)
 		}
 	})

@@ -28,7 +28,8 @@ type gatherClock struct {
 // gather.
 func (g *gatherClock) wait(items int, now time.Time) (_ time.Duration, full bool) {
 	full = items >= usualFull || items >= smallestFull && items == g.lastItems
-	if g.lastItems = items; full {
+	g.lastItems = items
+	if full {
 		g.lastFull = now
 	}
 	full = full || g.remainders && now.Sub(g.lastFull) < time.Second

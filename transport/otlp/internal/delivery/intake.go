@@ -82,7 +82,8 @@ func (in *intake) take(ctx context.Context, payload encode.Payload, fromProcesso
 		return in.spoolOrRefuse(ctx, c, reason)
 	}
 	in.monitor.update(func(now time.Time) {
-		if in.leave(c, reason, now); c.batch.Finished() {
+		in.leave(c, reason, now)
+		if c.batch.Finished() {
 			err = nil
 		} else if c.unclear != nil {
 			err = errors.Join(err, fmt.Errorf("%d %s %w: %w", c.batch.Items, in.cfg.Signal.Noun, ErrQueued, c.unclear))
@@ -120,7 +121,8 @@ func (in *intake) enter(c *call, payload encode.Payload, fromProcessor bool, now
 	healthy := !in.queue.scheduler.Behind() && !in.sender.destinations.Health().Failing
 	// A background batch is never awaited: its caller may be the goroutine that
 	// records the exporter's spans.
-	if b.Awaited = !b.Background && (in.cfg.NoQueue || healthy && !fromProcessor); b.Awaited {
+	b.Awaited = !b.Background && (in.cfg.NoQueue || healthy && !fromProcessor)
+	if b.Awaited {
 		c.woken = make(chan struct{}, 1)
 		in.planWait(c, now)
 	}
@@ -136,7 +138,8 @@ func (in *intake) planWait(c *call, now time.Time) {
 	wait, full := in.gather.wait(c.batch.Items, now)
 	// A caller that outruns the backend is slowed down before the queue can fill.
 	memory, disk := in.queue.store.Used()
-	if c.full = full && in.cfg.QuickFullBatches && memory+disk < in.cfg.Store.QueueBytes/4; c.full {
+	c.full = full && in.cfg.QuickFullBatches && memory+disk < in.cfg.Store.QueueBytes/4
+	if c.full {
 		c.waitUntil = now.Add(wait)
 		return
 	}
@@ -187,10 +190,12 @@ func (in *intake) putAway(c *call) error {
 	if !waits || !stored.HasSpool() {
 		return nil
 	}
-	if c.writeErr = c.ref.Write(); c.writeErr != nil {
+	c.writeErr = c.ref.Write()
+	if c.writeErr != nil {
 		return fmt.Errorf("%d %s are kept in memory but %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, c.writeErr)
 	}
-	if c.writeErr = stored.Commit(); c.writeErr != nil {
+	c.writeErr = stored.Commit()
+	if c.writeErr != nil {
 		return fmt.Errorf("%d %s are written but perhaps %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, c.writeErr)
 	}
 	return nil
@@ -233,7 +238,8 @@ func (in *intake) failed(batches []*batch, result *wire.Result) {
 	}
 	for _, b := range batches {
 		if b.call != nil && b.Awaited {
-			if b.call.wake(); result.Verdict == classify.Unclear {
+			b.call.wake()
+			if result.Verdict == classify.Unclear {
 				b.call.unclear = result.Err
 			}
 		}

@@ -25,7 +25,8 @@ func collectLeftovers(q *queue) *leftovers {
 		if q.store.HasSpool() && b.call != nil {
 			continue // its export call is still writing it
 		}
-		if l.batches = append(l.batches, b); q.store.HasSpool() && !b.entry.OnDisk() {
+		l.batches = append(l.batches, b)
+		if q.store.HasSpool() && !b.entry.OnDisk() {
 			l.refs = append(l.refs, q.store.Pin(b.entry))
 		}
 	}

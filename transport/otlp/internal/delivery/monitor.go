@@ -65,7 +65,8 @@ func (m *monitor) await(ctx context.Context, check func(now time.Time) (again ti
 		var again time.Time
 		var changed chan struct{}
 		m.locked(func(now time.Time) {
-			if again = check(now); m.changed == nil && !again.IsZero() {
+			again = check(now)
+			if m.changed == nil && !again.IsZero() {
 				m.changed = make(chan struct{})
 			}
 			changed = m.changed

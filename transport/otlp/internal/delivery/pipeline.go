@@ -189,7 +189,8 @@ func (p *Pipeline) Drop(items int, cause error) {
 // usual waits. The error counts what was lost meanwhile and what remains.
 func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 	var closed bool
-	if p.monitor.locked(func(time.Time) { closed = p.intake.closed }); closed {
+	p.monitor.locked(func(time.Time) { closed = p.intake.closed })
+	if closed {
 		return nil
 	}
 	f := p.flusher.begin(ctx, feed, false)
@@ -227,7 +228,8 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
 	f := p.flusher.begin(ctx, feed, true)
 	var again bool
 	p.monitor.locked(func(time.Time) {
-		if again, p.intake.closed = p.intake.closed, true; again {
+		again, p.intake.closed = p.intake.closed, true
+		if again {
 			_ = p.flusher.end(f) // the first call tells of the losses
 		} else {
 			f.upTo = p.queue.store.LastID()

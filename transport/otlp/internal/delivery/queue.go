@@ -77,7 +77,8 @@ func (q *queue) count(b *batch, o schedule.Outcome) {
 	}
 	if o.Loss.Items > 0 {
 		b.spans.Lost(o.Loss, o.GaveUp)
-		if q.lose(o.Loss, b.call); !b.Background {
+		q.lose(o.Loss, b.call)
+		if !b.Background {
 			q.gaps.add(o.Loss, b.Born, b.Born)
 		}
 	}

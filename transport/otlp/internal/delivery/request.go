@@ -87,7 +87,8 @@ func (r *request) build(signal *encode.Signal) ([]byte, error) {
 			}
 			return nil, record.Typed("disk", fmt.Errorf("reading the spool: %w", err))
 		}
-		if pieces[i] = data; !part.Whole() {
+		pieces[i] = data
+		if !part.Whole() {
 			pieces[i] = signal.Slice(data, part.Lo, part.Hi)
 		}
 	}

@@ -82,7 +82,8 @@ func (c *checker) message(s *schema, whole []byte, depth int) error {
 	for b := whole; len(b) > 0; {
 		at, tag, n := len(whole)-len(b), uint64(b[0]), 1
 		if tag >= 0x80 {
-			if tag, n = protowire.ConsumeVarint(b); n < 0 {
+			tag, n = protowire.ConsumeVarint(b)
+			if n < 0 {
 				return errCutShort
 			}
 		}
@@ -133,7 +134,8 @@ func (c *checker) message(s *schema, whole []byte, depth int) error {
 			}
 			before := c.Items
 			hasData, hasScopes = hasData || m.exclusive, hasScopes || number == scopesField
-			if c.Messages++; m.message.item {
+			c.Messages++
+			if m.message.item {
 				c.Items++
 			}
 			if err = c.message(m.message, content, depth+1); m == s.former {

@@ -36,7 +36,8 @@ func (s *Signal) Events(res []byte, events []Event) []byte {
 	b = appendScope(b, &instrumentation.Scope{Name: telemetry.ScopeName})
 	for i := range events {
 		var item int
-		if b, item = begin(b, 2); s == Logs {
+		b, item = begin(b, 2)
+		if s == Logs {
 			b = events[i].appendAsLogRecord(b)
 		} else {
 			b = events[i].appendAsSpan(b)

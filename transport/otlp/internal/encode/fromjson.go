@@ -18,7 +18,8 @@ var ErrOverLimit = errors.New("the request is too large as protobuf")
 // names from before OTLP 0.15. Unknown fields are left out; foreign says that
 // there was one at the top, as when a request goes to another signal's path.
 func (s *Signal) FromJSON(text []byte, limit int) (request []byte, foreign bool, err error) {
-	if text = bytes.TrimPrefix(text, []byte("\uFEFF")); !json.Valid(text) {
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	if !json.Valid(text) {
 		return nil, false, json.Unmarshal(text, new(struct{})) // which says what is wrong
 	}
 	t := transcoder{scanner: scanner{text}, out: Buffer(min(len(text)/2, limit)), limit: limit}

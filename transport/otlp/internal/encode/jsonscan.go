@@ -93,7 +93,8 @@ func unescaped(token []byte) []byte {
 func appendUnescaped(b, token []byte) []byte {
 	for {
 		plain, escape, found := bytes.Cut(token, []byte{'\\'})
-		if b = append(b, plain...); !found {
+		b = append(b, plain...)
+		if !found {
 			return b
 		}
 		if escape[0] != 'u' {
@@ -101,7 +102,8 @@ func appendUnescaped(b, token []byte) []byte {
 			continue
 		}
 		r := hexRune(escape[1:5])
-		if token = escape[5:]; bytes.HasPrefix(token, []byte(`\u`)) {
+		token = escape[5:]
+		if bytes.HasPrefix(token, []byte(`\u`)) {
 			if pair := utf16.DecodeRune(r, hexRune(token[2:6])); pair != utf8.RuneError {
 				r, token = pair, token[6:]
 			}

@@ -184,7 +184,8 @@ func (g *Group) choose(now time.Time) (Switch, bool) {
 	left := g.members[g.active]
 	s := Switch{From: g.active, To: first, Reason: Recovered}
 	if health := left.Health(); left.down {
-		if s.Reason, s.Cause = Failing, health.Cause; now.Before(health.HintEnds) {
+		s.Reason, s.Cause = Failing, health.Cause
+		if now.Before(health.HintEnds) {
 			s.Reason = Throttled
 		}
 	}

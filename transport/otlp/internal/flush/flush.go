@@ -120,7 +120,8 @@ func Begin(f Flush, facts Facts, waited time.Duration, usedUp bool) State {
 	if !f.Deadline.IsZero() {
 		available = min(budget, f.Deadline.Sub(now))
 	}
-	if s.tryTime = facts.tryTime(available); budget == f.Patience && s.tryTime <= available/2 {
+	s.tryTime = facts.tryTime(available)
+	if budget == f.Patience && s.tryTime <= available/2 {
 		s.redialAt = s.giveUp
 		if !f.Deadline.IsZero() {
 			s.redialAt = earlier(s.redialAt, f.Deadline.Add(-s.tryTime))

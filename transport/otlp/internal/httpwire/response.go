@@ -43,7 +43,8 @@ func resultOf(resp *http.Response, body []byte, sent classify.Request, headers c
 	}
 	status := record.HTTPStatus(resp.StatusCode)
 	text := status.Error()
-	if message = cmp.Or(message, string(body)); message != "" {
+	message = cmp.Or(message, string(body))
+	if message != "" {
 		text += ": " + message
 	}
 	result.Meaning = classify.HTTP(resp.StatusCode, message, sent)

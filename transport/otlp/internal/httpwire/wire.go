@@ -80,7 +80,8 @@ func (w *Wire) post(ctx context.Context, sent classify.Request, headers config.H
 	req.Header.Del("Host")
 	req.Header.Del("Accept-Encoding")
 	req.Header.Set("Content-Type", contentType)
-	if req.Header.Del("Content-Encoding"); w.settings.Compression != "" {
+	req.Header.Del("Content-Encoding")
+	if w.settings.Compression != "" {
 		req.Header.Set("Content-Encoding", w.settings.Compression)
 	}
 

@@ -52,7 +52,8 @@ func (c *Counts) finished(errorType string, items int) {
 func (c *Counts) add(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if change(); !c.posted {
+	change()
+	if !c.posted {
 		c.posted = c.worker.Post(c.publish)
 	}
 }

@@ -116,7 +116,8 @@ func (o *Observer) Status(group failover.Snapshot, stopped bool, now time.Time) 
 		each = append(each, status(o.cfg.Destinations[i], health, stopped, now))
 	}
 	whole := each[group.Active]
-	if whole.Name = o.cfg.Source.Name; len(each) > 1 {
+	whole.Name = o.cfg.Source.Name
+	if len(each) > 1 {
 		whole.Failover = &telemetry.Failover{Destinations: each, Active: group.Active, Since: group.Since}
 	}
 	return whole

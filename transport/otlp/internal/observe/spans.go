@@ -152,7 +152,8 @@ func (s *Spans) AttemptEnded(b *Batch, a Attempt, now time.Time) {
 		op := b.operation
 		op.Ended, op.Err, op.Attempt, op.Destination = now, a.Result.Failure(), a.Result.Attributes, destination
 	}
-	if b.attemptStart = (time.Time{}); b.ended {
+	b.attemptStart = time.Time{}
+	if b.ended {
 		s.endCall(b, now)
 	}
 }
@@ -161,7 +162,8 @@ func (s *Spans) AttemptEnded(b *Batch, a Attempt, now time.Time) {
 // the span's outcome.
 func (b *Batch) Lost(loss ledger.Loss, gaveUp telemetry.Outcome) {
 	b.lostTo = loss.Cause
-	if b.lost += loss.Items; gaveUp != "" {
+	b.lost += loss.Items
+	if gaveUp != "" {
 		b.outcome, b.cause = gaveUp, fmt.Errorf("%w: %w", loss.Kind, loss.Cause)
 	}
 }
@@ -169,7 +171,8 @@ func (b *Batch) Lost(loss ledger.Loss, gaveUp telemetry.Outcome) {
 // Finished ends the batch's span, after that of an attempt in progress.
 func (s *Spans) Finished(b *Batch, now time.Time) {
 	s.ownBytes -= int64(b.ownBytes)
-	if b.ended = true; b.attemptStart.IsZero() {
+	b.ended = true
+	if b.attemptStart.IsZero() {
 		s.endCall(b, now)
 	}
 }
@@ -214,7 +217,8 @@ func (s *Spans) endCall(b *Batch, now time.Time) {
 		op.Err = b.lostTo // as after a partial success
 	}
 	s.worker.Post(func() {
-		if call.End(outcome, cause, now, lost...); op != nil {
+		call.End(outcome, cause, now, lost...)
+		if op != nil {
 			s.metrics.Operation(*op)
 		}
 	})

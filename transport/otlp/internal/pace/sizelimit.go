@@ -34,7 +34,8 @@ func (l *sizeLimit) tooLarge(size int) {
 }
 
 func (l *sizeLimit) accepted(size int) {
-	if l.remaining = max(l.remaining-1, 0); size >= l.refused {
+	l.remaining = max(l.remaining-1, 0)
+	if size >= l.refused {
 		*l = sizeLimit{}
 	}
 }

@@ -122,7 +122,8 @@ func (t *trials) end(now time.Time) (finding, bool) {
 	tr := t.current
 	t.current = nil
 	t.spacing = min(max(2*t.spacing, firstSpacing), lastSpacing)
-	if t.next = now.Add(t.spacing); now.Before(t.liftAt) {
+	t.next = now.Add(t.spacing)
+	if now.Before(t.liftAt) {
 		t.next = t.liftAt.Add(trialTime)
 	}
 	switch {
@@ -130,7 +131,8 @@ func (t *trials) end(now time.Time) (finding, bool) {
 	case tr.mean.rate() >= 1.05*tr.before.rate() && tr.mean.requests < 0.9*tr.before.requests:
 		t.hold = min(max(2*t.hold, firstSpacing), lastSpacing)
 		t.maxRequests, t.cappedAt, t.liftAt, t.rateToBeat = tr.allowed.requests, now, now.Add(t.hold), 0.9*tr.before.rate()
-		if t.next, t.spacing = t.liftAt.Add(trialTime), 0; t.maxRequests > 1 {
+		t.next, t.spacing = t.liftAt.Add(trialTime), 0
+		if t.maxRequests > 1 {
 			t.next = now // fewer still may do
 		}
 	case tr.mean.seconds >= 0.85*tr.before.seconds:

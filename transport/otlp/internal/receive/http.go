@@ -31,7 +31,8 @@ func (HTTP) Parse(req *http.Request) (Request, error) {
 		}
 	}
 	contentType := mediaType(req)
-	switch r.JSON = contentType == jsonType; {
+	r.JSON = contentType == jsonType
+	switch {
 	case r.Signal == nil:
 		return r, Refuse(http.StatusNotFound, "not_found", "want /v1/traces, /v1/metrics or /v1/logs")
 	case req.Method != http.MethodPost:
@@ -45,7 +46,8 @@ func (HTTP) Parse(req *http.Request) (Request, error) {
 // Reply writes the answer in the request's encoding. A refusal needs no signal.
 func (HTTP) Reply(w http.ResponseWriter, req *http.Request, signal *encode.Signal, a Answer) {
 	header, isJSON := w.Header(), mediaType(req) == jsonType
-	if header.Set("Content-Type", protobufType); isJSON {
+	header.Set("Content-Type", protobufType)
+	if isJSON {
 		header.Set("Content-Type", jsonType)
 	}
 	header.Set("X-Content-Type-Options", "nosniff")
@@ -58,7 +60,8 @@ func (HTTP) Reply(w http.ResponseWriter, req *http.Request, signal *encode.Signa
 		header.Set("WWW-Authenticate", "Bearer")
 	}
 	// A failed write means that the sender has left.
-	if w.WriteHeader(cmp.Or(a.Status, http.StatusOK)); a.Status == 0 {
+	w.WriteHeader(cmp.Or(a.Status, http.StatusOK))
+	if a.Status == 0 {
 		_, _ = w.Write(signal.Success(isJSON, a.Rejected, a.Message))
 	} else {
 		_, _ = w.Write(encode.Failure(isJSON, a.Message))

@@ -118,7 +118,8 @@ func (r *Receiver) parseWithin(ctx context.Context, req Request, body *upload, p
 			held.shrink(cap(result.Data) + 2*len(result.Data)) // the queue may compress it, and copy that
 			return result, held, nil
 		}
-		if held.release(); !errors.Is(err, errNoRoom) {
+		held.release()
+		if !errors.Is(err, errNoRoom) {
 			return parsed{}, held, err
 		}
 		if room == r.maxBytes {
@@ -150,7 +151,8 @@ func (r *Receiver) parse(req Request, body *upload, p packing, room int) (result
 	case checked.Messages > maxMessages:
 		return result, TooLarge("the request is too large: it has over 4 million nested messages")
 	}
-	if data = req.Signal.Repair(data, checked); cap(data) > 2*len(data) {
+	data = req.Signal.Repair(data, checked)
+	if cap(data) > 2*len(data) {
 		data = bytes.Clone(data) // since a wrong guess would stay in memory with it
 	}
 	result.Data, result.Items = data, checked.Items

@@ -45,7 +45,8 @@ func (t *Tally) Add(a Answer, now time.Time) (report int) {
 	t.total, t.run, t.runAt, t.latest = t.total+1, t.run+1, now, a.Message
 
 	p := t.problems[a.Problem]
-	if p.unreported++; !now.Before(p.nextReport) {
+	p.unreported++
+	if !now.Before(p.nextReport) {
 		report, p = p.unreported, problem{nextReport: now.Add(quietPeriod)}
 	}
 	t.problems[a.Problem] = p

@@ -126,7 +126,8 @@ func readUpTo(r io.Reader, room int) ([]byte, error) {
 	data := encode.Buffer(room + 1)
 	for len(data) <= room {
 		n, err := r.Read(data[len(data) : room+1])
-		if data = data[:len(data)+n]; errors.Is(err, io.EOF) && len(data) <= room {
+		data = data[:len(data)+n]
+		if errors.Is(err, io.EOF) && len(data) <= room {
 			return data, nil
 		} else if err != nil && len(data) <= room {
 			return nil, err

@@ -91,7 +91,8 @@ func (u *upload) fill(ctx context.Context, body io.Reader) error {
 			u.pool.mu.Unlock()
 		}
 		n, err := body.Read(u.chunks[len(u.chunks)-1][u.size%chunkSize:])
-		switch u.size += n; {
+		u.size += n
+		switch {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:

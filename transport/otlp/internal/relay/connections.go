@@ -36,7 +36,8 @@ func (c *connections) note(conn net.Conn, state http.ConnState) (oldest net.Conn
 	defer c.mu.Unlock()
 	switch place := c.places[conn]; {
 	case state == http.StateNew:
-		if c.places[conn] = c.order.PushBack(conn); len(c.places) > c.max {
+		c.places[conn] = c.order.PushBack(conn)
+		if len(c.places) > c.max {
 			oldest = c.order.Remove(c.order.Front()).(net.Conn)
 			delete(c.places, oldest)
 		}

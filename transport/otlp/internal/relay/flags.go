@@ -121,7 +121,8 @@ func (l *values) String() string { return strings.Join(*l, ",") }
 
 func (l *values) Set(text string) error {
 	for value := range strings.SplitSeq(text, ",") {
-		if value = strings.TrimSpace(value); value != "" {
+		value = strings.TrimSpace(value)
+		if value != "" {
 			*l = append(*l, value)
 		}
 	}

@@ -49,7 +49,8 @@ func (grpcProtocol) Parse(req *http.Request) (receive.Request, error) {
 	} else if err != nil {
 		return r, receive.Interrupted(err)
 	}
-	if r.Size = int64(binary.BigEndian.Uint32(prefix[1:])); prefix[0] != 0 {
+	r.Size = int64(binary.BigEndian.Uint32(prefix[1:]))
+	if prefix[0] != 0 {
 		r.Encoding = req.Header.Get("Grpc-Encoding")
 	}
 	return r, nil

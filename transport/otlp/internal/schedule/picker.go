@@ -187,7 +187,8 @@ func (p *picker) planControl(b *Batch, r *wire.Result, took time.Duration, now t
 	}
 	seen := 0
 	for next := range forward(b.place.Next()) {
-		if seen++; seen > controlRange || !unclear && next.Born.Sub(b.Born) > controlLead {
+		seen++
+		if seen > controlRange || !unclear && next.Born.Sub(b.Born) > controlLead {
 			break
 		}
 		if next.state == Waiting && (p.control == nil || next.failuresAlone() < p.control.failuresAlone()) {

@@ -74,7 +74,8 @@ func (s *Scheduler) Add(b *Batch, settled int) {
 	for before != nil && idAt(before) > b.ID {
 		before = before.Prev()
 	}
-	if s.added = b; before == nil {
+	s.added = b
+	if before == nil {
 		b.place = s.batches.PushFront(b)
 	} else {
 		b.place = s.batches.InsertAfter(b, before)
@@ -83,7 +84,8 @@ func (s *Scheduler) Add(b *Batch, settled int) {
 
 // Withdraw forgets a waiting batch, which will be added again as a new one.
 func (s *Scheduler) Withdraw(b *Batch) {
-	if s.picker.remove(b); s.picker.control == b {
+	s.picker.remove(b)
+	if s.picker.control == b {
 		s.picker.control = nil
 	}
 }
@@ -163,7 +165,8 @@ func (s *Scheduler) Next(room destination.Capacity, now time.Time) (_ Choice, ok
 func (s *Scheduler) Start(c Choice, room destination.Capacity, now time.Time) Request {
 	first := c.batch
 	r := Request{Resends: first.attempts, started: now, number: s.blame.nextRequest(), probe: room.Probe, control: first == s.picker.control}
-	if r.mayHang = first.retry != nil && first.retry.timedOut; r.mayHang {
+	r.mayHang = first.retry != nil && first.retry.timedOut
+	if r.mayHang {
 		s.picker.hanging++
 	}
 	s.picker.control = nil
@@ -190,7 +193,8 @@ func (s *Scheduler) maxBytes(room destination.Capacity) int {
 	}
 	bytes := 0
 	for b := range forward(s.batches.Front()) {
-		if bytes += b.Size; bytes > shortBacklog || s.batches.Len() >= manyBatches {
+		bytes += b.Size
+		if bytes > shortBacklog || s.batches.Len() >= manyBatches {
 			return room.MaxBytes
 		}
 	}
@@ -323,7 +327,8 @@ func (s *Scheduler) accept(r *Request, part Part, rejected int, remark error, no
 	if r.probe {
 		s.Hurry() // the backend is back, and the oldest should go before anything younger
 	}
-	if o.Delivered = s.settle(b, part.Hi) - rejected; rejected > 0 {
+	o.Delivered = s.settle(b, part.Hi) - rejected
+	if rejected > 0 {
 		o.Loss = ledger.Rejected(rejected, record.Typed("rejected", remark))
 	}
 }
@@ -392,14 +397,16 @@ func (s *Scheduler) refuse(r *Request, part Part, result *wire.Result, o *Outcom
 // lose gives up the items of b up to end, as Rejected or Dropped.
 func (s *Scheduler) lose(b *Batch, end int, ending State, how telemetry.Outcome, cause error, o *Outcome) {
 	b.ending, o.GaveUp = ending, how
-	if o.Loss = ledger.Dropped(s.settle(b, end), cause); ending == Rejected {
+	o.Loss = ledger.Dropped(s.settle(b, end), cause)
+	if ending == Rejected {
 		o.Loss.Kind = ledger.ErrRejected
 	}
 }
 
 // settle marks the items of b up to end as done with, and returns their number.
 func (s *Scheduler) settle(b *Batch, end int) (items int) {
-	if items = b.settle(end); end == b.Items {
+	items = b.settle(end)
+	if end == b.Items {
 		s.picker.remove(b)
 		b.state = b.ending
 	}

@@ -46,7 +46,8 @@ func (c *chore) stop() {
 	defer c.running.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stopped = true; c.timer != nil {
+	c.stopped = true
+	if c.timer != nil {
 		c.timer.Stop()
 	}
 }

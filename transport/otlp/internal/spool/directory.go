@@ -84,7 +84,8 @@ func (d *directory) open(f file, hasProgress bool, previousID uint64) (found Fou
 	} else if found.Summary, found.Space, err = d.summarize(s); err != nil {
 		return found, err
 	}
-	if s.items = found.Summary.Items; hasProgress {
+	s.items = found.Summary.Items
+	if hasProgress {
 		if err := s.loadProgress(); err != nil {
 			return found, err
 		}

@@ -100,7 +100,8 @@ func (l *lease) hold() (err error) {
 func (l *lease) close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed = true; l.lock == nil {
+	l.closed = true
+	if l.lock == nil {
 		return nil
 	}
 	return l.lock.release()

@@ -96,7 +96,8 @@ func list(dir string) ([]file, error) {
 		if entry.Type().IsRegular() {
 			f = parseName(entry.Name())
 		}
-		if f.DirEntry = entry; entry.Name() != rejectedDir {
+		f.DirEntry = entry
+		if entry.Name() != rejectedDir {
 			files = append(files, f)
 		}
 	}

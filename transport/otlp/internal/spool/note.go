@@ -88,7 +88,8 @@ func (n *notebook) save() error {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.absorbed = append(n.absorbed, absorbed...); n.content == nil {
+	n.absorbed = append(n.absorbed, absorbed...)
+	if n.content == nil {
 		n.content = content
 	}
 	return fmt.Errorf("the spool cannot save its count of gaps: %w", err)

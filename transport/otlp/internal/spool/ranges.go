@@ -39,7 +39,8 @@ func (rs Ranges) Without(other Ranges) (rest Ranges) {
 	for _, r := range rs {
 		for ; len(other) > 0 && other[0].Lo < r.Hi; other = other[1:] {
 			rest.Add(Range{r.Lo, other[0].Lo})
-			if r.Lo = max(r.Lo, other[0].Hi); r.Lo >= r.Hi {
+			r.Lo = max(r.Lo, other[0].Hi)
+			if r.Lo >= r.Hi {
 				break // other[0] may reach into the next range too
 			}
 		}

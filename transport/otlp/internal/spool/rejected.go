@@ -53,7 +53,8 @@ func (r *rejects) prune(limit int64) error {
 		if f.kind != segmentFile {
 			continue
 		}
-		if limit -= f.space(); limit < 0 {
+		limit -= f.space()
+		if limit < 0 {
 			path := filepath.Join(r.dir.path, f.Name())
 			err = errors.Join(err, r.dir.remove(path), r.dir.remove(path+progressSuffix))
 		}

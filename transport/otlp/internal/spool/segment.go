@@ -145,7 +145,8 @@ func (s *Segment) finish(r Range) bool {
 func (s *Segment) takeProgress() (unsaved Ranges, spent bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if unsaved, s.unsaved = s.unsaved, nil; s.abandoned {
+	unsaved, s.unsaved = s.unsaved, nil
+	if s.abandoned {
 		return nil, false
 	}
 	first, _ := s.done.Find(0)

@@ -73,7 +73,8 @@ func (t *tracker) saveSegment(s *Segment, unsaved Ranges, spent bool) (err error
 	entries := encodeProgress(s.salt(), unsaved)
 	if err := t.dir.write(s.progressPath(), entries, s.progressEnd); err != nil {
 		if isGone(err) {
-			if s.progressEnd = 0; s.Missing() {
+			s.progressEnd = 0
+			if s.Missing() {
 				return nil
 			}
 		}
@@ -98,7 +99,8 @@ func (t *tracker) remove(s *Segment) error {
 	} else if err != nil {
 		return err
 	}
-	if t.dir.syncer.removed(s.path()); s.progressEnd > 0 {
+	t.dir.syncer.removed(s.path())
+	if s.progressEnd > 0 {
 		_ = t.dir.remove(s.progressPath()) // or the next start does
 	}
 	return nil

@@ -147,7 +147,8 @@ func (s *Segment) examine(f file, opened *os.File, size int64) (records []*Recor
 	sum, sealed, err := s.sealIn(opened, size)
 	var intact Ranges
 	var end int64
-	if s.items = sum.Items; err == nil {
+	s.items = sum.Items
+	if err == nil {
 		_, err = scan(s.salt(), opened, func(h header, offset int64) {
 			if recordEnd := offset + headerSize + int64(h.bodyBytes); recordEnd <= size {
 				records, end = append(records, &Record{Segment: s, header: h, offset: offset}), recordEnd

@@ -79,7 +79,8 @@ func (w *writer) space() int64 { return w.size + sealSize + int64(w.summary.Batc
 // retire seals the active segment, unless it is being removed.
 func (w *writer) retire() {
 	s := w.active
-	if w.active = nil; s.beginAppend() {
+	w.active = nil
+	if s.beginAppend() {
 		_ = w.dir.write(s.path(), encodeSeal(s.salt(), w.summary), w.size) // or the next start scans it
 		s.endAppend(0)
 		w.retired(s)
@@ -89,7 +90,8 @@ func (w *writer) retire() {
 func (w *writer) close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed = true; w.active != nil {
+	w.closed = true
+	if w.active != nil {
 		w.retire()
 	}
 }

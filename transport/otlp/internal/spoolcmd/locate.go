@@ -37,7 +37,8 @@ func locate(dir string, out *output) (queues []queue, rejected bool, err error) 
 		return nil, false, err
 	}
 	for _, path := range slices.Compact([]string{resolved, typed}) {
-		if queues, rejected = queuesAt(path, out); len(queues) > 0 {
+		queues, rejected = queuesAt(path, out)
+		if len(queues) > 0 {
 			return queues, rejected, nil
 		}
 	}
@@ -46,7 +47,8 @@ func locate(dir string, out *output) (queues []queue, rejected bool, err error) 
 
 func queuesAt(path string, out *output) (queues []queue, rejected bool) {
 	// What is inside comes first, since a whole spool may well be named "logs".
-	if queues = append(signalsIn(path, out), tenantsIn(filepath.Join(path, tenantsDir), out)...); len(queues) > 0 {
+	queues = append(signalsIn(path, out), tenantsIn(filepath.Join(path, tenantsDir), out)...)
+	if len(queues) > 0 {
 		return queues, false
 	}
 	if filepath.Base(path) == tenantsDir {

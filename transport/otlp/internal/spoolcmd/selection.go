@@ -37,10 +37,12 @@ func (s *selection) queues(both bool, out *output) ([]queue, error) {
 		if !slices.Contains(s.signals.Chosen(), q.signal) {
 			continue
 		}
-		if q.marks = s.marks; !onlyRejected {
+		q.marks = s.marks
+		if !onlyRejected {
 			chosen = append(chosen, q)
 		}
-		if q.rejected = true; onlyRejected || both {
+		q.rejected = true
+		if onlyRejected || both {
 			chosen = append(chosen, q)
 		}
 	}

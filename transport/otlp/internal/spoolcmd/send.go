@@ -102,7 +102,8 @@ func conclude(ctx context.Context, w io.Writer, jobs []*job, out *output) error 
 	var left int64
 	for _, j := range jobs {
 		line := fmt.Sprintf("%s: %s %s delivered", j.queue, humanize.Comma(j.delivered.Load()), j.queue.signal.Noun)
-		if left += j.left; j.left > 0 {
+		left += j.left
+		if j.left > 0 {
 			line += fmt.Sprintf(", %s still in the spool", humanize.Comma(j.left))
 		}
 		fmt.Fprintln(w, cli.Printable(line))

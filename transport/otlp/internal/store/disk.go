@@ -106,7 +106,8 @@ func (d *disk) add(e *Entry) {
 	s.divisible = s.divisible || e.record.SegmentSpace > 0 // it is being appended to
 	s.space, s.exempt = max(s.space, e.record.SegmentSpace), s.exempt+space-e.cost
 	s.entries, s.entrySpace = s.entries+1, s.entrySpace+e.cost
-	if d.entries.add(e); e.ID <= d.aheadOf {
+	d.entries.add(e)
+	if e.ID <= d.aheadOf {
 		d.ahead++
 	}
 	d.count(s)
@@ -116,7 +117,8 @@ func (d *disk) remove(e *Entry) {
 	s := d.segments[e.record.Segment]
 	s.entries, s.entrySpace, e.cost = s.entries-1, s.entrySpace-e.cost, 0
 	s.begun = s.begun || e.removed
-	if d.entries.remove(e); e.ID <= d.aheadOf {
+	d.entries.remove(e)
+	if e.ID <= d.aheadOf {
 		d.ahead--
 	}
 	d.count(s)
@@ -141,7 +143,8 @@ func (d *disk) unload(e *Entry) {
 	}
 	items := e.record.Range()
 	s.cold.Add(spool.Range{Lo: items.Lo + e.Settled, Hi: items.Hi})
-	if s.coldSummary.Add(e.Batch); moves {
+	s.coldSummary.Add(e.Batch)
+	if moves {
 		d.insertCold(s)
 	}
 	d.remove(e)

@@ -36,7 +36,8 @@ func (p *packer) next(backlog bool, now time.Time) (*Task, time.Time) {
 	return &Task{
 		run: func() {
 			for i := 0; i < len(refs) && err == nil; i++ {
-				if refs[i].Pack(); s.HasSpool() {
+				refs[i].Pack()
+				if s.HasSpool() {
 					err = refs[i].Write()
 				}
 			}

@@ -81,7 +81,8 @@ func (p *pager) next(now time.Time) (*Task, time.Time) {
 		},
 		finish: func(now time.Time) {
 			for _, l := range loads {
-				if l.segment.loading = false; !p.retries(l.segment, l.err, now) {
+				l.segment.loading = false
+				if !p.retries(l.segment, l.err, now) {
 					p.load(l.segment, l.records, l.err)
 				}
 			}

@@ -45,7 +45,8 @@ func (r *Ref) Pack() {
 // Write puts the entry in the spool, which the store must have. If that fails,
 // the entry stays in memory, compressed.
 func (r *Ref) Write() (err error) {
-	if r.Pack(); r.record == nil {
+	r.Pack()
+	if r.record == nil {
 		r.record, err = r.spool.Append(r.batch, nil, r.packed.join())
 	}
 	return err

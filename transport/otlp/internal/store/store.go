@@ -167,7 +167,8 @@ func (s *Store) WantsPacked(e *Entry, backlog bool) bool {
 // Keep makes e count toward the limit of the place where it is. It returns
 // false if e alone is over that limit.
 func (s *Store) Keep(e *Entry) (fits bool) {
-	if e.kept = true; !e.OnDisk() {
+	e.kept = true
+	if !e.OnDisk() {
 		s.checkSize(e, s.memory.costOf(e), s.memory.limit)
 		s.memory.count(e)
 	}
@@ -196,7 +197,8 @@ func (s *Store) SetAside(e *Entry, lo, hi int, reason error) {
 
 // Remove frees e. Bytes in memory stay readable through the Refs that pin it.
 func (s *Store) Remove(e *Entry) {
-	if e.removed = true; e.OnDisk() {
+	e.removed = true
+	if e.OnDisk() {
 		s.disk.remove(e)
 	} else {
 		s.memory.remove(e)
@@ -230,7 +232,8 @@ func (s *Store) Unpin(r *Ref) {
 		s.disk.add(e)
 		s.watcher.written += e.cost
 	case r.packed != nil && e.packed == nil && !e.removed && !e.OnDisk():
-		if e.packed = r.packed; e.kept {
+		e.packed = r.packed
+		if e.kept {
 			s.memory.count(e)
 		}
 	}

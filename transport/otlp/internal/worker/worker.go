@@ -51,7 +51,8 @@ func (w *Worker) run() {
 func (w *Worker) next() (task func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.running = len(w.tasks) > 0; w.running {
+	w.running = len(w.tasks) > 0
+	if w.running {
 		task, w.tasks[0] = w.tasks[0], nil
 		w.tasks = w.tasks[1:]
 	}
@@ -95,7 +96,8 @@ func (w *Worker) Close(ctx context.Context) (abandoned bool) {
 		w.wait(period)
 		cancel()
 		before := waiting + 1 // the one that wait posted is no lack of progress
-		if waiting = w.waiting(); waiting == 0 || waiting >= before || ctx.Err() != nil {
+		waiting = w.waiting()
+		if waiting == 0 || waiting >= before || ctx.Err() != nil {
 			break
 		}
 	}
