@@ -16,6 +16,10 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
+// errWebPage is only a warning, since a receiver that mislabels its answers would
+// otherwise be sent the same data for ever.
+var errWebPage = errors.New("the backend answered with a web page, which counts as delivered; if it is no OTLP endpoint, the data is lost")
+
 // A sender starts the requests that the scheduler and a destination agree on,
 // and gives each result to both. It is used under the lock, and each request
 // has a goroutine.
@@ -119,6 +123,9 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	}
 	if result.Verdict == classify.Accepted && result.Rejected <= 0 && result.Err != nil {
 		s.queue.observer.Reports.Warn(fmt.Errorf("the collector accepted the data with a warning: %w", result.Err))
+	}
+	if result.WebPage && s.cfg.SpoolOrRefuse {
+		s.queue.observer.Reports.Warn(errWebPage)
 	}
 	s.review(r.route, result, r.spans[0], now)
 	if !canceled && !r.route.Failed(result) {

@@ -285,3 +285,13 @@ func TestARelayThatSendsToItselfSaysSoAndLimitsItsRate(t *testing.T) {
 	conn := r.dial()
 	check.Eventually(t, "gRPC's RetryInfo", func() bool { return retryDelay(r.call(conn, "fast")) > 0 })
 }
+
+func TestWarnsOfABackendThatAnswersWithAWebPage(t *testing.T) {
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write([]byte("<html><body>Welcome</body></html>"))
+	}))
+	t.Cleanup(site.Close)
+	r := start(t, site.URL, t.TempDir())
+	check.Equal(t, "status", r.send("a").status, http.StatusOK)
+	check.Eventually(t, "the warning", func() bool { return strings.Contains(r.logged(), "answered with a web page") })
+}
