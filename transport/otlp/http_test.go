@@ -24,6 +24,7 @@ import (
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
@@ -223,6 +224,13 @@ func TestRedirects(t *testing.T) {
 			check.Equal(t, "stats", exp.Stats(), otlp.Stats{Queued: 1})
 		})
 	}
+	t.Run("a tenant's data does not go where its header cannot", func(t *testing.T) {
+		collector := startCollector(t)
+		origin := serve(t, http.RedirectHandler(collector.URL(), http.StatusTemporaryRedirect).ServeHTTP)
+		exp := openAt(t, origin, func(s *config.Settings) { s.HasTenant = true }) // as the relay sets it
+		check.ErrorIs(t, exp.send(t.Context(), []int{1}, ""), otlp.ErrQueued)
+		check.Equal(t, "requests elsewhere", len(collector.Requests()), 0)
+	})
 	t.Run("TLS is not given up", func(t *testing.T) {
 		collector := startCollector(t)
 		secure := httptest.NewTLSServer(http.RedirectHandler(collector.URL(), http.StatusTemporaryRedirect))

@@ -109,11 +109,13 @@ func simulate(t *testing.T, seed uint64) {
 	for _, site := range w.sites {
 		site.setMood(time.Millisecond, accept)
 	}
-	for range 60 { // a bad batch is known only by the good ones around it
-		time.Sleep(5 * time.Second)
+	// A bad batch is known only by the good ones around it. Among metrics on a slow
+	// link, each in a row can take 5 minutes.
+	for end := time.Now().Add(30 * time.Minute); s.Stats().Queued > 0 && time.Now().Before(end); {
 		s.export(context.Background(), 1, accept)
+		time.Sleep(5 * time.Second)
+		synctest.Wait()
 	}
-	time.Sleep(time.Minute)
 	check.Equal(t, "queued, long after recovery", s.Stats().Queued, 0)
 	check.NoError(t, s.Shutdown(context.Background()))
 	s.stopped()

@@ -38,6 +38,7 @@ func (s *Settings) loadFallback(opts []func(*Settings)) *Settings {
 		if s.FallbacksShareHeaderFunc {
 			f.HeaderFunc = s.HeaderFunc
 		}
+		f.HasTenant = s.HasTenant
 		return f
 	}
 	// As in Load, a first pass learns the wire.

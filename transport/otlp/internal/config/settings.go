@@ -90,6 +90,9 @@ type Settings struct {
 	Aggregation sdkmetric.AggregationSelector
 	// EncodeSpans is replaced by package official.
 	EncodeSpans func([]sdktrace.ReadOnlySpan) encode.Payload
+	// HasTenant says that a header tells whose data it is, so that no request may
+	// be sent without the headers.
+	HasTenant bool
 	// Forwarding says that the options serve all three signals.
 	Forwarding bool
 	// Opened hears of each of a forwarder's pipelines.

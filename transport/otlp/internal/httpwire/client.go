@@ -49,7 +49,7 @@ func newClient(s *config.Settings) *client {
 	}
 	theirs := c.CheckRedirect
 	c.CheckRedirect = func(next *http.Request, via []*http.Request) error {
-		if err := checkRedirect(next, via); err != nil || theirs == nil {
+		if err := checkRedirect(next, via, s.HasTenant); err != nil || theirs == nil {
 			return err
 		}
 		return theirs(next, via)
@@ -59,13 +59,16 @@ func newClient(s *config.Settings) *client {
 
 // checkRedirect follows only redirects that replay the request, 307 and 308.
 // The others turn it into a GET, whose 200 would pass for delivery.
-func checkRedirect(next *http.Request, via []*http.Request) error {
+func checkRedirect(next *http.Request, via []*http.Request, hasTenant bool) error {
 	first := via[0].URL
 	if next.Method != http.MethodPost || len(via) > maxRedirects || first.Scheme == "https" && next.URL.Scheme != "https" {
 		return http.ErrUseLastResponse
 	}
 	// net/http forwards headers that it does not know to be secret.
 	if next.URL.Scheme != first.Scheme || !strings.EqualFold(next.URL.Host, first.Host) {
+		if hasTenant {
+			return http.ErrUseLastResponse
+		}
 		maps.DeleteFunc(next.Header, func(name string, _ []string) bool {
 			return name != "Content-Type" && name != "Content-Encoding"
 		})

@@ -72,7 +72,7 @@ func (b *backend) open(id tenantID, dir string) (*tenant, error) {
 	headers["via"] = b.via
 	own := []otlp.Option{otlp.WithSharedSpool(dir), otlp.WithName(name), func(c *config.Settings) {
 		c.HeaderFunc = func(context.Context) (map[string]string, error) { return headers, nil }
-		c.FallbacksShareHeaderFunc = true
+		c.FallbacksShareHeaderFunc, c.HasTenant = true, id != ""
 		c.Opened = func(p *delivery.Pipeline) { t.pipelines[p.Signal()] = p }
 	}}
 	var err error

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,6 +27,8 @@ type inode struct{ current, synced []byte }
 // directory is, any of the changes to its names may be missing.
 type volatile struct {
 	OS
+	// mu orders the test's goroutine and those of the spool's timers.
+	mu                 sync.Mutex
 	names, syncedNames map[string]*inode
 	unsyncedNames      []func(names map[string]*inode)
 	// changed is called after each operation.
@@ -39,6 +42,8 @@ func (d *volatile) changeNames(change func(map[string]*inode)) {
 
 // after records an operation that the real disk has carried out.
 func (d *volatile) after(err error, path string, record func(name string, file *inode)) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if name := filepath.Base(path); err == nil {
 		record(name, d.names[name])
 		d.changed()
@@ -145,7 +150,9 @@ func TestPowerLoss(t *testing.T) {
 			for range 80 {
 				h.step(random, cfg)
 				synctest.Wait()
+				disk.mu.Lock()
 				disk.changed()
+				disk.mu.Unlock()
 			}
 		})
 		if t.Failed() {

@@ -38,6 +38,7 @@ type courier struct {
 func newCourier(ctx context.Context, s config.Settings, t tenant, patience time.Duration, onFailure func(error)) (*courier, error) {
 	s.Headers = maps.Clone(s.Headers)
 	maps.Copy(s.Headers, t)
+	s.HasTenant = len(t) > 0
 	w, err := target.Dial(&s)
 	if err != nil {
 		return nil, err
