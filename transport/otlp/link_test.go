@@ -2,6 +2,7 @@ package otlp_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -250,6 +251,17 @@ func TestAShortBacklogIsNotSplitAsAPrecaution(t *testing.T) {
 		r.padding = strings.Repeat("x", 1000)
 		r.backlog(1, 500)
 		check.NoError(r, r.Shutdown(r.deadlineIn(1500*time.Millisecond)))
+	})
+}
+
+func TestShutdownMakesProgressWithAFewLargeBatchesOnANarrowLink(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		backend := &remote{link: testkit.NewLink(75e3, 50*time.Millisecond)}
+		backend.connect(r)
+		backend.down.Store(true)
+		r.stream(200e3, 200e3, 4*time.Second, nil)
+		backend.down.Store(false)
+		check.NoError(r, r.Shutdown(context.Background()))
 	})
 }
 

@@ -180,19 +180,22 @@ func (s *Scheduler) Start(c Choice, room destination.Capacity, now time.Time) Re
 	return r
 }
 
-// maxBytes returns the size at which to split a batch. A short backlog drowns no
-// link, so its batches are not split as a precaution.
+// maxBytes returns the size at which to split a batch. A short backlog, or one
+// ordinary batch, drowns no link, and is not split as a precaution.
 func (s *Scheduler) maxBytes(room destination.Capacity) int {
-	const shortBacklog = 1 << 20
-	if room.WholeBytes <= room.MaxBytes {
+	short := 256 << 10
+	if s.batches.Len() == 1 {
+		short = 1 << 20
+	}
+	if room.WholeBytes <= room.MaxBytes || s.batches.Len() >= manyBatches {
 		return room.MaxBytes
 	}
 	bytes := 0
 	for b := range forward(s.batches.Front()) {
 		bytes += b.Size
-		if bytes > shortBacklog || s.batches.Len() >= manyBatches {
-			return room.MaxBytes
-		}
+	}
+	if bytes > short {
+		return room.MaxBytes
 	}
 	return room.WholeBytes
 }
