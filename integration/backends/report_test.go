@@ -27,7 +27,8 @@ func TestWhatFailsARun(t *testing.T) {
 		fails              bool
 	}{
 		{"all stored", "a b", "b a other", &otlp.Stats{Delivered: 2}, counts{sent: 2}, false},
-		{"duplicates", "a b", "a a a b", &otlp.Stats{Delivered: 2}, counts{sent: 2, doubled: 2}, false},
+		{"duplicates", "a b", "a a a b", &otlp.Stats{Delivered: 2, Resent: 2}, counts{sent: 2, doubled: 2}, false},
+		{"duplicates that Stats do not count", "a b", "a a a b", &otlp.Stats{Delivered: 2}, counts{sent: 2, doubled: 2}, true},
 		{"a loss beside a duplicate", "a b", "a a", &otlp.Stats{Delivered: 2}, counts{sent: 2, missing: 1, doubled: 1}, true},
 		{"stored but counted as lost", "a b", "a b", &otlp.Stats{Delivered: 1, Rejected: 1}, counts{sent: 2}, true},
 		{"the official exporter's loss", "a b", "a", nil, counts{sent: 2, missing: 1}, false},
