@@ -24,21 +24,33 @@ type Status struct {
 	// LastError is the latest failure of the present run, without secrets.
 	// It may hold a server's text: escape it before display.
 	LastError string
+	// LastErrorType is its error.type, such as "503" or "timeout".
+	LastErrorType string
 	// NextTry is when the present wait ends, and WaitSource who chose it.
 	// Both are zero if the component is not waiting.
 	NextTry    time.Time
 	WaitSource WaitSource
-	// Items are an exporter's counts. They are zero for other components.
-	Items Items
-	// Failover is nil unless the component is an exporter with fallbacks. The
-	// fields above then describe the destination that is in use.
+
+	// The rest is zero unless the component is an exporter.
+
+	// Address is the backend's host and port.
+	Address string
+	Pace    Pace
+	// Failover is nil unless the exporter has fallbacks. The fields above then
+	// describe the destination that is in use.
 	Failover *Failover
+	Items    Items
+	Queue    Queue
+	Forecast Forecast
+	// Losses is nil if nothing has been lost.
+	Losses   *Losses
+	SetAside SetAside
 }
 
 // Failover is the state of an exporter's destinations.
 type Failover struct {
-	// Destinations are in order of preference. Each has its own name, state,
-	// failures and wait, and no Items, since they share one queue.
+	// Destinations are in order of preference. Each has its own name, address,
+	// state, failures, wait and pace, and nothing else, since they share one queue.
 	Destinations []Status
 	// Active is the index of the one in use.
 	Active int

@@ -73,6 +73,9 @@ const (
 	// ReasonKey is one of "failures", "failure_rate", "cooled_down", "flush",
 	// "probe_succeeded", "probe_failed" and "probe_timed_out".
 	ReasonKey = attribute.Key("holdfast.breaker.reason")
+	// CauseKey is the failure that opened the breaker, in words and without secrets.
+	// The span then has that failure's error.type too.
+	CauseKey = attribute.Key("holdfast.breaker.cause")
 )
 
 // Attributes of an exporter that has fallbacks.
