@@ -21,6 +21,8 @@ const (
 // memory, and ignores all others. It is safe for concurrent use and starts no
 // goroutine. Make one with [NewRecorder].
 type Recorder struct {
+	wording wording
+
 	mu      sync.Mutex
 	store   *store
 	watches []*watch
@@ -34,7 +36,10 @@ type watch struct{ reporters []telemetry.Reporter }
 // An Option configures [NewRecorder].
 type Option func(*settings)
 
-type settings struct{ maxBytes int }
+type settings struct {
+	maxBytes int
+	wording  wording
+}
 
 // WithMaxBytes bounds the memory of the spans that are kept. Successes, calls
 // that met a failure, and transitions each have their own share of it. Zero or
@@ -54,7 +59,7 @@ func NewRecorder(opts ...Option) *Recorder {
 	for _, opt := range opts {
 		opt(&s)
 	}
-	return &Recorder{store: newStore(s.maxBytes, instant(time.Now()))}
+	return &Recorder{wording: s.wording, store: newStore(s.maxBytes, instant(time.Now()))}
 }
 
 // Watch shows the present state of exporters, listeners and breakers, until
@@ -94,7 +99,7 @@ func (r *Recorder) statuses() []status {
 			}
 			asked[reporter] = true
 		}
-		statuses = append(statuses, newStatus(reporter.Status()))
+		statuses = append(statuses, newStatus(reporter.Status(), r.wording))
 	}
 	return statuses
 }
@@ -109,7 +114,7 @@ func (r *Recorder) record(s sdktrace.ReadOnlySpan, ended bool) {
 	if s.InstrumentationScope().Name != telemetry.ScopeName {
 		return
 	}
-	o, ok := observe(s, ended)
+	o, ok := observe(s, ended, r.wording)
 	if !ok {
 		return
 	}

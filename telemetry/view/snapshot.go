@@ -16,6 +16,8 @@ type snapshot struct {
 	Now     millis `json:"now_ms"`
 	Started millis `json:"started_ms"`
 	Cursor  string `json:"cursor"`
+	// ForOperators says that the reader cannot change the program's code.
+	ForOperators bool `json:"for_operators,omitzero"`
 	health
 	Statuses  []status    `json:"statuses"`
 	Groups    []groupView `json:"groups"`
@@ -46,7 +48,7 @@ func (r *Recorder) snapshot(cursor string) *snapshot {
 	s := r.store.copy(cursor)
 	r.mu.Unlock()
 
-	s.Statuses = statuses
+	s.Statuses, s.ForOperators = statuses, r.wording.forOperators
 	for i := range s.Groups {
 		s.Groups[i].complete(r.store.revisionAt(cursor))
 	}

@@ -86,7 +86,7 @@ type observation struct {
 }
 
 // observe copies one of holdfast's spans, unless the views have no use for it.
-func observe(s sdktrace.ReadOnlySpan, ended bool) (o observation, ok bool) {
+func observe(s sdktrace.ReadOnlySpan, ended bool, w wording) (o observation, ok bool) {
 	all, status := attributes(s.Attributes()), s.Status()
 	o.Failed = status.Code == codes.Error
 	switch {
@@ -108,7 +108,7 @@ func observe(s sdktrace.ReadOnlySpan, ended bool) (o observation, ok bool) {
 
 	sc := s.SpanContext()
 	o.origin = origin{traceID(sc.TraceID()), sc.IsSampled()}
-	o.SpanID, o.Start, o.Error = spanID(sc.SpanID()), instant(s.StartTime()), clean(status.Description)
+	o.SpanID, o.Start, o.Error = spanID(sc.SpanID()), instant(s.StartTime()), w.message(status.Description)
 	if ended {
 		o.End = max(instant(s.EndTime()), o.Start)
 	}

@@ -26,14 +26,14 @@ type items struct {
 	Resent    int64 `json:"resent,omitzero"`
 }
 
-func newStatus(from telemetry.Status) status {
+func newStatus(from telemetry.Status, w wording) status {
 	s := status{
 		label:       label{clean(from.Name), telemetry.Component(clean(string(from.Component)))},
 		State:       telemetry.State(clean(string(from.State))),
 		Since:       instant(from.Since),
 		Failures:    int64(from.Failures),
 		MaxFailures: int64(from.MaxFailures),
-		LastError:   clean(from.LastError),
+		LastError:   w.message(from.LastError),
 		NextTry:     instant(from.NextTry),
 		WaitSource:  telemetry.WaitSource(clean(string(from.WaitSource))),
 	}

@@ -62,7 +62,11 @@ func (t *timeline) print() {
 		t.printStatus(&t.Statuses[i])
 	}
 	if len(t.Groups) == 0 {
-		t.wrap("", 0, plain, "No spans yet. Give the recorder to sdktrace.WithSpanProcessor, and that provider to otel.SetTracerProvider.")
+		advice := "No spans yet. Give the recorder to sdktrace.WithSpanProcessor, and that provider to otel.SetTracerProvider."
+		if t.ForOperators {
+			advice = "Nothing has been sent yet."
+		}
+		t.wrap("", 0, plain, advice)
 		return
 	}
 	t.scale = t.fit()

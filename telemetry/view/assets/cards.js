@@ -3,7 +3,7 @@
 
 function cards(data) {
   if (!data.statuses.length) {
-    return data.groups.length && h("p", { class: "hint" },
+    return data.groups.length && !data.for_operators && h("p", { class: "hint" },
       "Call ", h("code", null, "rec.Watch(exporter, listener, breaker)"), " to see here what each is doing now, and whether anything is lost.");
   }
   return data.statuses.map((status) => card(status, data));

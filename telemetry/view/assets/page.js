@@ -22,7 +22,8 @@ function render() {
   const { data } = view;
   if (!data) return;
   patch(byId("cards"), cards(data));
-  byId("empty").hidden = data.groups.length > 0;
+  byId("empty").hidden = data.groups.length > 0 || data.for_operators;
+  byId("quiet").hidden = data.groups.length > 0 || !data.for_operators;
   byId("timeline").hidden = !data.groups.length;
   renderDetail(); // first, because it narrows the timeline
   if (data.groups.length) renderTimeline();
