@@ -83,6 +83,11 @@ type transition struct {
 // NewBreaker returns a closed breaker that opens after that many failures in a
 // row, and lets a probe through when it has been open for openFor. A setting
 // of zero or less means that of the zero Breaker.
+//
+// While the probe runs, the breaker is half-open and refuses other calls. The
+// probe's success closes it. The probe's failure, or no result within
+// [WithProbeTimeout], opens it again. If the probe is canceled, the next call is
+// the probe.
 func NewBreaker(failures int, openFor time.Duration, opts ...Option) *Breaker {
 	b := new(Breaker)
 	b.setup.Do(func() { b.configure(failures, openFor, opts) })

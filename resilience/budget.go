@@ -34,6 +34,14 @@ type Budget struct {
 // NewBudget returns a full budget. Each first attempt earns ratio of a retry,
 // and up to burst retries are saved up. With a ratio of zero or less it never
 // refills, and with a burst of zero or less it allows no retry.
+//
+// Retries therefore never exceed burst + ratio × calls. Time does not refill a
+// budget, so set burst to the retries that a rarely used client may need in a row.
+// A retry that is not made, because the caller left or a breaker opened during the
+// wait, costs nothing. A call that a breaker refuses earns nothing.
+//
+// Every first attempt earns, as in Finagle's RetryBudget, while in gRPC's retry
+// throttling only successes do. Savings are bounded by a count and do not expire.
 func NewBudget(ratio float64, burst int) *Budget {
 	b := &Budget{configured: true, capacity: int64(min(max(burst, 0), math.MaxInt32)) * retryCost}
 	if ratio > 0 {

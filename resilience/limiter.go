@@ -20,6 +20,9 @@ type Limiter struct {
 // NewLimiter returns a full bucket of burst tokens that gains perSecond tokens
 // each second. A rate of zero or less never refills it, and a burst of zero or
 // less refuses everything. A rate of math.Inf(1) refuses nothing.
+//
+// The limiter keeps fractions of a token, and never allows more than burst +
+// perSecond × the seconds elapsed.
 func NewLimiter(perSecond float64, burst int, opts ...Option) *Limiter {
 	var s settings
 	s.apply(telemetry.ComponentLimiter, opts)

@@ -126,6 +126,9 @@ func WithBudget(b *Budget) Option {
 // WithHintCeiling sets the longest [RetryAfter] hint that a call waits for. A
 // longer one ends the call with [ErrExhausted], because retrying earlier would
 // ignore the server's request. Zero or less means the default of 1 minute.
+//
+// The option of this name in package otlp differs: an exporter must keep its data,
+// so it shortens the wait to the ceiling and retries.
 func WithHintCeiling(d time.Duration) Option {
 	return func(s *settings) { s.hintCeiling = max(d, 0) }
 }

@@ -30,6 +30,8 @@ func WithEndpoint(endpoint string) Option {
 
 // WithEndpointURL sets the collector's scheme, host, port and path. As in the
 // official exporters, the path is used as it is: /v1/traces is not added.
+//
+// [NewForwarder] differs: it takes the path as a prefix, and adds each signal's.
 func WithEndpointURL(u string) Option {
 	return func(s *config.Settings) { s.SetEndpointURL(u) }
 }
@@ -44,7 +46,7 @@ func WithEndpointURL(u string) Option {
 // does inherit the timeout, policy, breaker and concurrency, unless the options
 // say otherwise. Options for the queue are an error.
 //
-// It uses the exporter's wire, except that an endpoint from package otlpgrpc or an
+// It uses the exporter's protocol, except that an endpoint from package otlpgrpc or an
 // option for gRPC only means gRPC, and a URL with a path, port 4318 or an option
 // for HTTP only means HTTP.
 func WithFallback(opts ...Option) Option {
@@ -129,6 +131,8 @@ func WithEncoding(e Encoding) Option {
 
 // WithTimeout bounds one attempt, not all the retries of a batch as it does in
 // the official exporters. The default is 10 s. Zero or less means 5 minutes.
+//
+// With [WithoutQueue], it also bounds the whole export call.
 func WithTimeout(d time.Duration) Option {
 	return func(s *config.Settings) { s.Destination.AttemptTimeout = d }
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 )
 
-// WithPolicy sets the backoff curve, and the attempts that a batch gets. The
-// default is Forever().Base(100ms).Cap(5s).
+// WithPolicy sets the backoff, and the number of attempts after which a batch is
+// dropped. The default is Forever().Base(100ms).Cap(5s).
 func WithPolicy(policy resilience.Retry) Option {
 	return func(s *config.Settings) { s.Destination.Policy = policy }
 }
@@ -64,14 +64,21 @@ func WithoutJitter() Option {
 // WithBreaker opens the exporter's breaker after that many failures in a row,
 // and sends a batch as a probe each time it has been open for openFor. The
 // default is 5 failures, and 5 s or the policy's cap if that is less.
+//
+// While the breaker is open, data is queued. That differs from WithBreaker in
+// packages resilience, web and rpc, which takes a breaker and fails calls.
 func WithBreaker(failures int, openFor time.Duration) Option {
 	return func(s *config.Settings) {
 		s.Destination.BreakerFailures, s.Destination.BreakerOpenFor = positive(s, "WithBreaker", failures), positive(s, "WithBreaker", openFor)
 	}
 }
 
-// WithHintCeiling bounds the pause that a server can ask for. The default is
-// 10 minutes.
+// WithHintCeiling sets the longest pause that a server can ask for with
+// Retry-After or RetryInfo. A longer one is shortened to d, and the exporter then
+// retries. The default is 10 minutes, and d must be above zero.
+//
+// The option of this name in packages resilience, web and rpc differs: there a
+// longer hint ends the call.
 func WithHintCeiling(d time.Duration) Option {
 	return func(s *config.Settings) { s.Destination.HintCeiling = positive(s, "WithHintCeiling", d) }
 }
@@ -80,6 +87,9 @@ func WithHintCeiling(d time.Duration) Option {
 // failure or a restart, each batch takes a token. The rate must exceed that of
 // new batches. A flush does not wait for tokens. Several exporters may share a
 // limiter.
+//
+// Batches wait for tokens. That differs from WithLimiter in package tcp, which
+// refuses connections.
 func WithLimiter(l *resilience.Limiter) Option {
 	return func(s *config.Settings) { s.Limiter = l }
 }
@@ -91,10 +101,12 @@ func WithConcurrency(n int) Option {
 	return func(s *config.Settings) { s.Destination.Concurrency = positive(s, "WithConcurrency", n) }
 }
 
-// WithAnswerWait bounds how long an export call waits for a healthy
-// collector's answer before it leaves the batch queued. By default that is 1 s, but
-// a full batch of spans or log records waits only as long as it took to gather, so
-// that the SDK's batch processors keep up. With this option every call waits for d.
+// WithAnswerWait sets how long an export call waits for a healthy backend's
+// response before it returns and leaves the batch queued.
+//
+// By default that is 1 s, but a full batch of spans or log records waits only as
+// long as it took to gather, so that the SDK's batch processors keep up. Setting
+// this option, even to 1 s, turns that exception off.
 func WithAnswerWait(d time.Duration) Option {
 	return func(s *config.Settings) { s.AnswerWait, s.QuickFullBatches = positive(s, "WithAnswerWait", d), false }
 }
@@ -108,6 +120,9 @@ func WithFlushPatience(d time.Duration) Option {
 // WithQueueBytes bounds the queue in memory, in the bytes that it really holds:
 // a backlog is compressed, and each batch has some overhead. The oldest batches
 // are dropped first. The default is 32 MiB, or 8 MiB for metrics.
+//
+// With a spool, it bounds the data that waits in memory while the disk cannot be
+// written.
 func WithQueueBytes(n int) Option {
 	return func(s *config.Settings) { s.Store.QueueBytes = int64(positive(s, "WithQueueBytes", n)) }
 }
@@ -149,6 +164,10 @@ func WithoutSplitting() Option {
 
 // WithName names the exporter in its spans, metrics, status and errors. The
 // default is "otlp.export.traces", or the like for the other signals.
+//
+// Given to [WithFallback], it names that destination. With [WithSharedSpool] and
+// credentials that cannot be hashed, such as those of [WithHeaderFunc], a process
+// takes over only data that the same program wrote under the same name.
 func WithName(name string) Option {
 	return func(s *config.Settings) { s.Source.Name = strings.TrimSpace(name) }
 }

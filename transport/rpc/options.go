@@ -49,18 +49,23 @@ func WithBudget(b *resilience.Budget) Option { return forCall(resilience.WithBud
 
 // WithJitter lengthens each wait, a server's hint included, by a random share of
 // up to its own length, so that clients which failed together retry apart.
+//
+// A wait can therefore be twice the policy's cap. Near the caller's deadline,
+// jitter takes at most half of the time that the wait leaves.
 func WithJitter() Option { return forCall(hook.WithJitter().(resilience.Option)) }
 
-// WithAttemptTimeout gives each attempt a deadline of its own, which the server
-// is told. An attempt that passes it is canceled and retried, whatever
-// [WithCodes] says. Zero or less means none, which is the default.
+// WithAttemptTimeout gives each attempt a deadline of its own, which the server is
+// told. An attempt that passes it is canceled and retried, whatever [WithCodes]
+// says, and is a failure for the breaker. Zero or less means none, which is the
+// default.
 func WithAttemptTimeout(d time.Duration) Option {
 	return func(s *settings) { s.timeout = timeout.Limit(d) }
 }
 
 // WithHintCeiling sets the longest pushback or RetryInfo that is waited for. A
-// longer one ends the call. [WithJitter] comes on top, so a wait can be twice d.
-// Zero or less means the default of 1 minute.
+// longer one ends the call, unlike in package otlp, where the wait is shortened.
+// [WithJitter] comes on top, so a wait can be twice d. Zero or less means the
+// default of 1 minute.
 func WithHintCeiling(d time.Duration) Option { return forCall(resilience.WithHintCeiling(d)) }
 
 // WithName names the call spans and labels the metrics. The default is the

@@ -38,6 +38,19 @@ import (
 // The final error has the status of the last attempt, details and all, or
 // Canceled or DeadlineExceeded if the context ended first. With [errors.Is] it
 // also matches the reason for stopping, as [resilience.AttemptIf] describes.
+//
+// Note also:
+//
+//   - A request that gRPC will not send, because it cannot be marshaled, has bad
+//     metadata or is over the client's send limit, is not retried.
+//   - A retry policy in the service config multiplies the attempts, so use only
+//     one of the two.
+//   - Call options apply to each attempt, so a grpc.OnFinish callback runs for
+//     each.
+//   - While a connection is down, attempts fail at once until gRPC's own reconnect
+//     delay is over. grpc.WithConnectParams sets that delay.
+//   - Trace headers are not propagated. With otelgrpc as the stats handler they
+//     are, and its spans become children of the attempts.
 func UnaryRetry(policy resilience.Retry, opts ...Option) grpc.UnaryClientInterceptor {
 	s := &settings{codes: []codes.Code{codes.Unavailable, codes.ResourceExhausted, codes.Aborted}}
 	for _, opt := range opts {

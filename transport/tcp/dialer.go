@@ -23,8 +23,8 @@ type Dialer struct {
 // NewDialer returns a Dialer with those options.
 func NewDialer(opts ...Option) *Dialer { return &Dialer{settings{}.with(opts)} }
 
-// DialContext connects as net.Dialer's method does, and retries on the policy's
-// curve. The default is 3 tries, with waits that double from 100 ms. It retries
+// DialContext connects as net.Dialer's method does, and retries with the policy's
+// backoff. The default is 3 tries, with waits that double from 100 ms. It retries
 // every error but a malformed address, an unknown network, an untrusted
 // certificate and a peer that does not speak TLS.
 //
@@ -33,6 +33,9 @@ func NewDialer(opts ...Option) *Dialer { return &Dialer{settings{}.with(opts)} }
 //
 // The method fits http.Transport.DialContext. net/http lets a dial go on after
 // its request has ended, so use a policy with a limit there.
+//
+// Beneath web.NewTransport, the attempts of the two multiply, and the transport's
+// budget counts only its own.
 func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	dial := func(ctx context.Context) (net.Conn, error) { return d.dialOnce(ctx, network, address) }
 	conn, err := resilience.AttemptIf(ctx, d.settings.policy, dial, worthRedialing, d.callOptions(address)...)

@@ -42,19 +42,25 @@ type Class int
 const (
 	// Fatal errors are returned as they are.
 	Fatal Class = iota
-	// Shortage errors are retried on the policy's curve, and count toward
+	// Shortage errors are retried with the policy's backoff, and count toward
 	// giving up.
 	Shortage
 	// PerConnection errors concern only the connection that was being
 	// accepted. They are retried at once and never count toward giving up.
 	// So that an endless run cannot spin, every 16th is followed by the
-	// curve's next delay.
+	// policy's next delay.
 	PerConnection
 )
 
 // Classify is the default classification. A lack of descriptors, buffers or
 // memory is a [Shortage], and a network error pending on the new socket is
 // [PerConnection], however they are wrapped. All else is [Fatal].
+//
+// The shortages are EMFILE, ENFILE, ENOBUFS and ENOMEM; ENOSR on Linux; and
+// WSAEMFILE, WSAENOBUFS and the out-of-memory codes on Windows. The errors of one
+// connection are that it was aborted, reset, timed out or unreachable, and on
+// Linux also the other pending errors of accept(2) and a firewall's EPERM. An
+// error's Temporary method plays no part.
 func Classify(err error) Class {
 	matches := func(target error) bool { return errors.Is(err, target) }
 	switch {

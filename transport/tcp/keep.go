@@ -21,13 +21,16 @@ const defaultStableAfter = 10 * time.Second
 // returns why the connection is lost; nil means that the peer closed it. The
 // connection is closed when handle returns or ctx ends.
 //
-// A lost connection is a failure on the policy's curve, like a failed dial, so a
-// server that accepts and then hangs up is not hammered. One that lasted for
-// [WithStableAfter] starts the curve afresh. The default policy never gives up,
+// A lost connection counts as a failure in the backoff, like a failed dial, so a
+// server that accepts and then hangs up gets ever longer waits. One that lasted for
+// [WithStableAfter] resets the backoff. The default policy never gives up,
 // and its waits double from 100 ms to 30 s.
 //
 // KeepConnected returns nil if ctx ended. Otherwise the policy ran out or a dial
 // failed for good, and the error is as for [Dialer.DialContext].
+//
+// It also returns if handle's error has a [resilience.RetryAfter] hint of over a
+// minute.
 func (d *Dialer) KeepConnected(ctx context.Context, network, address string, handle func(context.Context, net.Conn) error) error {
 	if handle == nil {
 		return errors.New("tcp.Dialer.KeepConnected needs a handler")

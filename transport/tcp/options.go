@@ -103,6 +103,8 @@ func WithMaxConnections(n int) Option {
 
 // WithLimiter makes [Serve] spend a token on each connection, and close the
 // connection unserved if there is none. A nil limiter refuses nothing.
+//
+// The option of this name in package otlp differs: an exporter waits for a token.
 func WithLimiter(limiter *resilience.Limiter) Option {
 	return func(s *settings) { s.limiter = limiter }
 }
@@ -135,7 +137,7 @@ func WithDialFunc(dial func(ctx context.Context, network, address string) (net.C
 }
 
 // WithStableAfter sets how long a connection must last for [Dialer.KeepConnected]
-// to start the curve afresh. Zero or less means the default of 10 s.
+// to reset the backoff. Zero or less means the default of 10 s.
 func WithStableAfter(d time.Duration) Option {
 	return func(s *settings) { s.stableAfter = max(d, 0) }
 }

@@ -36,13 +36,17 @@ func RateLimit(limiter *resilience.Limiter) func(http.Handler) http.Handler {
 const maxLimiterKeys = 32 << 10
 
 // RateLimitBy is [RateLimit] with a bucket for each key, such as a client's
-// address or account. perSecond and burst are as for [resilience.NewLimiter].
-// The empty string is a key like any other, and a nil key gives it to every
-// request. Handlers wrapped by the same middleware share its buckets.
+// address or account. perSecond and burst are as for [resilience.NewLimiter]. The
+// empty string is a key like any other, and a nil key gives it to every request.
+// Handlers wrapped by the same middleware share its buckets.
 //
-// At most 32,768 buckets are kept, whatever the length of their keys. A flood of
-// new keys refills none of the first 24,576 that are in use; past those, the
-// least used give way. Keys are never recorded.
+// A new key starts with a full bucket, so choose keys that clients cannot make up,
+// or put a RateLimit outside. Keys are never recorded.
+//
+// At most 32,768 buckets are kept, by a hash of the key. The first 24,576 keep
+// their place until they are full again, so a flood of new keys cannot reset them.
+// Further keys share the rest of the table, where the least used are evicted. A
+// key is never refused for lack of room.
 func RateLimitBy(key func(*http.Request) string, perSecond float64, burst int) func(http.Handler) http.Handler {
 	if key == nil {
 		key = func(*http.Request) string { return "" }
@@ -74,15 +78,30 @@ func bucketWorth(b *bucket.Bucket, _ time.Duration) keyed.Worth {
 	return keyed.Active
 }
 
-// Circuit returns middleware that counts a 5xx status or a panic as one of the
-// breaker's failures. While the breaker is open it answers 503 with
-// Retry-After, and marks the request's span with [telemetry.RefusedByKey]. The
-// first request after that is the probe. A nil breaker refuses nothing.
+// Circuit returns middleware that guards a handler with a breaker. While the
+// breaker is open or its probe is running, it answers 503 with Retry-After, and
+// marks the request's span with [telemetry.RefusedByKey]. The probe is the first
+// request to arrive after the time open. A nil breaker refuses nothing.
 //
-// A response that streams is counted when it starts to, so a long stream does
-// not keep the breaker half-open. A client that gives up after waiting a second
-// or more for its answer is a failure too; see [ErrStalled]. Any other failure
-// after the client has gone counts neither way.
+// A request is a failure if the handler:
+//
+//   - sends a 5xx status;
+//   - panics, in which case the panic carries on;
+//   - returns with nothing written after the request's deadline;
+//   - has kept the client waiting for a second or more when the client leaves or
+//     the deadline passes. That counts at once, even if the handler never returns;
+//     see [ErrStalled].
+//
+// If the client left sooner, a failure or an empty return counts neither way. Any
+// other request is a success. The client's wait runs from the handler's start or
+// its last read of the request's body, so a slow upload is not the handler's
+// fault. Over HTTP/1.1, net/http notices that a client has left only once that
+// body is read.
+//
+// Streaming, WebSockets and sendfile work as usual. A response without a 5xx
+// status is a success as soon as the handler flushes, hijacks, copies with
+// ReadFrom or writes over 4 KiB, so a long stream does not keep the breaker
+// half-open. A later panic counts as a failure after that success.
 func Circuit(breaker *resilience.Breaker) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		if breaker == nil {

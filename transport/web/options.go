@@ -53,10 +53,24 @@ func WithReplayIf(safe func(*http.Request) bool) Option {
 	return func(s *settings) { s.replayIf = safe }
 }
 
-// WithBreaker guards each attempt with b, whatever its host. A 5xx status, a
-// status that is retried, the lack of a response and a body that breaks or
-// stalls count as failures. Any other response is a success once its body is
-// read or closed. A request that cannot be sent counts neither way.
+// WithBreaker guards each attempt with b, whatever its host. An attempt is a
+// failure if:
+//
+//   - it gets a 5xx status, a status that is retried, or no response;
+//   - the response's body breaks, or a deadline passes during a read;
+//   - it is canceled or closed after a read has waited for a second or more, and
+//     the body's length is known; see [ErrStalled].
+//
+// It counts neither way if:
+//
+//   - it is canceled at any other time, as when a caller leaves an idle stream;
+//   - a deadline ends a stream of unknown length that delivered for over a second,
+//     and for longer than it was then silent;
+//   - the request is malformed, or its own body or GetBody fails.
+//
+// Any other attempt is a success once its body is read to the end or closed. A
+// probe closes the breaker at its headers, so a long download holds up no other
+// call. If the next result is a failure, the breaker opens again at once.
 func WithBreaker(b *resilience.Breaker) Option {
 	return func(s *settings) { s.breaker, s.perHost = b, nil }
 }
@@ -66,9 +80,12 @@ func WithBreaker(b *resilience.Breaker) Option {
 // [resilience.NewBreaker]. Of the two options, the last one given holds.
 //
 // The breakers have the transport's name and providers. Hosts appear on their
-// spans, and never in metrics. At most 4,096 are kept. A flood of new hosts
-// resets none of the first 3,072 that are in use; past those, closed breakers
-// give way before open ones.
+// spans, and never in metrics.
+//
+// At most 4,096 breakers are kept. The first 3,072 keep their place until they
+// have been closed and unused for a minute, or half-open and unused for ten, so a
+// flood of new hosts cannot reset them. Further hosts share the rest of the table,
+// where closed breakers are evicted before open ones.
 func WithBreakerPerHost(failures int, openFor time.Duration, opts ...resilience.Option) Option {
 	policy := &hostPolicy{failures, openFor, slices.Clone(opts)}
 	return func(s *settings) { s.breaker, s.perHost = nil, policy }
@@ -81,6 +98,9 @@ func WithBudget(b *resilience.Budget) Option { return forCall(resilience.WithBud
 
 // WithJitter lengthens each wait, a Retry-After included, by a random share of
 // up to its own length, so that clients which failed together retry apart.
+//
+// A wait can therefore be twice the policy's cap. Near the caller's deadline,
+// jitter takes at most half of the time that the wait leaves.
 func WithJitter() Option { return forCall(hook.WithJitter().(resilience.Option)) }
 
 // WithAttemptTimeout cancels an attempt that has no response headers after d,
@@ -92,9 +112,10 @@ func WithAttemptTimeout(d time.Duration) Option {
 	return func(s *settings) { s.timeout = timeout.Limit(d) }
 }
 
-// WithHintCeiling sets the longest Retry-After that is waited for. A response
-// that asks for more is returned. [WithJitter] comes on top, so a wait can be
-// twice d. Zero or less means the default of 1 minute.
+// WithHintCeiling sets the longest Retry-After that is waited for. A response that
+// asks for more ends the call and is returned, unlike in package otlp, where the
+// wait is shortened. [WithJitter] comes on top, so a wait can be twice d. Zero or
+// less means the default of 1 minute.
 func WithHintCeiling(d time.Duration) Option { return forCall(resilience.WithHintCeiling(d)) }
 
 // WithName names the call spans and labels the metrics. The default follows the

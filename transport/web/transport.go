@@ -44,6 +44,14 @@ type Transport struct {
 // A request is repeated only if it has an idempotent method, an Idempotency-Key
 // or X-Idempotency-Key header, or [WithReplayIf] accepts it, and only if its
 // body can be rewound with GetBody.
+//
+// The idempotent methods are GET, HEAD, OPTIONS, TRACE, PUT and DELETE.
+// [http.NewRequest] sets GetBody for a *bytes.Buffer, *bytes.Reader or
+// *strings.Reader.
+//
+// It does not retry an untrusted certificate, a server that does not speak TLS, a
+// malformed request, or a response's body that fails. It reads up to 64 KiB of a
+// discarded response during the wait, so that the connection can be reused.
 func NewTransport(base http.RoundTripper, policy resilience.Retry, opts ...Option) *Transport {
 	t := &Transport{base: base, policy: policy}
 	for _, opt := range opts {

@@ -1,4 +1,4 @@
-// Package otlpgrpc gives the exporters of package otlp a gRPC wire, with the
+// Package otlpgrpc gives the exporters of package otlp a gRPC transport, with the
 // options of the official gRPC exporters.
 //
 // Its constructors also take the options of package otlp, and fail on those
@@ -36,7 +36,7 @@ func NewForwarder(ctx context.Context, opts ...Option) (*otlp.Forwarder, error) 
 
 // WithProtocolFromEnv lets OTEL_EXPORTER_OTLP_PROTOCOL, or the signal's own
 // variable, choose among grpc, http/protobuf and http/json. If neither is set,
-// the wire is http/protobuf. Options for the wire that is not chosen are
+// it is http/protobuf. Options for the protocol that is not chosen are
 // ignored.
 func WithProtocolFromEnv() Option {
 	return func(s *config.Settings) { s.DialGRPC, s.ProtocolFromEnv = newWire, true }
