@@ -1,4 +1,4 @@
-# Prometheus alert rules for holdfast's exporters. See alerting.md.
+# Prometheus alert rules for holdfast's exporters. See guides/alerting.md.
 groups:
   - name: holdfast
     rules:

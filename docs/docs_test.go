@@ -1,10 +1,14 @@
 package docs_test
 
 import (
+	"go/scanner"
+	"go/token"
 	"io/fs"
 	"os"
 	"path"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -18,6 +22,11 @@ var (
 	link        = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	punctuation = regexp.MustCompile(`[^a-z0-9 -]`)
+	mention     = regexp.MustCompile(`\bdocs/[a-z/-]+\.md`)
+	firstCell   = regexp.MustCompile("(?m)^\\| (`[^|]*)\\|")
+	quoted      = regexp.MustCompile("`([^`]+)`")
+	formatVerb  = regexp.MustCompile(`%[dsvwq]`)
+	optionName  = regexp.MustCompile(`\b(sdk\w+\.)?(With(?:out)?[A-Z]\w+)`)
 )
 
 // files returns the content of each file in the repository with that suffix.
@@ -71,6 +80,81 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 			}
 			if _, err := fs.Stat(repository, target); err != nil || !found {
 				t.Errorf("%s: %s leads nowhere", name, l[0])
+			}
+		}
+	}
+}
+
+func TestTheReadmeLinksToEveryPage(t *testing.T) {
+	pages := files(t, ".md")
+	for name := range pages {
+		if strings.HasPrefix(name, "docs/") && !strings.Contains(pages["README.md"], "("+name+")") {
+			t.Errorf("the README has no link to %s", name)
+		}
+	}
+}
+
+func TestEveryPageThatCodeMentionsExists(t *testing.T) {
+	for _, suffix := range []string{".go", ".ci/compat"} {
+		for name, code := range files(t, suffix) {
+			for _, page := range mention.FindAllString(code, -1) {
+				if _, err := fs.Stat(repository, page); err != nil {
+					t.Errorf("%s: %v", name, err)
+				}
+			}
+		}
+	}
+}
+
+// messages returns the string literals of the library and the command, with an
+// ellipsis for each formatting verb.
+func messages(t *testing.T) (found []string) {
+	for name, code := range files(t, ".go") {
+		top, _, _ := strings.Cut(name, "/")
+		if strings.HasSuffix(name, "_test.go") || slices.Contains([]string{"benchmarks", "examples", "integration"}, top) {
+			continue
+		}
+		var s scanner.Scanner
+		s.Init(token.NewFileSet().AddFile(name, -1, len(code)), []byte(code), nil, 0)
+		for _, kind, literal := s.Scan(); kind != token.EOF; _, kind, literal = s.Scan() {
+			if kind == token.STRING {
+				text, err := strconv.Unquote(literal)
+				check.NoError(t, err)
+				found = append(found, formatVerb.ReplaceAllString(text, "…"))
+			}
+		}
+	}
+	return found
+}
+
+func TestEveryQuotedMessageIsInTheSource(t *testing.T) {
+	source := messages(t)
+	rows := firstCell.FindAllStringSubmatch(files(t, ".md")["docs/guides/troubleshooting.md"], -1)
+	if len(rows) == 0 {
+		t.Fatal("the guide quotes no messages")
+	}
+	for _, row := range rows {
+		for _, message := range quoted.FindAllStringSubmatch(row[1], -1) {
+			// An ellipsis may also stand for several verbs in a row.
+			pattern := regexp.MustCompile(strings.ReplaceAll(regexp.QuoteMeta(message[1]), "…", "…(?: …)*"))
+			if !slices.ContainsFunc(source, pattern.MatchString) {
+				t.Errorf("no message in the source has %q", message[1])
+			}
+		}
+	}
+}
+
+func TestEveryNamedOptionIsInTheCode(t *testing.T) {
+	known := map[string]bool{}
+	for _, code := range files(t, ".go") {
+		for _, option := range optionName.FindAllStringSubmatch(code, -1) {
+			known[option[2]] = true
+		}
+	}
+	for name, page := range files(t, ".md") {
+		for _, option := range optionName.FindAllStringSubmatch(page, -1) {
+			if isSDKs := option[1] != ""; !isSDKs && !known[option[2]] {
+				t.Errorf("%s names %s, which no Go file has", name, option[2])
 			}
 		}
 	}

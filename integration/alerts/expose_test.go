@@ -12,7 +12,7 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp"
 )
 
-// exposed holds the recipe that docs/alerting.md shows.
+// exposed holds the recipe that docs/guides/alerting.md shows.
 func exposed(ctx context.Context, mux *http.ServeMux, opts ...otlp.Option) (*otlp.LogExporter, error) {
 	registry := prometheus.NewRegistry()
 	reader, err := otelprom.New(otelprom.WithRegisterer(registry))

@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
 )
 
-// This file holds the recipes that docs/migration.md shows.
+// This file holds the recipes that docs/guides/migrating.md shows.
 
 func wantsOTLP(variable string) bool {
 	name := os.Getenv(variable)

@@ -186,7 +186,7 @@ func TestABacklogTooLongForMemoryArrivesOnceAndInOrder(t *testing.T) {
 	}
 }
 
-// TestMeasureBacklogs prints the figures in docs/spool.md.
+// TestMeasureBacklogs prints the figures in docs/guides/sizing.md.
 func TestMeasureBacklogs(t *testing.T) {
 	if !*measure {
 		t.Skip("needs -measure")

@@ -17,8 +17,8 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
 )
 
-// The tests in this file hold the exporters to what docs/migration.md says of
-// the official ones' behavior.
+// The tests in this file hold the exporters to what docs/reference/differences.md
+// says of the official ones' behavior.
 
 func TestAContextThatHasEndedIsNoErrorAndLosesNothing(t *testing.T) {
 	everywhere(t, func(r *rig) {

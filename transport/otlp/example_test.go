@@ -90,3 +90,69 @@ func ExampleLossError() {
 		}
 	}))
 }
+
+// A spool of 360 MB holds half an hour of 2,000 typical spans a second.
+func ExampleWithSpoolBytes() {
+	ctx, dir := context.Background(), "/var/spool/shop"
+	exp, err := otlp.NewTraceExporter(ctx, otlp.WithSharedSpool(dir), otlp.WithSpoolBytes(360e6))
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Print(exp.Shutdown(ctx))
+}
+
+// A short job waits up to a minute for a backend that is restarting.
+func ExampleWithFlushPatience() {
+	ctx := context.Background()
+	exp, err := otlp.NewTraceExporter(ctx, otlp.WithFlushPatience(time.Minute))
+	if err != nil {
+		log.Fatal(err)
+	}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(otlp.NewSpanProcessor(exp)))
+
+	// The job's work goes here.
+
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	defer cancel()
+	if err := provider.Shutdown(ctx); err != nil {
+		log.Print(err)
+	}
+}
+
+// A function flushes before it is frozen. What one invocation cannot deliver, the
+// next one does.
+func Example_serverless() {
+	collector, err := otlptest.Start()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer collector.Stop()
+	exp, err := otlp.NewTraceExporter(context.Background(), otlp.WithEndpoint(collector.URL()))
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(otlp.NewSpanProcessor(exp)))
+
+	invoke := func(ctx context.Context) {
+		_, span := provider.Tracer("shop").Start(ctx, "checkout")
+		span.End()
+
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		defer cancel()
+		if err := provider.ForceFlush(ctx); err != nil {
+			log.Print(err)
+		}
+	}
+
+	collector.Always(otlptest.Fail(503, "busy"))
+	invoke(context.Background())
+	fmt.Println("queued:", exp.Stats().Queued)
+
+	collector.Always(otlptest.Accept())
+	invoke(context.Background())
+	fmt.Println(provider.Shutdown(context.Background()), "delivered:", collector.Items())
+	// Output:
+	// queued: 1
+	// <nil> delivered: 2
+}

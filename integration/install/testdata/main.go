@@ -28,7 +28,7 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	exp, err := otlp.NewTraceExporter(ctx) // was otlptracehttp.New(ctx), with the same options
+	exp, err := otlp.NewTraceExporter(ctx) // was otlptracehttp.New(ctx)
 	if err != nil {
 		return err
 	}

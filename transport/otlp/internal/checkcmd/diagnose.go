@@ -10,8 +10,8 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 )
 
-// A cause is the part of the way to a backend that is at fault. docs/command.md
-// lists them, and scripts may match them.
+// A cause is the part of the way to a backend that is at fault.
+// docs/reference/command.md lists them, and scripts may match them.
 type cause string
 
 const (

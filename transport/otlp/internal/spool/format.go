@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// Format 2 is described in docs/spool.md. Every later release must read it:
-// testdata/spool-v2 in package otlp holds a sample.
+// Format 2 is described in docs/reference/spool-format.md. Every later release must
+// read it: testdata/spool-v2 in package otlp holds a sample.
 const (
 	recordMagic = "HFR2"
 	sealMagic   = "HFS2"
