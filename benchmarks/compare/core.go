@@ -36,30 +36,13 @@ type subject struct {
 }
 
 func alone(name string, subjects ...subject) comparison {
-	c := comparison{name: name}
+	c := comparison{name: name, schedule: usual, scale: timesFaster}
 	for _, s := range subjects {
 		c.candidates = append(c.candidates, candidate{s.name, func(b *testing.B) {
 			call := s.build()
-			for b.Loop() {
-				must(b, call())
-			}
-		}})
-	}
-	return c
-}
-
-// contended runs four goroutines to a core.
-func contended(name string, subjects ...subject) comparison {
-	c := comparison{name: name + ", contended"}
-	for _, s := range subjects {
-		c.candidates = append(c.candidates, candidate{s.name, func(b *testing.B) {
-			call := s.build()
-			b.SetParallelism(4)
-			b.RunParallel(func(pb *testing.PB) {
-				for pb.Next() {
-					if err := call(); err != nil {
-						b.Error(err)
-					}
+			measure(b, func() {
+				for b.Loop() {
+					must(b, call())
 				}
 			})
 		}})
@@ -67,26 +50,46 @@ func contended(name string, subjects ...subject) comparison {
 	return c
 }
 
-const withSDKComparison = "Attempt that succeeds, spans with the SDK"
+// contended runs four goroutines to a core.
+func contended(name string, subjects ...subject) comparison {
+	c := comparison{name: name + ", contended", schedule: usual, scale: timesFaster}
+	for _, s := range subjects {
+		c.candidates = append(c.candidates, candidate{s.name, func(b *testing.B) {
+			call := s.build()
+			b.SetParallelism(4)
+			measure(b, func() {
+				b.RunParallel(func(pb *testing.PB) {
+					for pb.Next() {
+						if err := call(); err != nil {
+							b.Error(err)
+						}
+					}
+				})
+			})
+		}})
+	}
+	return c
+}
 
+// Where there are two peers, the faster comes first.
 func coreComparisons() []comparison {
 	global, sdk := otel.GetTracerProvider(), recordingProvider()
 	return []comparison{
 		alone("Limiter.Allow", limiters...), contended("Limiter.Allow", limiters...),
-		alone("closed Breaker", breakers...), contended("closed Breaker", breakers...),
+		alone("A closed Breaker", breakers...), contended("A closed Breaker", breakers...),
 		alone("Attempt that succeeds, no spans", retriers(nil)...),
 		alone("Attempt that succeeds, spans without an SDK", retriers(global)...),
-		alone(withSDKComparison, retriers(sdk)...),
+		alone("Attempt that succeeds, spans with the SDK", retriers(sdk)...),
 	}
 }
 
 var limiters = []subject{
-	{"holdfast", func() func() error {
-		l := resilience.NewLimiter(1e9, 1e9)
-		return func() error { return allowed(l.Allow()) }
-	}},
 	{"x/time/rate", func() func() error {
 		l := rate.NewLimiter(1e9, 1e9)
+		return func() error { return allowed(l.Allow()) }
+	}},
+	{"holdfast", func() func() error {
+		l := resilience.NewLimiter(1e9, 1e9)
 		return func() error { return allowed(l.Allow()) }
 	}},
 }
@@ -94,6 +97,13 @@ var limiters = []subject{
 func answer(context.Context) (int, error) { return 42, nil }
 
 var breakers = []subject{
+	{"failsafe-go, without an executor", func() func() error {
+		b := circuitbreaker.NewBuilder[int]().WithFailureThreshold(5).Build()
+		return func() error {
+			defer b.RecordSuccess()
+			return allowed(b.TryAcquirePermit())
+		}
+	}},
 	{"holdfast", func() func() error {
 		b := resilience.NewBreaker(5, 10*time.Second)
 		return func() error { return b.Do(ctx, func(context.Context) error { return nil }) }
@@ -105,19 +115,16 @@ var breakers = []subject{
 			return err
 		}
 	}},
-	{"failsafe-go, without an executor", func() func() error {
-		b := circuitbreaker.NewBuilder[int]().WithFailureThreshold(5).Build()
-		return func() error {
-			defer b.RecordSuccess()
-			return allowed(b.TryAcquirePermit())
-		}
-	}},
 }
 
 // retriers record a call span and an attempt span with tp, unless it is nil.
 // Everything that can be built once is.
 func retriers(tp trace.TracerProvider) []subject {
 	return []subject{
+		{"cenkalti/backoff", func() func() error {
+			opts := []backoff.RetryOption{backoff.WithMaxTries(5), backoff.WithBackOff(backoff.NewExponentialBackOff())}
+			return byHand(tp, func(ctx context.Context, op func() (int, error)) (int, error) { return backoff.Retry(ctx, op, opts...) })
+		}},
 		{"holdfast", func() func() error {
 			policy, opts := resilience.Tries(5), []resilience.Option{resilience.WithoutSuccessSpans()}
 			if tp != nil {
@@ -127,10 +134,6 @@ func retriers(tp trace.TracerProvider) []subject {
 				_, err := resilience.Attempt(ctx, policy, answer, opts...)
 				return err
 			}
-		}},
-		{"cenkalti/backoff", func() func() error {
-			opts := []backoff.RetryOption{backoff.WithMaxTries(5), backoff.WithBackOff(backoff.NewExponentialBackOff())}
-			return byHand(tp, func(ctx context.Context, op func() (int, error)) (int, error) { return backoff.Retry(ctx, op, opts...) })
 		}},
 		{"failsafe-go", func() func() error {
 			executor := failsafe.With(retrypolicy.NewBuilder[int]().WithMaxAttempts(5).WithBackoff(100*time.Millisecond, 30*time.Second).Build())

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"testing"
-	"time"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploghttp"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
@@ -24,10 +23,9 @@ import (
 
 var ctx = context.Background()
 
-// ours returns holdfast's options for addr, with attempt spans on. A call that
-// gave up waiting for its answer would look fast, so none does.
+// ours returns holdfast's options for addr, with attempt spans on.
 func ours(addr string, more ...otlp.Option) []otlp.Option {
-	return append(more, otlp.WithEndpoint(addr), otlp.WithInsecure(), otlp.WithAnswerWait(time.Minute), otlp.WithTracerProvider(recordingProvider()))
+	return append(more, otlp.WithEndpoint(addr), otlp.WithInsecure(), otlp.WithTracerProvider(recordingProvider()))
 }
 
 func holdfastTraces(more ...otlp.Option) func(string) (sdktrace.SpanExporter, error) {
@@ -43,90 +41,104 @@ func officialTraces(more ...otlptracehttp.Option) func(string) (sdktrace.SpanExp
 }
 
 func exportComparisons() []comparison {
+	of := func(name string, candidates ...candidate) comparison {
+		return comparison{name, usual, timesFaster, candidates}
+	}
 	return []comparison{
-		{"512 spans over HTTP", []candidate{
-			{"holdfast", exportSpans(512, httpSink, holdfastTraces())},
-			{"otlptracehttp", exportSpans(512, httpSink, officialTraces())},
-			{"floor: post the encoded bytes", postEncoded},
-		}},
-		{"512 spans over HTTP with gzip", []candidate{
-			{"holdfast", exportSpans(512, httpSink, holdfastTraces(otlp.WithCompression(otlp.GzipCompression)))},
-			{"otlptracehttp", exportSpans(512, httpSink, officialTraces(otlptracehttp.WithCompression(otlptracehttp.GzipCompression)))},
-			{"holdfast with zstd", exportSpans(512, httpSink, holdfastTraces(otlp.WithCompression(otlp.ZstdCompression)))},
-		}},
-		{"512 spans over gRPC", []candidate{
-			{"holdfast", exportSpans(512, grpcSink, func(addr string) (sdktrace.SpanExporter, error) {
-				return otlpgrpc.NewTraceExporter(ctx, ours(addr)...)
-			})},
-			{"otlptracegrpc", exportSpans(512, grpcSink, func(addr string) (sdktrace.SpanExporter, error) {
+		of("512 spans over HTTP",
+			candidate{"otlptracehttp", exportSpans(512, overHTTP, officialTraces())},
+			candidate{"holdfast", exportSpans(512, overHTTP, holdfastTraces())},
+			candidate{"limit: posting bytes already encoded", postEncoded},
+		),
+		of("512 spans over HTTP, compressed",
+			candidate{"otlptracehttp with gzip", exportSpans(512, overHTTP, officialTraces(otlptracehttp.WithCompression(otlptracehttp.GzipCompression)))},
+			candidate{"holdfast with gzip", exportSpans(512, overHTTP, holdfastTraces(otlp.WithCompression(otlp.GzipCompression)))},
+			candidate{"holdfast with zstd", exportSpans(512, overHTTP, holdfastTraces(otlp.WithCompression(otlp.ZstdCompression)))},
+		),
+		of("512 spans over gRPC",
+			candidate{"otlptracegrpc", exportSpans(512, overGRPC, func(addr string) (sdktrace.SpanExporter, error) {
 				return otlptracegrpc.New(ctx, otlptracegrpc.WithEndpoint(addr), otlptracegrpc.WithInsecure())
 			})},
-		}},
-		{"512 log records over HTTP", []candidate{
-			{"holdfast", exportRecords(func(addr string) (sdklog.Exporter, error) { return otlp.NewLogExporter(ctx, ours(addr)...) })},
-			{"otlploghttp", exportRecords(func(addr string) (sdklog.Exporter, error) {
+			candidate{"holdfast", exportSpans(512, overGRPC, func(addr string) (sdktrace.SpanExporter, error) {
+				return otlpgrpc.NewTraceExporter(ctx, ours(addr)...)
+			})},
+		),
+		of("512 log records over HTTP",
+			candidate{"otlploghttp", exportRecords(func(addr string) (sdklog.Exporter, error) {
 				return otlploghttp.New(ctx, otlploghttp.WithEndpoint(addr), otlploghttp.WithInsecure())
 			})},
-		}},
-		{"1000 metric points over HTTP", []candidate{
-			{"holdfast", exportPoints(func(addr string) (sdkmetric.Exporter, error) { return otlp.NewMetricExporter(ctx, ours(addr)...) })},
-			{"otlpmetrichttp", exportPoints(func(addr string) (sdkmetric.Exporter, error) {
+			candidate{"holdfast", exportRecords(func(addr string) (sdklog.Exporter, error) { return otlp.NewLogExporter(ctx, ours(addr)...) })},
+		),
+		of("1,000 metric points over HTTP",
+			candidate{"otlpmetrichttp", exportPoints(func(addr string) (sdkmetric.Exporter, error) {
 				return otlpmetrichttp.New(ctx, otlpmetrichttp.WithEndpoint(addr), otlpmetrichttp.WithInsecure())
 			})},
-		}},
-		{"one span from Start to the wire", []candidate{
-			{"holdfast", startToWire(holdfastTraces())},
-			{"otlptracehttp", startToWire(officialTraces())},
-			{"floor: the SDK with no exporter", func(b *testing.B) { emitAll(b, recordingProvider()) }},
-		}},
+			candidate{"holdfast", exportPoints(func(addr string) (sdkmetric.Exporter, error) { return otlp.NewMetricExporter(ctx, ours(addr)...) })},
+		),
+		of("A whole span, from Start to the wire",
+			candidate{"otlptracehttp under WithBatcher", startToWire(officialTraces())},
+			candidate{"holdfast under NewSpanProcessor", startToWire(holdfastTraces())},
+			candidate{"limit: the SDK with no batcher or exporter", func(b *testing.B) { emitAll(b, recordingProvider()) }},
+		),
 	}
 }
 
 type stoppable interface{ Shutdown(context.Context) error }
 
-func connect[E stoppable](b *testing.B, s *sink, open func(addr string) (E, error)) E {
-	exp, err := open(s.addr)
+func connect[E stoppable](b *testing.B, protocol string, open func(addr string) (E, error)) E {
+	exp, err := open(sinkAddr(b, protocol))
 	must(b, err)
 	b.Cleanup(func() { must(b, exp.Shutdown(ctx)) })
 	return exp
 }
 
-func exportSpans(n int, newSink func(*testing.B) *sink, open func(string) (sdktrace.SpanExporter, error)) func(*testing.B) {
+// measureExports flushes exp after each export, so that returning before the
+// answer wins nothing. An exporter without a flush waits in its export call.
+func measureExports(b *testing.B, exp any, export func() error) {
+	flusher, flushes := exp.(interface{ ForceFlush(context.Context) error })
+	measureRequests(b, func() error {
+		if err := export(); err != nil || !flushes {
+			return err
+		}
+		return flusher.ForceFlush(ctx)
+	})
+}
+
+func exportSpans(n int, protocol string, open func(string) (sdktrace.SpanExporter, error)) func(*testing.B) {
 	return func(b *testing.B) {
-		s, batch := newSink(b), spans(n)
-		exp := connect(b, s, open)
-		s.measure(b, func() error { return exp.ExportSpans(ctx, batch) })
+		exp, batch := connect(b, protocol, open), spans(n)
+		measureExports(b, exp, func() error { return exp.ExportSpans(ctx, batch) })
 	}
 }
 
 func exportRecords(open func(string) (sdklog.Exporter, error)) func(*testing.B) {
 	return func(b *testing.B) {
-		s, batch := httpSink(b), records(512)
-		exp := connect(b, s, open)
-		s.measure(b, func() error { return exp.Export(ctx, batch) })
+		exp, batch := connect(b, overHTTP, open), records(512)
+		measureExports(b, exp, func() error { return exp.Export(ctx, batch) })
 	}
 }
 
 func exportPoints(open func(string) (sdkmetric.Exporter, error)) func(*testing.B) {
 	return func(b *testing.B) {
-		s, batch := httpSink(b), points()
-		exp := connect(b, s, open)
-		s.measure(b, func() error { return exp.Export(ctx, batch) })
+		exp, batch := connect(b, overHTTP, open), points()
+		measureExports(b, exp, func() error { return exp.Export(ctx, batch) })
 	}
 }
 
 func postEncoded(b *testing.B) {
-	s := httpSink(b)
 	var encoded []byte
 	tap := &http.Client{Transport: testkit.RoundTripper(func(r *http.Request) (_ *http.Response, err error) {
 		encoded, err = io.ReadAll(r.Body)
 		return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, err
 	})}
-	must(b, connect(b, s, holdfastTraces(otlp.WithHTTPClient(tap))).ExportSpans(ctx, spans(512)))
-	client := &http.Client{Transport: new(http.Transport)}
+	exp, err := holdfastTraces(otlp.WithHTTPClient(tap))(sinkAddr(b, overHTTP))
+	must(b, err)
+	must(b, exp.ExportSpans(ctx, spans(512)))
+	must(b, exp.Shutdown(ctx))
+	client, url := &http.Client{Transport: new(http.Transport)}, "http://"+sinkAddr(b, overHTTP)
 	defer client.CloseIdleConnections()
-	s.measure(b, func() error {
-		resp, err := client.Post("http://"+s.addr, "application/x-protobuf", bytes.NewReader(encoded))
+	measureRequests(b, func() error {
+		resp, err := client.Post(url, "application/x-protobuf", bytes.NewReader(encoded))
 		if err != nil {
 			return err
 		}
@@ -145,7 +157,7 @@ func processorFor(exp sdktrace.SpanExporter, opts ...sdktrace.BatchSpanProcessor
 // startToWire blocks instead of dropping, so that every span is paid for.
 func startToWire(open func(string) (sdktrace.SpanExporter, error)) func(*testing.B) {
 	return func(b *testing.B) {
-		exp, err := open(httpSink(b).addr)
+		exp, err := open(sinkAddr(b, overHTTP))
 		must(b, err)
 		emitAll(b, sdktrace.NewTracerProvider(processorFor(exp, sdktrace.WithBlocking())))
 		if exp, ok := exp.(*otlp.TraceExporter); ok && exp.Stats() != (otlp.Stats{Delivered: int64(b.N)}) {
@@ -156,9 +168,10 @@ func startToWire(open func(string) (sdktrace.SpanExporter, error)) func(*testing
 
 func emitAll(b *testing.B, provider *sdktrace.TracerProvider) {
 	tracer := provider.Tracer("shop")
-	b.ResetTimer()
-	for n := range b.N {
-		load.Emit(tracer, n)
-	}
-	must(b, provider.Shutdown(ctx))
+	measure(b, func() {
+		for n := range b.N {
+			load.Emit(tracer, n)
+		}
+		must(b, provider.Shutdown(ctx))
+	})
 }
