@@ -55,7 +55,7 @@ func run(ctx context.Context) (err error) {
 	if err := checkFlags(); err != nil {
 		return err
 	}
-	recorder := view.NewRecorder()
+	recorder := view.NewRecorder(view.ForOperators(map[string]string{"WithSpoolBytes": "-spool-mib"}))
 	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder), sdktrace.WithSampler(sdktrace.AlwaysSample()))
 	via := "1.1 relay-" + rand.Text()
 	forwarder, err := otlp.NewForwarder(ctx,

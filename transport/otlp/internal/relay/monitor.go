@@ -35,7 +35,7 @@ type monitor struct {
 }
 
 func newMonitor(log *slog.Logger) (*monitor, error) {
-	m := &monitor{log: log, recorder: view.NewRecorder(), registry: prometheus.NewRegistry()}
+	m := &monitor{log: log, recorder: view.NewRecorder(view.ForOperators(flagNames)), registry: prometheus.NewRegistry()}
 	m.recorder.Watch(&m.tally)
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	reader, err := otelprometheus.New(otelprometheus.WithRegisterer(m.registry), otelprometheus.WithoutScopeInfo())

@@ -38,7 +38,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	}
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(min(plan.runtime, debug.SetMemoryLimit(-1)))) // GOMEMLIMIT may be lower
 	defer otel.SetErrorHandler(otel.GetErrorHandler())
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn(flagNames.Replace(err.Error())) }))
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn(inOperatorsWords.Replace(err.Error())) }))
 
 	if h.monitor, err = newMonitor(log); err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/transport/otlp"
@@ -17,12 +16,6 @@ import (
 // answerWait is how long a sender waits for the backend. A near one answers within
 // it, which saves writing to the spool; for a far one, senders then stop waiting.
 const answerWait = 50 * time.Millisecond
-
-// flagNames puts the options in errors as the operator knows them.
-var flagNames = strings.NewReplacer(
-	"holdfast: ", "", "WithFallback: WithEndpointURL", "--fallback", "WithFallback", "--fallback", "WithEndpointURL", "--endpoint",
-	"WithSharedSpool", "--spool", "WithSpoolBytes", "--spool-mib", "WithMaxAge", "HOLDFAST_MAX_AGE",
-)
 
 // A backend holds what the tenants' forwarders have in common.
 type backend struct {
@@ -77,7 +70,7 @@ func (b *backend) open(id tenantID, dir string) (*tenant, error) {
 	}}
 	var err error
 	if t.forwarder, err = otlp.NewForwarder(context.Background(), append(own, b.options...)...); err != nil {
-		return nil, errors.New(flagNames.Replace(err.Error()))
+		return nil, errors.New(inOperatorsWords.Replace(err.Error()))
 	}
 	t.unwatch = b.monitor.recorder.Watch(t.forwarder.Reporters()...)
 	return t, nil
