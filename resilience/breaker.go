@@ -31,7 +31,7 @@ var ErrOpen = errors.New("circuit breaker is open")
 
 var (
 	errPanicked    = record.Typed("panic", errors.New("the operation panicked or exited its goroutine"))
-	errFailureRate = errors.New("too many of the latest calls failed")
+	errFailureRate = record.Typed("failure_rate", errors.New("too many of the latest calls failed"))
 )
 
 // State is a breaker's state.
@@ -271,7 +271,7 @@ func (b *Breaker) Status() telemetry.Status {
 	b.mu.Unlock()
 
 	if lastErr != nil {
-		status.LastError = record.Message(lastErr)
+		status.LastError, status.LastErrorType = record.Message(lastErr), record.ErrorType(lastErr)
 	}
 	if wait > 0 {
 		status.NextTry, status.WaitSource = now.Add(wait), telemetry.WaitBreaker
@@ -298,7 +298,7 @@ func (b *Breaker) unlockAndNotify(cause trace.SpanContext) {
 	}
 	b.closed.Store(word)
 
-	for _, t := range b.machine.TakeTransitions() {
+	for _, t := range b.machine.TakeTransitions(b.lastErr) {
 		b.pending = append(b.pending, transition{t, cause})
 	}
 	overflowed := len(b.pending) > maxPending

@@ -63,13 +63,14 @@ func TestBreakerTimeline(t *testing.T) {
 			if i == 5 {
 				check.Equal(t, "status", b.Status(), telemetry.Status{
 					Name: "db", Component: "breaker", State: "open", Since: began.Add(time.Second), Failures: 3, MaxFailures: 2,
-					LastError: "flaky", NextTry: began.Add(21 * time.Second), WaitSource: "breaker",
+					LastError: "flaky", LastErrorType: "*errors.errorString", NextTry: began.Add(21 * time.Second), WaitSource: "breaker",
 				})
 			}
 		}
 		transitions := r.Transitions()
 		check.Equal(t, "from", transitions.Strings(telemetry.FromKey), []string{"closed", "open", "half_open", "open", "half_open"})
 		check.Equal(t, "reasons", transitions.Strings(telemetry.ReasonKey), []string{"failures", "cooled_down", "probe_failed", "cooled_down", "probe_succeeded"})
+		check.Equal(t, "causes", transitions.Strings(telemetry.CauseKey), []string{"flaky", "", "flaky", "", ""})
 		for _, span := range transitions {
 			check.Equal(t, "a linked root", []any{span.Name(), span.Parent().IsValid(), span.Links()[0].SpanContext}, []any{"breaker.transition", false, request.SpanContext()})
 		}

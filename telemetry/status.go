@@ -12,7 +12,9 @@ type Reporter interface {
 type Status struct {
 	Name      string
 	Component Component
-	State     State
+	// State is failing for an exporter also while its backend rejects everything:
+	// two requests in a row, or all that it was ever sent.
+	State State
 	// Since is when the component last began or ceased to fail. It is zero
 	// if it never has.
 	Since time.Time

@@ -41,11 +41,15 @@ const (
 	Failure
 )
 
+const probeTimedOut = "probe_timed_out"
+
 // Transition is one change of state.
 type Transition struct {
 	From, To State
 	Reason   string
 	At       time.Time
+	// Cause is the failure that opened the breaker, if one did.
+	Cause error
 }
 
 // Ticket is the machine's generation when a call was admitted. Every transition
@@ -161,9 +165,15 @@ func (m *Machine) Clean() bool { return m.failures == 0 && !m.onTrial && m.Windo
 // Failures returns the number of consecutive failures.
 func (m *Machine) Failures() int { return m.failures }
 
-// TakeTransitions returns the changes of state since it was last called.
-func (m *Machine) TakeTransitions() []Transition {
+// TakeTransitions returns the changes of state since it was last called. The
+// machine keeps no errors, so the caller gives the latest that it reported.
+func (m *Machine) TakeTransitions(latest error) []Transition {
 	changes := m.changes
+	for i, t := range changes {
+		if t.To == Open && t.Reason != probeTimedOut {
+			changes[i].Cause = latest
+		}
+	}
 	m.changes = nil
 	return changes
 }
@@ -175,7 +185,7 @@ func (m *Machine) probeExpired(now time.Time) bool {
 func (m *Machine) expireProbe(now time.Time) {
 	if m.probeExpired(now) {
 		m.failures++
-		m.enter(Open, "probe_timed_out", m.until)
+		m.enter(Open, probeTimedOut, m.until)
 	}
 }
 

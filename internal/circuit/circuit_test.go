@@ -171,11 +171,11 @@ func TestTimelines(t *testing.T) {
 			check.Equal(t, "stays open for", staysOpen, tc.staysOpen)
 			check.Equal(t, "failures", d.Failures(), tc.failures)
 			var transitions []string
-			for _, tr := range d.TakeTransitions() {
+			for _, tr := range d.TakeTransitions(nil) {
 				transitions = append(transitions, fmt.Sprintf("%v %s>%s %s", tr.At.Sub(start), tr.From.Name(), tr.To.Name(), tr.Reason))
 			}
 			check.Equal(t, "transitions", transitions, tc.transitions)
-			check.Equal(t, "transitions taken twice", d.TakeTransitions(), nil)
+			check.Equal(t, "transitions taken twice", d.TakeTransitions(nil), nil)
 		})
 	}
 }
@@ -221,7 +221,7 @@ func TestInvariantsHoldInAnyOrderOfCalls(t *testing.T) {
 			pending  []call
 		)
 		follow := func() {
-			for _, tr := range m.TakeTransitions() {
+			for _, tr := range m.TakeTransitions(nil) {
 				switch {
 				case tr.From != latest.To || edges[tr.Reason] != [2]circuit.State{tr.From, tr.To}:
 					t.Fatalf("%+v cannot follow %+v", tr, latest)

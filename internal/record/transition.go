@@ -23,6 +23,9 @@ func (s *Source) Transition(t circuit.Transition, cause trace.SpanContext) {
 		telemetry.ToKey.String(string(t.To.Name())),
 		telemetry.ReasonKey.String(t.Reason),
 	)), trace.WithNewRoot())
+	if t.Cause != nil { // the span's status stays unset: opening is the breaker's job
+		opts = append(opts, trace.WithAttributes(telemetry.CauseKey.String(Message(t.Cause)), errorType(t.Cause)))
+	}
 	if cause.IsValid() {
 		opts = append(opts, trace.WithLinks(trace.Link{SpanContext: cause}))
 	}

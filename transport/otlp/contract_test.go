@@ -159,6 +159,7 @@ var backoff = contract{
 		check.Equal(r, "outcome", r.recording.Calls().Strings(telemetry.OutcomeKey), []string{"recovered"})
 		check.Equal(r, "call's length", call.EndTime().Sub(call.StartTime()), 11500*ms)
 		check.Equal(r, "transitions", r.recording.Transitions().Strings(telemetry.ToKey), []string{"open", "half_open", "open", "half_open", "closed"})
+		check.Equal(r, "their causes name the error", r.recording.Transitions().Strings(telemetry.CauseKey)[:2], []string{attempts[0].Status().Description, ""})
 		for _, transition := range r.recording.Transitions() {
 			check.Equal(r, "link", transition.Links()[0].SpanContext, call.SpanContext())
 		}

@@ -113,3 +113,6 @@ func (e exporter) Stats() Stats { return e.pipeline.Stats() }
 
 // Status implements [telemetry.Reporter].
 func (e exporter) Status() telemetry.Status { return e.pipeline.Status() }
+
+// History implements [telemetry.HistoryReporter].
+func (e exporter) History() telemetry.History { return e.pipeline.History() }

@@ -203,7 +203,7 @@ func (l *Listener) ownStatus() telemetry.Status {
 func (l *Listener) setStatus(state telemetry.State, err error) {
 	status := telemetry.Status{State: state, Failures: l.backoff.failures, NextTry: l.backoff.resume}
 	if err != nil {
-		status.LastError = record.Message(err)
+		status.LastError, status.LastErrorType = record.Message(err), record.ErrorType(err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

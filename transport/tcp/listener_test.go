@@ -253,7 +253,7 @@ func TestStatus(t *testing.T) {
 		time.Sleep(15 * ms)
 		want := healthy
 		want.State, want.Since, want.Failures, want.LastError = telemetry.StateFailing, inner.start, 2, errShort.Error()
-		want.NextTry, want.WaitSource = inner.start.Add(30*ms), telemetry.WaitCurve
+		want.LastErrorType, want.NextTry, want.WaitSource = "too_many_open_files", inner.start.Add(30*ms), telemetry.WaitCurve
 		check.Equal(t, "waiting", ln.Status(), want)
 
 		check.NoError(t, <-done)
@@ -263,7 +263,7 @@ func TestStatus(t *testing.T) {
 		check.ErrorIs(t, acceptOnce(ln), tcp.ErrGaveUp)
 		ln.Close()
 		want = healthy
-		want.State, want.Failures, want.LastError = telemetry.StateGaveUp, 3, errShort.Error()
+		want.State, want.Failures, want.LastError, want.LastErrorType = telemetry.StateGaveUp, 3, errShort.Error(), "too_many_open_files"
 		check.Equal(t, "given up and closed", ln.Status(), want)
 	})
 }

@@ -82,7 +82,7 @@ func (s *gapSender) dispatch(now time.Time) time.Time {
 	if !ok {
 		return again
 	}
-	route := failover.Route{To: to, Index: s.sender.destinations.Snapshot().Active, Room: room}
+	route := failover.Route{To: to, Index: s.sender.destinations.ActiveIndex(), Room: room}
 	report, permit := s.queue.gaps.Begin(), route.Acquire(gap.RequestBytes, now)
 	ctx, cancel := context.WithDeadline(selftrace.Request(s.sender.life, true), permit.TimesOut)
 	s.hurried, s.cancel, s.started, s.canceled = false, cancel, now, false

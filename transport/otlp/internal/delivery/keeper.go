@@ -37,10 +37,17 @@ func (k *keeper) dispatch(now time.Time) time.Time {
 	return next
 }
 
+// noteLimit tells the forecaster if a loss is for one of the limits.
+func (k *keeper) noteLimit(cause error) {
+	if limit, ok := store.LimitBehind(cause); ok {
+		k.queue.forecaster.Overflowed(limit, time.Now())
+	}
+}
+
 // The rest implements store.Listener.
 
 func (k *keeper) Found(items int) {
-	k.queue.ledger.Take(items)
+	k.queue.ledger.Find(items)
 	if !k.queue.scheduler.Behind() {
 		k.destinations.Active().ExpectBacklog()
 	}
@@ -58,10 +65,12 @@ func (k *keeper) Unloaded(e *store.Entry) {
 }
 
 func (k *keeper) Evicted(e *store.Entry, cause error) {
+	k.noteLimit(cause)
 	k.queue.drop(e.Value.(*batch), cause, time.Now())
 }
 
 func (k *keeper) Lost(items int, from, to time.Time, cause error) {
+	k.noteLimit(cause)
 	loss := ledger.Dropped(items, cause)
 	k.queue.lose(loss, nil)
 	k.queue.gaps.add(loss, from, to)

@@ -24,6 +24,7 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/failover"
+	"github.com/holdfast/holdfast/transport/otlp/internal/forecast"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
 	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
@@ -72,6 +73,7 @@ type Pipeline struct {
 	flusher flusher
 	keeper  keeper
 	gaps    gapSender
+	outlook outlook
 
 	stopSending context.CancelFunc
 	done        chan struct{} // closed when Shutdown has finished
@@ -97,9 +99,10 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	}
 	group := failover.New(destinations...)
 	p := &Pipeline{cfg: cfg, done: make(chan struct{})}
-	maxAttempts, _ := cfg.Schedule.Policy.MaxAttempts()
+	maxAttempts, attemptsLimited := cfg.Schedule.Policy.MaxAttempts()
 	observer := observe.New(observe.Config{
 		Signal: cfg.Signal, Source: cfg.Source, Destinations: shown, MaxAttempts: maxAttempts, QueueBytes: cfg.Store.QueueBytes,
+		Outlook: p.outlook.ifOutageLasts,
 	})
 	stored, err := store.Open(cfg.Store, &p.keeper, observer.Reports.Warn)
 	if err != nil {
@@ -110,7 +113,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	p.stopSending, p.monitor.advance = stop, p.advance
 	p.queue = queue{
 		store: stored, scheduler: schedule.New(cfg.Schedule, stored.Horizon), ledger: new(ledger.Ledger), observer: observer,
-		gaps: gaps{off: cfg.NoGaps, store: stored, warn: observer.Reports.Warn},
+		gaps: gaps{off: cfg.NoGaps, store: stored, warn: observer.Reports.Warn}, forecaster: forecast.New(attemptsLimited, time.Now()),
 	}
 	p.intake = intake{
 		cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender, stopped: life.Done(), calls: map[*call]struct{}{},
@@ -123,6 +126,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	p.flusher = flusher{cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender}
 	p.keeper = keeper{monitor: &p.monitor, queue: &p.queue, destinations: group}
 	p.gaps = gapSender{cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender}
+	p.outlook = outlook{queue: &p.queue, destinations: group, noQueue: cfg.NoQueue}
 
 	observer.Start(p.backlog)
 	p.monitor.update(stored.Start)
@@ -139,6 +143,7 @@ func (p *Pipeline) advance(now time.Time) (next time.Time) {
 		p.queue.store.Trim()
 	}
 	next = earliest(next, p.keeper.dispatch(now))
+	p.outlook.sample(now)
 	nextReport := p.queue.observer.Reports.Publish(p.sender.destinations.Health(), p.queue.ledger.Counts().Queued, stopped, now)
 	if stopped {
 		return time.Time{}
@@ -301,11 +306,32 @@ func (p *Pipeline) backlog() (b record.Backlog) {
 // Status returns the pipeline's present state.
 func (p *Pipeline) Status() telemetry.Status {
 	var group failover.Snapshot
-	var items telemetry.Items
-	p.monitor.locked(func(time.Time) { group, items = p.sender.destinations.Snapshot(), p.queue.ledger.Counts() })
-	status := p.queue.observer.Status(group, p.sender.life.Err() != nil, time.Now())
-	status.Items = items
+	var reasons ledger.Reasons
+	var queued telemetry.Status
+	p.monitor.locked(func(now time.Time) {
+		group, reasons = p.sender.destinations.Snapshot(now), p.queue.ledger.Reasons()
+		for i, health := range group.Health {
+			group.Health[i] = p.queue.observer.Refusals[i].Include(health)
+		}
+		queued.Items, queued.SetAside = p.queue.ledger.Counts(), p.queue.store.Rejected()
+		queued.Queue, queued.Forecast = p.outlook.expected(now)
+	})
+	stopped := p.sender.life.Err() != nil
+	status := p.queue.observer.Status(group, stopped, time.Now())
+	status.Items, status.Queue, status.SetAside, status.Losses = queued.Items, queued.Queue, queued.SetAside, reasons.Describe()
+	if !stopped {
+		status.Forecast = queued.Forecast
+	}
 	return status
+}
+
+// History returns the pipeline's last hour.
+func (p *Pipeline) History() (history telemetry.History) {
+	p.monitor.locked(func(now time.Time) {
+		p.outlook.sample(now)
+		history = p.outlook.history.Snapshot()
+	})
+	return history
 }
 
 func (p *Pipeline) named(err error) error { return observe.Named(p.cfg.Source.Name, err) }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/forecast"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
 	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
@@ -32,6 +33,10 @@ type queue struct {
 	ledger    *ledger.Ledger
 	observer  *observe.Observer
 	gaps      gaps
+
+	forecaster *forecast.Forecaster
+	// takenBytes adds up what has come, but for the exporters' own spans.
+	takenBytes int64
 }
 
 // add queues payload for c. It returns nil if that leaves nothing to send.
@@ -48,6 +53,7 @@ func (q *queue) add(payload encode.Payload, c *call, now time.Time) *batch {
 		q.gaps.SeeResource(encode.FirstResource(payload.Data))
 	}
 	q.ledger.Take(payload.Items)
+	q.takenBytes += int64(len(payload.Data) - payload.OwnBytes)
 	b := q.track(q.store.Add(payload.Data, payload.Items, payload.OwnBytes, now), payload.OwnBytes)
 	b.call = c
 	return b
@@ -128,7 +134,7 @@ func (q *queue) loseUnqueued(loss ledger.Loss, c *call) {
 // lose counts a loss and sees to it that someone hears: the export call c, if
 // there is one that can return it, and otherwise the error handler.
 func (q *queue) lose(loss ledger.Loss, c *call) {
-	q.ledger.Lose(loss)
+	q.ledger.Lose(loss, time.Now())
 	q.observer.Counts.Lost(loss)
 	if c != nil && c.returnsLosses {
 		c.losses.Add(loss)

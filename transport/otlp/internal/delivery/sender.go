@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/failover"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
 	"github.com/holdfast/holdfast/transport/otlp/internal/schedule"
 	"github.com/holdfast/holdfast/transport/otlp/internal/store"
@@ -107,6 +108,7 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	canceled := r.canceled && result.Verdict == classify.NotNow && result.Hint == 0
 	outcomes := s.apply(r, result, canceled, now)
 	s.queue.gaps.SeeOldResource(r.resource)
+	s.noteRefusal(r, outcomes, now)
 
 	for i, b := range r.batches {
 		s.queue.store.Unpin(&r.refs[i])
@@ -130,6 +132,26 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	s.review(r.route, result, r.spans[0], now)
 	if !canceled && !r.route.Failed(result) {
 		s.completed(r, result, now)
+	}
+}
+
+// noteRefusal notes whether the destination kept any of the program's data, or
+// rejected it all.
+func (s *sender) noteRefusal(r *request, outcomes []schedule.Outcome, now time.Time) {
+	refusals := &s.queue.observer.Refusals[r.route.Index]
+	var cause error
+	for i, o := range outcomes {
+		switch {
+		case r.batches[i].Background:
+		case o.Delivered > 0:
+			refusals.Delivered(now)
+			return
+		case errors.Is(o.Loss.Kind, ledger.ErrRejected):
+			cause = o.Loss.Cause
+		}
+	}
+	if cause != nil {
+		refusals.Refused(cause, now)
 	}
 }
 

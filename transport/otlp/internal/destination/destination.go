@@ -83,6 +83,12 @@ func (d *Destination) Latency() time.Duration { return d.pace.Latency() }
 // InFlight returns the number of permits that have not been given back.
 func (d *Destination) InFlight() int { return d.pace.InFlight() }
 
+// Pace describes how much may be in flight.
+func (d *Destination) Pace(now time.Time) telemetry.Pace {
+	requests, bytes := d.pace.Allowed(now)
+	return telemetry.Pace{InFlight: d.InFlight(), MaxInFlight: requests, WindowBytes: bytes, Latency: d.Latency()}
+}
+
 // Capacity is what a destination can take in its next request.
 type Capacity struct {
 	// MergeBytes bounds a request of several batches.
@@ -222,7 +228,7 @@ func (d *Destination) WaitAfter(failures int, backoff time.Duration, now time.Ti
 
 // TakeTransitions returns the breaker's changes of state since the last call.
 func (d *Destination) TakeTransitions() []circuit.Transition {
-	return d.health.breaker.TakeTransitions()
+	return d.health.breaker.TakeTransitions(d.health.Cause)
 }
 
 // Close releases the wire's connections.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
@@ -220,6 +221,9 @@ func (g *Group) StopProbing() { g.closing = true }
 // used last.
 func (g *Group) Active() *destination.Destination { return g.members[g.active].Destination }
 
+// ActiveIndex returns that destination's place in the group.
+func (g *Group) ActiveIndex() int { return g.active }
+
 // Health returns the health of the destination in use. If all are down, its hint
 // ends as soon as any destination's does.
 func (g *Group) Health() destination.Health {
@@ -250,13 +254,14 @@ type Snapshot struct {
 	Active int
 	Since  time.Time
 	Health []destination.Health
+	Pace   []telemetry.Pace
 }
 
 // Snapshot returns the group's state.
-func (g *Group) Snapshot() Snapshot {
+func (g *Group) Snapshot(now time.Time) Snapshot {
 	s := Snapshot{Active: g.active, Since: g.since}
 	for _, m := range g.members {
-		s.Health = append(s.Health, m.Health())
+		s.Health, s.Pace = append(s.Health, m.Health()), append(s.Pace, m.Pace(now))
 	}
 	return s
 }

@@ -3,7 +3,9 @@
 package ledger
 
 import (
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -11,17 +13,27 @@ import (
 // A Ledger keeps each item taken in exactly one of four counts. The zero value
 // is empty. Only Expect is safe for concurrent use.
 type Ledger struct {
-	delivered, queued, resent int64
-	lost                      Losses
-	expected                  atomic.Int64
+	taken, delivered, queued, resent int64
+	lost                             Losses
+	reasons                          Reasons
+	expected                         atomic.Int64
 }
 
 // Expect counts items as queued while a processor still holds them. When the
 // processor hands them over, call it again with the negative number.
 func (l *Ledger) Expect(items int) { l.expected.Add(int64(items)) }
 
-// Take counts items as queued.
-func (l *Ledger) Take(items int) { l.queued += int64(items) }
+// Take counts new items as queued.
+func (l *Ledger) Take(items int) {
+	l.taken += int64(items)
+	l.queued += int64(items)
+}
+
+// Find counts as queued the items that were found in a spool.
+func (l *Ledger) Find(items int) { l.queued += int64(items) }
+
+// Taken returns the total that Take was given.
+func (l *Ledger) Taken() int64 { return l.taken }
 
 // Deliver counts queued items as delivered.
 func (l *Ledger) Deliver(items int) {
@@ -33,9 +45,10 @@ func (l *Ledger) Deliver(items int) {
 func (l *Ledger) Resend(items int) { l.resent += int64(items) }
 
 // Lose counts queued items as rejected or dropped.
-func (l *Ledger) Lose(loss Loss) {
+func (l *Ledger) Lose(loss Loss, now time.Time) {
 	l.queued -= int64(loss.Items)
 	l.lost.Add(loss)
+	l.reasons.add(loss, now)
 }
 
 // Counts returns the counts.
@@ -51,3 +64,6 @@ func (l *Ledger) Counts() telemetry.Items {
 
 // Lost returns all losses so far.
 func (l *Ledger) Lost() Losses { return l.lost }
+
+// Reasons returns a copy of the losses by reason.
+func (l *Ledger) Reasons() Reasons { return slices.Clone(l.reasons) }

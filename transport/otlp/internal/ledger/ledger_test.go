@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"testing"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/record"
@@ -25,20 +26,20 @@ func TestAnItemIsInOneCountFromAProcessorToItsEnd(t *testing.T) {
 	l.Resend(9)
 	check.Equal(t, "handed over and sent twice", l.Counts(), telemetry.Items{Queued: 10, Resent: 9})
 	l.Deliver(4)
-	l.Lose(ledger.Rejected(3, errBad))
-	l.Lose(ledger.Dropped(2, errFull))
+	l.Lose(ledger.Rejected(3, errBad), time.Now())
+	l.Lose(ledger.Dropped(2, errFull), time.Now())
 	check.Equal(t, "finished", l.Counts(), telemetry.Items{Delivered: 4, Rejected: 3, Dropped: 2, Queued: 1, Resent: 9})
 }
 
 func TestAnErrorTellsOnlyOfTheLossesSinceAMoment(t *testing.T) {
 	var l ledger.Ledger
 	l.Take(20)
-	l.Lose(ledger.Rejected(9, errBad))
+	l.Lose(ledger.Rejected(9, errBad), time.Now())
 	before := l.Lost()
 	check.NoError(t, l.Lost().Since(before).Err("spans"))
 
-	l.Lose(ledger.Dropped(1, io.EOF))
-	l.Lose(ledger.Dropped(2, errFull))
+	l.Lose(ledger.Dropped(1, io.EOF), time.Now())
+	l.Lose(ledger.Dropped(2, errFull), time.Now())
 	err := l.Lost().Since(before).Err("spans")
 	check.Equal(t, "text", err.Error(), "3 spans dropped: no room")
 	check.Equal(t, "it matches the earlier loss", errors.Is(err, ledger.ErrRejected), false)

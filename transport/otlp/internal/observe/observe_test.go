@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/spantest"
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
@@ -47,6 +48,7 @@ func inBubble(t *testing.T, test func(*rig)) {
 			Source:       record.Source{Name: "e", Tracer: record.NewTracer(r.recording.TracerProvider), Meter: record.NewMeter(r.recording.MeterProvider)},
 			Destinations: []observe.Destination{{Name: "primary"}},
 			QueueBytes:   16 << 20,
+			Outlook:      func(time.Time) (_ telemetry.Queue, _ telemetry.Forecast, _ bool) { return },
 		})
 		r.Start(func() record.Backlog { return record.Backlog{} })
 		defer r.Close()

@@ -35,6 +35,7 @@ type Config struct {
 	// QueueBytes is the queue's limit, of which a share is added for the
 	// exporters' own spans.
 	QueueBytes int64
+	Outlook    Outlook
 }
 
 // A Destination is how one of an exporter's destinations is shown.
@@ -51,6 +52,8 @@ type Observer struct {
 	Spans   *Spans
 	Counts  *Counts
 	Reports *Reports
+	// Refusals are by destination.
+	Refusals []Refusals
 
 	cfg Config
 	// Spans have a worker apart, so that a span processor that is stuck does
@@ -60,8 +63,8 @@ type Observer struct {
 
 // New returns an observer that can take reports. Call Start before the rest.
 func New(cfg Config) *Observer {
-	o := &Observer{cfg: cfg}
-	o.Reports = &Reports{worker: &o.reportWorker, name: cfg.Source.Name, noun: cfg.Signal.Noun}
+	o := &Observer{cfg: cfg, Refusals: make([]Refusals, len(cfg.Destinations))}
+	o.Reports = &Reports{worker: &o.reportWorker, name: cfg.Source.Name, noun: cfg.Signal.Noun, outages: outages{noun: cfg.Signal.Noun, outlook: cfg.Outlook}}
 	o.Counts = &Counts{worker: &o.reportWorker}
 	o.Spans = &Spans{worker: &o.spanWorker, source: &o.cfg.Source, maxAttempts: cfg.MaxAttempts, ownLimit: max(cfg.QueueBytes/16, minOwnBytes)}
 	for i, d := range cfg.Destinations {
@@ -113,7 +116,7 @@ func (o *Observer) Switched(s failover.Switch, cause *Batch, now time.Time) {
 func (o *Observer) Status(group failover.Snapshot, stopped bool, now time.Time) telemetry.Status {
 	var each []telemetry.Status
 	for i, health := range group.Health {
-		each = append(each, status(o.cfg.Destinations[i], health, stopped, now))
+		each = append(each, status(o.cfg.Destinations[i], health, group.Pace[i], stopped, now))
 	}
 	whole := each[group.Active]
 	whole.Name = o.cfg.Source.Name

@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"fmt"
 	"sync"
 	"time"
 
@@ -15,20 +14,15 @@ import (
 // quietPeriod is the least time between two reports of one kind.
 const quietPeriod = 30 * time.Second
 
-// firstRetryWithin is how long a single failure goes unreported, in case the
-// retry succeeds. It is the official exporters' timeout.
-const firstRetryWithin = 10 * time.Second
-
 // Reports tells the error handler of outages, losses and warnings, without
 // flooding it.
 type Reports struct {
 	worker     *worker.Worker
 	name, noun string
 
-	losses ledger.Losses
-	// outageSince is the start of the outage that was reported, if it lasts.
-	outageSince          time.Time
-	nextOutage, nextLoss time.Time
+	outages  outages
+	losses   ledger.Losses
+	nextLoss time.Time
 
 	mu          sync.Mutex
 	nextWarning time.Time
@@ -54,18 +48,9 @@ func (r *Reports) Publish(health destination.Health, queued int64, stopped bool,
 	if r.worker.Overloaded() {
 		return now.Add(quietPeriod)
 	}
-	switch reported := !r.outageSince.IsZero(); {
-	case reported && !health.Failing:
-		r.report(fmt.Errorf("delivery resumed after %v, with %d %s queued", health.Since.Sub(r.outageSince).Round(time.Millisecond), queued, r.noun))
-		r.outageSince = time.Time{}
-	case reported || !health.Failing:
-	case health.Failures < 2 && now.Before(health.Since.Add(firstRetryWithin)):
-		next = health.Since.Add(firstRetryWithin)
-	case now.Before(r.nextOutage):
-		next = r.nextOutage
-	default:
-		r.report(fmt.Errorf("delivery is failing: %w", health.Cause))
-		r.outageSince, r.nextOutage = health.Since, now.Add(quietPeriod)
+	next, outage := r.outages.due(health, queued, now)
+	if outage != nil {
+		r.report(outage)
 	}
 
 	switch {

@@ -93,6 +93,11 @@ func New(concurrency int, timeout time.Duration) Controller {
 	return Controller{concurrency: concurrency, timeout: timeout, slots: concurrency, window: firstWindow, base: math.MaxInt64}
 }
 
+// Allowed returns how many requests may be in flight, and their total size.
+func (c *Controller) Allowed(now time.Time) (requests, bytes int) {
+	return c.trials.bound(c.slots, c.window, now)
+}
+
 // Room is what the next request may hold.
 type Room struct {
 	// FillBytes is how far to fill it with several batches.
@@ -108,7 +113,7 @@ type Room struct {
 // Room returns what the next request may hold, or false if it must wait for
 // another to end.
 func (c *Controller) Room(now time.Time) (room Room, ok bool) {
-	slots, window := c.trials.bound(c.slots, c.window, now)
+	slots, window := c.Allowed(now)
 	size := window
 	if slots > 1 && c.cautious {
 		size = int(float64(window) * requestShare)

@@ -20,7 +20,7 @@ type Tally struct {
 	// The present run of refusals ends when none has come for a quiet period.
 	run             int
 	runSince, runAt time.Time
-	latest          string
+	latest          Answer
 }
 
 type problem struct {
@@ -42,7 +42,7 @@ func (t *Tally) Add(a Answer, now time.Time) (report int) {
 	if now.Sub(t.runAt) >= quietPeriod {
 		t.run, t.runSince = 0, now
 	}
-	t.total, t.run, t.runAt, t.latest = t.total+1, t.run+1, now, a.Message
+	t.total, t.run, t.runAt, t.latest = t.total+1, t.run+1, now, a
 
 	p := t.problems[a.Problem]
 	p.unreported++
@@ -66,7 +66,7 @@ func (t *Tally) Status() telemetry.Status {
 	defer t.mu.Unlock()
 	s := telemetry.Status{Name: "relay.requests", Component: "receiver", State: telemetry.StateHealthy, Since: t.runAt}
 	if t.total > 0 {
-		s.LastError = fmt.Sprintf("%d refused in all; the latest: %s", t.total, t.latest)
+		s.LastError, s.LastErrorType = fmt.Sprintf("%d refused in all; the latest: %s", t.total, t.latest.Message), t.latest.Problem
 	}
 	if time.Since(t.runAt) < quietPeriod {
 		s.State, s.Since, s.Failures = telemetry.StateFailing, t.runSince, t.run

@@ -92,6 +92,9 @@ func (s *Spool) lock(shared bool) error {
 	}
 }
 
+// Path returns the directory's absolute path.
+func (s *Spool) Path() string { return s.dir.path }
+
 // Append writes a batch whose request Codec.Pack has compressed. Once it
 // returns, the batch survives the process. It is synced within a second.
 func (s *Spool) Append(b Batch, labels Labels, packed []byte) (*Record, error) {

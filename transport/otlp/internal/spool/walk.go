@@ -65,9 +65,12 @@ func RejectedPath(path string) string { return filepath.Join(path, rejectedDir) 
 // It takes no lock and changes nothing, so the directory may be in use. What is
 // added or finished meanwhile may be yielded or not.
 func Walk(path string) iter.Seq2[*Entry, error] {
-	return walk(path, func(f file) *Segment {
-		return &Segment{dir: &directory{path: path, part: f.part}, base: f.base}
-	})
+	return walk(path, func(f file) *Segment { return unowned(path, f) })
+}
+
+// unowned returns a segment that is only for reading.
+func unowned(path string, f file) *Segment {
+	return &Segment{dir: &directory{path: path, part: f.part}, base: f.base}
 }
 
 // foreignData matches the files that hold batches which this release cannot read.

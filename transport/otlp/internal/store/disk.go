@@ -43,7 +43,8 @@ type disk struct {
 	// limit what of that is for batches.
 	total, allowed, limit, used int64
 	// tied is the sum of the segments'.
-	tied int64
+	tied  int64
+	ratio costRatio
 
 	entries  byAge
 	segments map[*spool.Segment]*segment

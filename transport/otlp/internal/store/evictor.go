@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
 )
@@ -18,6 +19,14 @@ var (
 	errExpired   = record.Typed("expired", errors.New("the batch grew too old (see WithMaxAge)"))
 	errDeleted   = Unreadable(errors.New("the spool's files were deleted"))
 )
+
+// LimitBehind returns the limit that is the cause of a loss, if one is.
+func LimitBehind(cause error) (telemetry.Limit, bool) {
+	if errors.Is(cause, errExpired) {
+		return telemetry.LimitAge, true
+	}
+	return telemetry.LimitSize, errors.Is(cause, errQueueFull) || errors.Is(cause, errSpoolFull)
+}
 
 // An evictor chooses what must go when a limit is passed.
 type evictor struct {

@@ -10,6 +10,7 @@ const overhead = 640
 // memory holds the entries that are not on disk, and counts their bytes.
 type memory struct {
 	limit, used int64
+	ratio       costRatio
 	// toDisk says that there is a spool, where the entries ought to be.
 	toDisk bool
 	// Background entries are apart, since evicting one would free nothing.

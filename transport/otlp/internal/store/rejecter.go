@@ -42,11 +42,16 @@ func (r *rejecter) next() *Task {
 	}
 	s, rejections := r.store, r.waiting
 	r.waiting, r.held = nil, 0
+	var written int
 	return &Task{
 		run: func() {
 			var failure error
 			for i := range rejections {
-				failure = cmp.Or(r.write(&rejections[i]), failure)
+				if err := r.write(&rejections[i]); err != nil {
+					failure = err
+				} else {
+					written += rejections[i].hi - rejections[i].lo
+				}
 			}
 			// The copy must be safe before the original is marked as done with.
 			if err := cmp.Or(s.spool.Sync(), failure); err != nil {
@@ -55,6 +60,7 @@ func (r *rejecter) next() *Task {
 		},
 		finish: func(time.Time) {
 			r.unfinished -= len(rejections)
+			s.census.items += int64(written)
 			for i := range rejections {
 				ref := &rejections[i].ref
 				ref.entry.asides--

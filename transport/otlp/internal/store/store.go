@@ -7,10 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/forecast"
 	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
 	"github.com/holdfast/holdfast/transport/otlp/internal/worker"
 )
@@ -94,6 +97,7 @@ type Store struct {
 	packer   packer
 	rejecter rejecter
 	watcher  watcher
+	census   census
 	// urgent is the next task, if it is not nil.
 	urgent         *Task
 	busy, stopping bool
@@ -112,6 +116,7 @@ func Open(cfg Config, listener Listener, warn func(error)) (*Store, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", cfg.Option(), err)
 		}
+		s.census = census{counter: spool.NewRejectedCounter(s.spool.Path()), dir: filepath.Dir(s.spool.Path())}
 	}
 	s.memory = memory{limit: cfg.QueueBytes, toDisk: s.HasSpool()}
 	s.disk = disk{total: cfg.SpoolBytes, segments: map[*spool.Segment]*segment{}}
@@ -230,9 +235,11 @@ func (s *Store) Unpin(r *Ref) {
 		e.record = r.record
 		s.checkSize(e, e.share(e.record.Space()), s.disk.limit)
 		s.disk.add(e)
+		s.disk.ratio.add(e, e.cost)
 		s.watcher.written += e.cost
 	case r.packed != nil && e.packed == nil && !e.removed && !e.OnDisk():
 		e.packed = r.packed
+		s.memory.ratio.add(e, s.memory.costOf(e))
 		if e.kept {
 			s.memory.count(e)
 		}
@@ -287,6 +294,9 @@ func (s *Store) NextTask(backlog bool, now time.Time) (task *Task, next time.Tim
 	}
 	if task == nil {
 		task = s.rejecter.next()
+	}
+	if task == nil && s.HasSpool() && !s.stopping {
+		consider(s.census.next(now))
 	}
 	s.busy = task != nil
 	return task, next
@@ -360,6 +370,20 @@ func (s *Store) Limits() (memory, disk int64) {
 	}
 	return s.cfg.QueueBytes, disk
 }
+
+// Describe returns the state of the place where new data waits, and how much more
+// that can bear.
+func (s *Store) Describe() (telemetry.Queue, forecast.Limits) {
+	if s.Durable() {
+		return telemetry.Queue{Bytes: s.disk.used, Capacity: s.disk.allowed, OnDisk: true, RefusesWhenFull: s.cfg.NeverEvict, Oldest: s.Oldest()},
+			forecast.Limits{FreeBytes: s.disk.limit - s.disk.used, CostPerByte: s.disk.ratio.value(), MaxAge: s.cfg.MaxAge}
+	}
+	return telemetry.Queue{Bytes: s.memory.used, Capacity: s.memory.limit, Oldest: s.Oldest()},
+		forecast.Limits{FreeBytes: s.memory.limit - s.memory.used, CostPerByte: s.memory.ratio.value(), MaxAge: s.cfg.MaxAge}
+}
+
+// Rejected returns what is set aside, as of a few seconds ago.
+func (s *Store) Rejected() telemetry.SetAside { return s.census.describe() }
 
 // HasSpool reports whether entries can be written to disk. It is safe for
 // concurrent use.

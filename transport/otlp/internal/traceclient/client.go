@@ -80,3 +80,11 @@ func (c *Client) Status() telemetry.Status {
 	}
 	return telemetry.Status{Component: telemetry.ComponentExporter, State: telemetry.StateStopped}
 }
+
+// History implements [telemetry.HistoryReporter].
+func (c *Client) History() telemetry.History {
+	if exp := c.exporter.Load(); exp != nil {
+		return exp.History()
+	}
+	return telemetry.History{}
+}

@@ -1,0 +1,48 @@
+package delivery
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp/internal/failover"
+	"github.com/holdfast/holdfast/transport/otlp/internal/forecast"
+	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
+)
+
+// An outlook follows the queue over time, for its history and its forecast. It is
+// used under the lock.
+type outlook struct {
+	queue        *queue
+	destinations *failover.Group
+	history      ledger.History
+	noQueue      bool
+}
+
+// sample notes the present state. It follows every change.
+func (o *outlook) sample(now time.Time) {
+	o.history.Record(o.queue.ledger, now)
+	counts, active := o.queue.ledger.Counts(), o.destinations.Active()
+	o.queue.forecaster.Observe(forecast.Sample{
+		Taken: o.queue.ledger.Taken(), TakenBytes: o.queue.takenBytes, Answered: counts.Delivered + counts.Rejected,
+		Queued: counts.Queued, Oldest: o.queue.store.Oldest(), Failing: active.Health().Failing, Latency: active.Latency(),
+	}, now)
+}
+
+// expected returns the queue, and what is likely to become of it.
+func (o *outlook) expected(now time.Time) (telemetry.Queue, telemetry.Forecast) {
+	if o.noQueue {
+		return telemetry.Queue{}, telemetry.Forecast{}
+	}
+	o.sample(now)
+	queue, limits := o.queue.store.Describe()
+	return queue, o.queue.forecaster.Forecast(limits, now)
+}
+
+// ifOutageLasts is an observe.Outlook. The state must have been sampled.
+func (o *outlook) ifOutageLasts(now time.Time) (_ telemetry.Queue, _ telemetry.Forecast, premature bool) {
+	if o.noQueue {
+		return telemetry.Queue{}, telemetry.Forecast{}, false
+	}
+	queue, limits := o.queue.store.Describe()
+	return queue, o.queue.forecaster.IfOutageLasts(limits, now), queue.Bytes > 0 && limits.CostPerByte == 0
+}

@@ -1,0 +1,178 @@
+package otlp_test
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/otlptest"
+)
+
+var badRequest = otlptest.Fail(http.StatusBadRequest, "no tenant")
+
+func (r *rig) wantState(state telemetry.State, since time.Time) {
+	r.Helper()
+	status := r.Status()
+	check.Equal(r, "state and since", []any{status.State, status.Since}, []any{state, since})
+}
+
+func TestABackendThatRejectsEverythingIsFailingSinceItsFirstRefusal(t *testing.T) {
+	for name, reply := range map[string]otlptest.Reply{"400": badRequest, "rejected": otlptest.Partial(1, "no tenant")} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, traces, protobufWire, func(r *rig) {
+				r.start()
+				r.queue(1, 1)
+				r.sleep(time.Minute)
+				r.collector.Always(reply)
+				first := time.Now()
+				_ = r.export(1)
+				r.wantState(telemetry.StateHealthy, time.Time{}) // it may be one bad batch
+				for range 20 {
+					r.sleep(7 * time.Second)
+					_ = r.export(1)
+					r.wantState(telemetry.StateFailing, first)
+				}
+				status := r.Status()
+				check.Equal(r, "the type, and the server's reason", []any{status.LastErrorType, strings.Contains(status.LastError, "no tenant")}, []any{name, true})
+
+				r.sleep(time.Minute)
+				r.collector.Always(otlptest.Accept())
+				r.queue(1, 1)
+				r.sleep(0)
+				r.wantState(telemetry.StateHealthy, time.Now())
+				check.Equal(r, "the error afterwards", r.Status().LastError, "")
+			})
+		})
+	}
+}
+
+func TestABackendThatHasOnlyEverRejectedIsFailingAtOnce(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		r.start()
+		r.collector.Always(badRequest)
+		check.ErrorIs(r, r.export(1), otlp.ErrRejected)
+		r.wantState(telemetry.StateFailing, r.began)
+	})
+}
+
+func TestLossesKeepTheirReasonsAndTimes(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.start(otlp.WithMaxAge(time.Minute), otlp.WithoutGaps())
+		check.Equal(r, "losses at first", r.Status().Losses, nil)
+		r.collector.Script(otlptest.Partial(2, "too old"), otlptest.Partial(1, "too long"))
+		_ = r.export(5)
+		r.sleep(time.Second)
+		_ = r.export(5)
+		r.wantState(telemetry.StateHealthy, time.Time{})
+		r.collector.Always(unavailable)
+		r.queue(1, 4)
+		r.sleep(2 * time.Minute)
+		r.collector.Always(otlptest.Accept())
+		r.queue(1, 1)
+		r.sleep(2 * time.Hour)
+
+		expired := r.began.Add(time.Second + time.Minute)
+		check.Equal(r, "losses", r.Status().Losses.ByReason, []telemetry.Loss{
+			{Items: 4, Reason: "expired", Message: "the batch grew too old (see WithMaxAge)", First: expired, Last: expired},
+			{Items: 3, Rejected: true, Reason: "rejected", Message: "too long", First: r.began, Last: r.began.Add(time.Second)},
+		})
+		for _, loss := range r.Status().Losses.ByReason {
+			check.Equal(r, "the metric of "+loss.Reason, r.sdkMetric("exported", attribute.String("error.type", loss.Reason)), loss.Items)
+		}
+	})
+}
+
+func TestReasonsForLossAreBoundedAndStillAddUp(t *testing.T) {
+	inBubble(t, logs, protobufWire, func(r *rig) {
+		r.start(otlp.WithStrictRetries(), otlp.WithoutGaps())
+		for status := 450; status < 490; status++ {
+			r.collector.Script(otlptest.Fail(status, strconv.Itoa(status)))
+			_ = r.export(1)
+			r.queue(1, 1)
+		}
+		status, items := r.Status(), int64(0)
+		for _, loss := range status.Losses.ByReason {
+			items += loss.Items
+		}
+		check.Equal(r, "reasons, the latest, items and rejected",
+			[]any{len(status.Losses.ByReason), status.Losses.ByReason[0].Reason, items, status.Items.Rejected}, []any{17, "other", int64(40), int64(40)})
+	})
+}
+
+func TestStatusSaysWhetherARequestIsInFlight(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.start(otlp.WithEndpoint("collector.test:4318"), otlp.WithConcurrency(3))
+		status := r.Status()
+		check.Equal(r, "idle", []any{status.Address, status.Pace.InFlight, status.Pace.MaxInFlight}, []any{"collector.test:4318", 0, 3})
+		r.collector.Always(otlptest.Hang())
+		r.queue(1, 1)
+		check.Equal(r, "in flight", r.Status().Pace.InFlight, 1)
+		r.collector.Always(otlptest.Throttle(time.Minute))
+		r.sleep(30 * time.Second)
+		status = r.Status()
+		check.Equal(r, "waiting", []any{status.Pace.InFlight, status.Pace.MaxInFlight, status.LastErrorType, status.Queue.Oldest}, []any{0, 1, "429", r.began})
+	})
+}
+
+func TestHistoryHoldsTheLastHour(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.start(otlp.WithMaxAge(25*time.Second), otlp.WithoutGaps())
+		exporter, ok := r.exporter.(telemetry.HistoryReporter)
+		if !ok {
+			r.Fatal("the exporter offers no history")
+		}
+		r.collector.Always(unavailable)
+		r.queue(2, 3)
+		r.sleep(31 * time.Second)
+		r.collector.Always(otlptest.Accept())
+		r.queue(1, 4)
+		r.sleep(20 * time.Second)
+		check.Equal(r, "history", exporter.History(), telemetry.History{Start: r.began, Step: 10 * time.Second, Intervals: []telemetry.Interval{
+			{Taken: 6, Queued: 6}, {Queued: 6}, {Lost: 6, Queued: 6}, {Taken: 4, Delivered: 4, Queued: 4}, {}, {},
+		}})
+
+		for _, idle := range []time.Duration{time.Hour - 30*time.Second, 100 * time.Hour} {
+			r.sleep(idle)
+			r.queue(1, 7)
+			history := exporter.History()
+			check.Equal(r, "steps, their start, and the latest", []any{len(history.Intervals), history.Start, history.Intervals[359]},
+				[]any{360, time.Now().Truncate(10 * time.Second).Add(-3590 * time.Second), telemetry.Interval{Taken: 7, Delivered: 7, Queued: 7}})
+		}
+	})
+}
+
+func TestSetAsideCountsWhatIsOnTheDisk(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		dir := r.TempDir()
+		r.start(otlp.WithSpool(dir))
+		r.collector.Script(badRequest)
+		_ = r.export(1)
+		r.sleep(0)
+		want := telemetry.SetAside{Items: 1, Dir: dir}
+		check.Equal(r, "at once", r.Status().SetAside, want)
+		r.sleep(time.Minute)
+		r.collector.Script(badRequest)
+		_ = r.export(1)
+		r.sleep(time.Minute)
+		want.Items++
+		check.Equal(r, "in a file that has grown", r.Status().SetAside, want)
+
+		check.NoError(r, r.Shutdown(r.Context()))
+		r.start(otlp.WithSpool(dir))
+		r.sleep(0)
+		check.Equal(r, "after a restart", r.Status().SetAside, want)
+
+		check.NoError(r, os.RemoveAll(filepath.Join(dir, "traces", "rejected")))
+		r.sleep(5 * time.Second)
+		check.Equal(r, "once it is deleted", r.Status().SetAside, telemetry.SetAside{})
+	})
+}
