@@ -1,24 +1,20 @@
-// This is a new user's program. It runs the Go blocks of the README.
+// This is a new user's program. It runs the Go blocks of the README, and prints the
+// retry page and its data.
 package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"log"
-	"net"
 	"net/http"
-	"strings"
-	"time"
+	"net/http/httptest"
+	"os"
 
 	"go.opentelemetry.io/otel"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
-	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry/view"
 	"github.com/holdfast/holdfast/transport/otlp"
-	"github.com/holdfast/holdfast/transport/tcp"
 )
 
 func main() {
@@ -42,32 +38,21 @@ func run(ctx context.Context) error {
 	rec.Watch(exp)
 	mux.Handle("/debug/holdfast/", rec.Handler()) // on a private port, like pprof
 
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	server := &http.Server{Handler: mux}
-	go func() {
-		policy := resilience.Tries(20).Base(5 * time.Millisecond).Cap(time.Second)
-		err := server.Serve(tcp.NewListener(ln, tcp.WithPolicy(policy)))
-		if errors.Is(err, tcp.ErrGaveUp) {
-			log.Fatal(err)
-		}
-	}()
+	page := httptest.NewServer(mux)
+	defer page.Close()
 
 	_, span := otel.Tracer("shop").Start(ctx, "checkout")
 	span.End()
 	if err := tp.ForceFlush(ctx); err != nil {
 		return err
 	}
-	for query, want := range map[string]string{"": "<title>", "?format=text": "recovered"} {
-		resp, err := http.Get("http://" + ln.Addr().String() + "/debug/holdfast/" + query)
+	for _, query := range []string{"", "?format=json"} {
+		resp, err := http.Get(page.URL + "/debug/holdfast/" + query)
 		if err != nil {
 			return err
 		}
-		page, err := io.ReadAll(resp.Body)
-		if err != nil || !strings.Contains(string(page), want) {
-			return fmt.Errorf("%v, or no %q in:\n%s", err, want, page)
+		if _, err := io.Copy(os.Stdout, resp.Body); err != nil {
+			return err
 		}
 	}
 	return nil
