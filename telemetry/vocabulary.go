@@ -1,10 +1,13 @@
 // Package telemetry is the vocabulary of holdfast's spans and of the status
 // that its components report. Use it to query or assert on what was recorded.
 //
-// There are three kinds of span. A call span is named for its operation and
-// covers every attempt and wait. Its children, named [AttemptSpan], each cover
-// one attempt. A root span named [TransitionSpan] marks a breaker's change of
-// state and links to the call that caused it.
+// A call span is named for its operation and covers every attempt and wait. Its
+// children, named [AttemptSpan], each cover one attempt. A root span named
+// [TransitionSpan] marks a breaker's change of state and links to the call that
+// caused it. An exporter also records each change of destination ([SwitchSpan]) and
+// its losses ([GapName]).
+//
+// A [Reporter] gives its present [Status], which needs no backend.
 //
 // The package imports only the OpenTelemetry API.
 package telemetry

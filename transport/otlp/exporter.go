@@ -17,13 +17,13 @@ import (
 
 // The errors that exporters return and report match these with errors.Is.
 var (
-	// ErrRejected means that the collector refused items for good.
+	// ErrRejected means that the backend refused items for good.
 	ErrRejected = ledger.ErrRejected
 	// ErrDropped means that the exporter gave items up.
 	ErrDropped = ledger.ErrDropped
 	// ErrQueued means that items are still queued, and will be sent again:
-	// ForceFlush stopped before they were delivered, or their export call met an
-	// answer that may be the fault of the backend, a proxy or the credentials. Do
+	// ForceFlush stopped before they were delivered, or their export call got a
+	// response that may be the fault of the backend, a proxy or the credentials. Do
 	// not export them again.
 	ErrQueued = delivery.ErrQueued
 	// ErrNotSpooled means that a batch could not be written to the spool. It
@@ -96,16 +96,16 @@ func alsoShutdown(err, sdkErr error) error {
 	return err
 }
 
-// ForceFlush sends what is queued now, cutting any wait short but the
-// server's. It stops when ctx ends or when it makes no progress (see
-// [WithFlushPatience]), and keeps what remains. The error counts what remains,
-// and what was lost meanwhile.
+// ForceFlush sends what is queued now, and skips every wait except a Retry-After.
+// It stops when ctx ends or when it makes no progress (see [WithFlushPatience]),
+// and keeps what remains. The error counts what remains, and what was lost
+// meanwhile.
 func (e exporter) ForceFlush(ctx context.Context) error { return e.pipeline.Flush(ctx, nil) }
 
-// Shutdown flushes as ForceFlush does, and also waits out a server's pause
-// that ends before the deadline of ctx. What remains then stays in the spool,
-// if there is one, or is dropped. Any loss is counted in the error and
-// reported to the error handler. No goroutine or connection is left.
+// Shutdown flushes as ForceFlush does, and leaves no goroutine or connection.
+// With a spool, it stops at a Retry-After, and what remains stays on disk. Without
+// one, it waits out a Retry-After that ends before the deadline of ctx, and drops
+// what remains. Any loss is counted in the error and reported to the error handler.
 func (e exporter) Shutdown(ctx context.Context) error { return e.pipeline.Shutdown(ctx, nil) }
 
 // Stats returns the exporter's counts.

@@ -18,17 +18,18 @@ import (
 // options_delivery.go those that decide when to send them.
 
 // An Option configures an exporter or a forwarder. Options override the
-// OTEL_EXPORTER_OTLP_* variables, and later options override earlier ones.
+// OTEL_EXPORTER_OTLP_* and HOLDFAST_* variables, and later options override
+// earlier ones.
 type Option func(*config.Settings)
 
-// WithEndpoint sets the collector's host and port. The default is
+// WithEndpoint sets the backend's host and port. The default is
 // localhost:4318. Given a URL, it also takes the scheme, and the path if there
 // is one.
 func WithEndpoint(endpoint string) Option {
 	return func(s *config.Settings) { s.SetEndpoint(endpoint) }
 }
 
-// WithEndpointURL sets the collector's scheme, host, port and path. As in the
+// WithEndpointURL sets the backend's scheme, host, port and path. As in the
 // official exporters, the path is used as it is: /v1/traces is not added.
 //
 // [NewForwarder] differs: it takes the path as a prefix, and adds each signal's.
@@ -144,7 +145,7 @@ func WithMaxRequestSize(size int) Option {
 	return func(s *config.Settings) { s.MaxRequestSize = size }
 }
 
-// WithMaxResponseSize bounds the bytes read of an answer. The default is
+// WithMaxResponseSize bounds the bytes read of a response. The default is
 // 4 MiB. Zero or less changes nothing.
 func WithMaxResponseSize(size int64) Option {
 	return func(s *config.Settings) {

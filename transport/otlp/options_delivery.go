@@ -47,7 +47,7 @@ func WithRetry(rc RetryConfig) Option {
 }
 
 // WithStrictRetries retries only what the OTLP specification calls retryable, and
-// rejects a batch on any other answer. By default the exporter also keeps a batch
+// rejects a batch on any other response. By default the exporter also keeps a batch
 // whose failure may be the fault of the backend, a proxy or the credentials, such
 // as a 500, a 404 or a 401.
 func WithStrictRetries() Option {
@@ -95,7 +95,7 @@ func WithLimiter(l *resilience.Limiter) Option {
 }
 
 // WithConcurrency bounds the requests in flight. The default is 32. Within that
-// bound, their number and size follow what the backend shows. Metrics always go one
+// bound, their number and size adapt to the backend's latency. Metrics always go one
 // request at a time.
 func WithConcurrency(n int) Option {
 	return func(s *config.Settings) { s.Destination.Concurrency = positive(s, "WithConcurrency", n) }

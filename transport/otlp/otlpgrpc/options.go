@@ -19,12 +19,12 @@ type Option = otlp.Option
 // RetryConfig is [otlp.RetryConfig].
 type RetryConfig = otlp.RetryConfig
 
-// WithEndpoint sets the collector's host and port, or any gRPC target, such as
+// WithEndpoint sets the backend's host and port, or any gRPC target, such as
 // dns:///collector:4317 or unix:///run/otel.sock. The default is
 // localhost:4317.
 func WithEndpoint(endpoint string) Option { return impliesGRPC(otlp.WithEndpoint(endpoint)) }
 
-// WithEndpointURL sets the collector's host and port, with TLS if the scheme
+// WithEndpointURL sets the backend's host and port, with TLS if the scheme
 // is https.
 func WithEndpointURL(u string) Option { return impliesGRPC(otlp.WithEndpointURL(u)) }
 
