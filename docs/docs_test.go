@@ -27,6 +27,7 @@ var (
 	quoted      = regexp.MustCompile("`([^`]+)`")
 	formatVerb  = regexp.MustCompile(`%[dsvwq]`)
 	optionName  = regexp.MustCompile(`\b(sdk\w+\.)?(With(?:out)?[A-Z]\w+)`)
+	optionFunc  = regexp.MustCompile(`(?m)^func (With\w+)\(`)
 )
 
 // files returns the content of each file in the repository with that suffix.
@@ -155,6 +156,20 @@ func TestEveryNamedOptionIsInTheCode(t *testing.T) {
 		for _, option := range optionName.FindAllStringSubmatch(page, -1) {
 			if isSDKs := option[1] != ""; !isSDKs && !known[option[2]] {
 				t.Errorf("%s names %s, which no Go file has", name, option[2])
+			}
+		}
+	}
+}
+
+func TestTheReferenceHasEveryExporterOption(t *testing.T) {
+	reference := files(t, ".md")["docs/reference/options.md"]
+	for name, code := range files(t, ".go") {
+		if dir := path.Dir(name); strings.HasSuffix(name, "_test.go") || dir != "transport/otlp" && dir != "transport/otlp/otlpgrpc" {
+			continue
+		}
+		for _, option := range optionFunc.FindAllStringSubmatch(code, -1) {
+			if !regexp.MustCompile(`\b` + option[1] + `\b`).MatchString(reference) {
+				t.Errorf("the reference lacks %s, of %s", option[1], name)
 			}
 		}
 	}

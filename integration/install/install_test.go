@@ -207,7 +207,7 @@ func (s shell) command(ctx context.Context, args ...string) *exec.Cmd {
 		return strings.HasPrefix(v, "OTEL_") || strings.HasPrefix(v, "HOLDFAST_")
 	})
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Dir, cmd.Env = s.dir, append(inherited, s.env...)
+	cmd.Dir, cmd.Env = s.dir, slices.Concat(inherited, s.env)
 	return cmd
 }
 

@@ -4,17 +4,21 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log"
+	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
+	"time"
 
 	"go.opentelemetry.io/otel"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry/view"
 	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/tcp"
 )
 
 func main() {
@@ -38,8 +42,18 @@ func run(ctx context.Context) error {
 	rec.Watch(exp)
 	mux.Handle("/debug/holdfast/", rec.Handler()) // on a private port, like pprof
 
-	page := httptest.NewServer(mux)
-	defer page.Close()
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: mux}
+	go func() {
+		policy := resilience.Tries(20).Base(5 * time.Millisecond).Cap(time.Second)
+		err := server.Serve(tcp.NewListener(ln, tcp.WithPolicy(policy)))
+		if errors.Is(err, tcp.ErrGaveUp) {
+			log.Fatal(err)
+		}
+	}()
 
 	_, span := otel.Tracer("shop").Start(ctx, "checkout")
 	span.End()
@@ -47,7 +61,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	for _, query := range []string{"", "?format=json"} {
-		resp, err := http.Get(page.URL + "/debug/holdfast/" + query)
+		resp, err := http.Get("http://" + ln.Addr().String() + "/debug/holdfast/" + query)
 		if err != nil {
 			return err
 		}
