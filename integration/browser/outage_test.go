@@ -97,7 +97,7 @@ func TestOutage(t *testing.T) {
 	t.Log("it refuses a batch for good")
 	collector.Script(otlptest.Fail(http.StatusBadRequest, "bad span"))
 	sendBatch()
-	p.shows("#headline", "10 items lost.")
+	p.shows("#headline", "10 items lost")
 	p.shows(".call[data-outcome=permanent]", "not retryable", "10 items lost", "bad span")
 	check.Equal(t, "signs", p.all(".call .label .sign", "textContent"), []string{"↻", "✕"})
 

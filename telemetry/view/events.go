@@ -24,8 +24,8 @@ func (v *groupView) events() []event {
 			}
 		}
 	}
-	for i, t := range v.Transitions {
-		all = append(all, event{at: t.Start, transition: &v.Transitions[i]})
+	for _, t := range slices.Concat(v.Transitions, v.Switches) {
+		all = append(all, event{at: t.Start, transition: &t})
 	}
 	slices.SortStableFunc(all, func(a, b event) int { return cmp.Compare(a.at, b.at) })
 
@@ -49,12 +49,24 @@ func (e event) alike(other event) bool {
 }
 
 func (e event) describe() (glyph, string) {
-	if t := e.transition; t != nil {
-		return stateGlyphs[t.To], fmt.Sprintf("breaker %s -> %s (%s)", stateText(t.From), stateText(t.To), strings.ReplaceAll(t.Reason, "_", " "))
+	if e.transition != nil {
+		return e.transition.describe()
 	}
 	text := plural(int64(len(e.attempts)), "attempt") + " failed"
 	if waits := waitSummary(e.attempts); waits != "" {
 		text += ", wait " + waits
 	}
-	return glyphFailed, text + ": " + cmp.Or(e.attempts[0].Error, e.attempts[0].ErrorType)
+	first := &e.attempts[0]
+	return glyphFailed, text + ": " + withCode(first.StatusCode, cmp.Or(first.Error, first.ErrorType))
+}
+
+func (t *transition) describe() (glyph, string) {
+	if t.isSwitch {
+		return glyphSwitch, fmt.Sprintf("destination %s -> %s (%s)", t.From, t.To, t.Reason)
+	}
+	text := fmt.Sprintf("breaker %s -> %s (%s)", stateText(t.From), stateText(t.To), strings.ReplaceAll(t.Reason, "_", " "))
+	if t.Cause != "" {
+		text += ": " + withCode(t.StatusCode, t.Cause)
+	}
+	return stateGlyphs[t.To], text
 }

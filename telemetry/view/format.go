@@ -3,9 +3,12 @@ package view
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -33,11 +36,32 @@ func (m millis) String() string {
 	return strings.TrimSuffix(fmt.Sprintf("%d h %d min", seconds/3600, seconds/60%60), " 0 min")
 }
 
+// roughly writes a forecast no more exactly than it is known.
+func roughly(m millis) string {
+	unit := second
+	switch {
+	case m >= 3*hour:
+		unit = hour
+	case m >= 2*minute:
+		unit = minute
+	case m >= 20*second:
+		unit = 5 * second
+	}
+	return "about " + (unit * millis(max(math.Round(float64(m/unit)), 1))).String()
+}
+
 func forHowLong(since, now millis) string {
 	if since == 0 {
 		return ""
 	}
 	return " for " + (now - since).String()
+}
+
+func ago(then, now millis) string {
+	if now-then < second {
+		return "just now"
+	}
+	return (now - then).String() + " ago"
 }
 
 // number writes a count with thousands separators.
@@ -47,6 +71,15 @@ func number(n int64) string {
 	}
 	return fmt.Sprintf("%s,%03d", number(n/1000), n%1000)
 }
+
+func rate(perSecond float64) string {
+	if perSecond < 10 {
+		return humanize.FtoaWithDigits(perSecond, 2)
+	}
+	return number(int64(math.Round(perSecond)))
+}
+
+func byteSize(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
 
 func plural(n int64, noun string) string {
 	if n != 1 {
@@ -158,20 +191,13 @@ func listWaits(waits []millis) string {
 	return strings.Join(parts, ", ")
 }
 
-// failureSummary gives the number of failures in a row, and how many more reach
-// the limit.
-func (s *status) failureSummary() string {
-	if s.Failures == 0 {
+// codePattern matches an HTTP status and the name of a gRPC code.
+var codePattern = regexp.MustCompile(`^([1-5]\d\d|[A-Z_]{2,20})$`)
+
+// statusCode returns an error.type if it is a server's status code.
+func statusCode(errorType string) string {
+	if errorType == "" || !codePattern.MatchString(errorType) {
 		return ""
 	}
-	text := plural(s.Failures, "failure") + " in a row"
-	left := s.MaxFailures - s.Failures
-	switch {
-	case left <= 0:
-	case s.Component == telemetry.ComponentListener:
-		text += ", " + number(left) + " from giving up"
-	case s.State == telemetry.StateClosed:
-		text += ", " + number(left) + " from opening"
-	}
-	return text
+	return errorType
 }

@@ -1,6 +1,10 @@
 package view
 
-import "github.com/holdfast/holdfast/telemetry"
+import (
+	"cmp"
+
+	"github.com/holdfast/holdfast/telemetry"
+)
 
 const (
 	// minFailingTime is how long failures must last before a group counts as
@@ -23,6 +27,8 @@ type group struct {
 
 	totals             map[telemetry.Outcome]int64 // of ended calls, kept or not
 	lost               int64
+	losses             []loss
+	overBudget         overBudget
 	evicted            int64
 	evictedTransitions bool
 	failures           failureRun
@@ -31,6 +37,14 @@ type group struct {
 type bucketKey struct {
 	pool    *pool
 	outcome telemetry.Outcome
+}
+
+// overBudget counts the calls that a spent retry budget ended.
+type overBudget struct {
+	Calls   int64  `json:"calls"`
+	First   millis `json:"first_ms"`
+	Last    millis `json:"last_ms"`
+	Summary string `json:"summary"` // filled in for a snapshot
 }
 
 // A failureRun is failed attempts with no success between them.
@@ -66,7 +80,12 @@ func (g *group) countAttempt(a *attempt) {
 // countCall counts a call that has ended.
 func (g *group) countCall(c *call) {
 	g.totals[c.Outcome]++
-	g.lost += c.Lost
+	if c.Lost > 0 {
+		g.lost, g.losses = g.lost+c.Lost, addLoss(g.losses, c)
+	}
+	if b := &g.overBudget; c.Outcome == telemetry.OutcomeOverBudget {
+		b.Calls, b.First, b.Last = b.Calls+1, cmp.Or(b.First, c.End), c.End
+	}
 	if c.Outcome == telemetry.OutcomeRecovered {
 		g.failures = failureRun{}
 	}

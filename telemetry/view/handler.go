@@ -20,9 +20,10 @@ var contentTypes = map[string]string{
 	".svg":  "image/svg+xml",
 }
 
-// contentPolicy allows the page's own files and nothing else. Trusted types
-// make the browser refuse any string that a script hands it as markup.
-const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+// contentPolicy allows the page's own files, and the icons that it draws for when
+// the process cannot serve one. Trusted types make the browser refuse any string
+// that a script hands it as markup.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 // Handler serves the live page. With ?format=json it serves the same data as
@@ -58,7 +59,7 @@ func (r *Recorder) serve(w http.ResponseWriter, req *http.Request) {
 		serveAsset(w, "index.html")
 	case format == "json":
 		h.Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(r.snapshot(query["after"]))
+		_ = json.NewEncoder(w).Encode(r.snapshot(query["after"], query["history"] != "no"))
 	case format == "text":
 		h.Set("Content-Type", "text/plain; charset=utf-8")
 		_ = r.WriteTimeline(w)

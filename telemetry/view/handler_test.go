@@ -95,7 +95,8 @@ func TestJSON(t *testing.T) {
 			Since: time.Now().Add(-time.Second), Failures: 1, MaxFailures: 5, LastError: "busy",
 			NextTry: time.Now().Add(time.Second), WaitSource: telemetry.WaitServer,
 			Items: telemetry.Items{Delivered: 1, Rejected: 2, Dropped: 512, Queued: 4},
-		}))
+		}), withHistory{fixed(troubledExporter()), lastMinute()})
+		source.Switch(time.Now(), "primary", "fallback", "failing")
 
 		var pretty bytes.Buffer
 		check.NoError(t, json.Indent(&pretty, get(r.Handler(), "/?format=json").Body.Bytes(), "", "  "))

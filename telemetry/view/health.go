@@ -7,15 +7,21 @@ import (
 	"strings"
 )
 
-// maxNamed is how many failing components the headline names.
-const maxNamed = 3
+const (
+	// maxNamed is how many components the headline names, and maxNameLength how
+	// much of each name it has room for.
+	maxNamed      = 3
+	maxNameLength = 60
+)
 
-// health answers the first questions: what is failing, since when, and is
-// anything lost?
+// health answers the first questions: what is failing, since when, is anything
+// lost, and what comes next?
 type health struct {
 	Headline string  `json:"headline"`
 	Failing  []fault `json:"failing"`
 	Lost     int64   `json:"lost"`
+	// Warning says that something deserves a look even if nothing is failing.
+	Warning bool `json:"warning,omitzero"`
 }
 
 type fault struct {
@@ -27,40 +33,36 @@ type fault struct {
 // spans.
 func (s *snapshot) assessHealth() health {
 	h := health{Failing: []fault{}}
-	watched := make(map[label]bool)
-	var queued int64
-	hasItemCounts := false
+	var lastLoss millis
+	count := func(lost int64, losses []loss) {
+		h.Lost += lost
+		if len(losses) > 0 {
+			lastLoss = max(lastLoss, losses[0].Last)
+		}
+	}
 	for _, st := range s.Statuses {
-		watched[st.label] = true
 		if failing(st.State) {
 			h.Failing = append(h.Failing, fault{st.label, st.Since})
 		}
 		if st.Items != nil {
-			hasItemCounts = true
-			h.Lost += st.Items.Dropped + st.Items.Rejected
-			queued += st.Items.Queued
+			count(st.Items.lost(), st.Losses)
 		}
+		h.Warning = h.Warning || st.Warning != ""
 	}
 	for _, g := range s.Groups {
-		if watched[g.label] {
+		if g.Watched {
 			continue
 		}
-		h.Lost += g.Lost
+		count(g.Lost, g.Losses)
 		if since := cmp.Or(g.failingSince, g.trippedSince()); since != 0 {
 			h.Failing = append(h.Failing, fault{g.label, since})
 		}
 	}
 	slices.SortStableFunc(h.Failing, func(a, b fault) int { return cmp.Compare(a.Since, b.Since) })
+	h.Warning = h.Warning || h.Lost > 0
 
-	h.Headline = s.describeFaults(h.Failing)
-	switch {
-	case h.Lost > 0:
-		h.Headline += " " + plural(h.Lost, "item") + " lost."
-	case hasItemCounts && queued > 0 && len(h.Failing) > 0:
-		h.Headline += " Nothing is lost: " + plural(queued, "item") + " queued."
-	case hasItemCounts: // without an exporter's counts, a loss could go unseen
-		h.Headline += " Nothing is lost."
-	}
+	sentences := []string{s.describeFaults(h.Failing), s.describeLoss(&h, lastLoss), s.describeOutlook()}
+	h.Headline = strings.Join(slices.DeleteFunc(sentences, func(text string) bool { return text == "" }), " ")
 	return h
 }
 
@@ -77,18 +79,83 @@ func (v *groupView) trippedSince() (since millis) {
 }
 
 func (s *snapshot) describeFaults(faults []fault) string {
-	if len(s.Statuses)+len(s.Groups) == 0 {
+	var diverted []fault
+	for _, st := range s.Statuses {
+		if st.onFallback() {
+			diverted = append(diverted, fault{st.label, st.Failover.Since})
+		}
+	}
+	switch {
+	case len(s.Statuses)+len(s.Groups) == 0:
 		return "Nothing is recorded yet."
+	case len(faults) > 0:
+		return "Failing: " + s.listFaults(faults) + "."
+	case len(diverted) > 0:
+		return "On a fallback: " + s.listFaults(diverted) + "."
 	}
-	if len(faults) == 0 {
-		return "Nothing is failing."
-	}
+	return "Nothing is failing."
+}
+
+func (s *snapshot) listFaults(faults []fault) string {
 	var parts []string
 	for _, f := range faults[:min(len(faults), maxNamed)] {
-		parts = append(parts, f.Name+forHowLong(f.Since, s.Now))
+		parts = append(parts, shorten(f.Name, maxNameLength)+forHowLong(f.Since, s.Now))
 	}
 	if more := len(faults) - maxNamed; more > 0 {
 		parts = append(parts, fmt.Sprintf("and %d more", more))
 	}
-	return "Failing: " + strings.Join(parts, ", ") + "."
+	return strings.Join(parts, ", ")
+}
+
+func (s *snapshot) describeLoss(h *health, last millis) string {
+	var queued, aside int64
+	hasCounts, hasBacklog := false, len(h.Failing) > 0
+	for _, st := range s.Statuses {
+		if st.Items != nil {
+			hasCounts, hasBacklog = true, hasBacklog || st.Forecast != nil
+			queued += st.Items.Queued
+		}
+		if st.SetAside != nil {
+			aside += st.SetAside.Items
+		}
+	}
+	switch {
+	case h.Lost > 0 && last != 0:
+		return fmt.Sprintf("%s lost, the last %s.", plural(h.Lost, "item"), ago(last, s.Now))
+	case h.Lost > 0:
+		return plural(h.Lost, "item") + " lost."
+	case !hasCounts: // without an exporter's counts, a loss could go unseen
+		return ""
+	case hasBacklog && queued > 0:
+		return "Nothing is lost: " + plural(queued, "item") + " queued."
+	case aside > 0:
+		return plural(aside, "item") + " set aside by an earlier run."
+	}
+	return "Nothing is lost."
+}
+
+// describeOutlook gives the worst forecast: the earliest loss, or else a backlog
+// that is not shrinking, or else the one that will take longest.
+func (s *snapshot) describeOutlook() string {
+	var losing, stuck, slowest *forecast
+	for _, st := range s.Statuses {
+		switch f := st.Forecast; {
+		case f == nil || f.Summary == "":
+		case f.LossAt != 0:
+			if losing == nil || f.LossAt < losing.LossAt {
+				losing = f
+			}
+		case st.fallingBehind():
+			stuck = f
+		case slowest == nil || f.EmptyAt > slowest.EmptyAt:
+			slowest = f
+		}
+	}
+	if losing != nil {
+		return losing.loss
+	}
+	if f := cmp.Or(stuck, slowest); f != nil {
+		return f.course
+	}
+	return ""
 }

@@ -123,8 +123,15 @@ type document struct {
 	Cursor, Headline string
 	Lost             int
 	Forgotten        int `json:"evicted_groups"`
-	Statuses         []struct{ Name, State, Streak string }
+	Statuses         []status
 	Groups           []group
+}
+
+type status struct {
+	Name, State, Streak, Activity, Warning string
+	Forecast                               struct{ Summary string }
+	SetAside                               struct{ Command string } `json:"set_aside"`
+	History                                *struct{ Queued []int }
 }
 
 type group struct {
@@ -134,7 +141,13 @@ type group struct {
 	Calls       []call
 	Transitions []struct{ ID int }
 	Periods     []struct{ State string }
-	Unchanged   []int
+	InUse       []struct{ State string } `json:"destination_periods"`
+	Switches    []struct{ ID int }
+	Losses      []struct {
+		Items  int
+		Reason string
+	}
+	Unchanged []int
 }
 
 type call struct {

@@ -70,16 +70,33 @@ func (p *printer) line(parts ...string) {
 // wrap prints text after a prefix that is indent columns wide, on at most two
 // lines.
 func (p *printer) wrap(prefix string, indent int, c color, text string) {
-	room := p.columns - indent
-	if runes := []rune(text); len(runes) > room {
-		first := string(runes[:room])
-		if space := strings.LastIndexByte(first, ' '); space > len(first)/2 {
-			first = first[:space]
-		}
-		p.line(prefix, p.paint(c, first))
-		prefix, text = strings.Repeat(" ", indent), shorten(strings.TrimSpace(text[len(first):]), room)
+	first, rest := breakLine(text, p.columns-indent)
+	p.line(prefix, p.paint(c, first))
+	if rest != "" {
+		p.line(strings.Repeat(" ", indent), p.paint(c, shorten(rest, p.columns-indent)))
 	}
-	p.line(prefix, p.paint(c, text))
+}
+
+// paragraph prints all of text, on as many lines as that takes.
+func (p *printer) paragraph(indent string, c color, text string) {
+	for text != "" {
+		var first string
+		first, text = breakLine(text, p.columns-len(indent))
+		p.line(indent, p.paint(c, first))
+	}
+}
+
+// breakLine splits off as much of text as fits, at a space if one is near.
+func breakLine(text string, columns int) (first, rest string) {
+	runes := []rune(text)
+	if len(runes) <= columns {
+		return text, ""
+	}
+	first = string(runes[:columns])
+	if space := strings.LastIndexByte(first, ' '); space > len(first)/2 {
+		first = first[:space]
+	}
+	return first, strings.TrimSpace(text[len(first):])
 }
 
 // shorten cuts from the middle, because an error's cause comes last.

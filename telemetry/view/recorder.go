@@ -78,7 +78,7 @@ func (r *Recorder) Watch(reporters ...telemetry.Reporter) (stop func()) {
 }
 
 // statuses asks each watched reporter once, however often it was given.
-func (r *Recorder) statuses() []status {
+func (r *Recorder) statuses(withHistory bool) []status {
 	var reporters []telemetry.Reporter
 	r.mu.Lock()
 	for _, w := range r.watches {
@@ -99,7 +99,11 @@ func (r *Recorder) statuses() []status {
 			}
 			asked[reporter] = true
 		}
-		statuses = append(statuses, newStatus(reporter.Status(), r.wording))
+		s := newStatus(new(reporter.Status()), r.wording, instant(time.Now()))
+		if past, ok := reporter.(telemetry.HistoryReporter); ok && withHistory {
+			s.History = newHistory(past.History(), instant(time.Now()))
+		}
+		statuses = append(statuses, s)
 	}
 	return statuses
 }

@@ -181,7 +181,7 @@ func TestHeadline(t *testing.T) {
 		batch := begin(r.source(telemetry.ComponentExporter, "otlp"), time.Time{})
 		try(batch, record.Result{})
 		batch.End(telemetry.OutcomeOK, nil, time.Time{}, telemetry.LostKey.Int(3))
-		expect("Nothing is failing. 3 items lost.")
+		expect("Nothing is failing. 3 items lost, the last just now.")
 
 		// The exporter's own counts, once watched, replace what the spans say.
 		status := telemetry.Status{Name: "otlp", Component: telemetry.ComponentExporter, State: telemetry.StateFailing, Since: time.Now()}

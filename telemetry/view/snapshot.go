@@ -32,8 +32,15 @@ type groupView struct {
 	Calls       []call                      `json:"calls"`
 	Transitions []transition                `json:"transitions"`
 	Periods     []period                    `json:"periods"`
-	// Unchanged has the IDs of the calls and transitions left out because the
-	// reader's cursor shows that it has them.
+	Switches    []transition                `json:"switches,omitzero"`
+	InUse       []period                    `json:"destination_periods,omitzero"`
+	Losses      []loss                      `json:"losses,omitzero"`
+	OverBudget  *overBudget                 `json:"over_budget,omitzero"`
+	// Watched says that there is a status of this name, which knows better than
+	// the spans what is failing and lost.
+	Watched bool `json:"watched,omitzero"`
+	// Unchanged has the IDs of the calls, transitions and switches left out because
+	// the reader's cursor shows that it has them.
 	Unchanged []uint64 `json:"unchanged,omitzero"`
 
 	failingSince  millis // zero unless the group counts as failing
@@ -42,8 +49,8 @@ type groupView struct {
 
 // snapshot copies what is kept. With the cursor of an earlier snapshot, it
 // leaves out what has not changed since.
-func (r *Recorder) snapshot(cursor string) *snapshot {
-	statuses := r.statuses()
+func (r *Recorder) snapshot(cursor string, withHistory bool) *snapshot {
+	statuses := r.statuses(withHistory)
 	r.mu.Lock()
 	s := r.store.copy(cursor)
 	r.mu.Unlock()
@@ -53,6 +60,10 @@ func (r *Recorder) snapshot(cursor string) *snapshot {
 		s.Groups[i].complete(r.store.revisionAt(cursor))
 	}
 	s.addSteadyBreakers()
+	for i := range s.Groups {
+		g := &s.Groups[i]
+		g.Watched = slices.ContainsFunc(statuses, func(st status) bool { return st.label == g.label })
+	}
 	// A fixed order, so that rows stay under the pointer.
 	slices.SortFunc(s.Groups, func(a, b groupView) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Component, b.Component))
@@ -88,7 +99,10 @@ func (s *store) copy(cursor string) *snapshot {
 	for _, g := range s.groups {
 		v := newGroupView(g.label)
 		maps.Copy(v.Totals, g.totals)
-		v.Lost, v.Evicted = g.lost, g.evicted
+		v.Lost, v.Losses, v.Evicted = g.lost, slices.Clone(g.losses), g.evicted
+		if g.overBudget.Calls > 0 {
+			v.OverBudget = new(g.overBudget)
+		}
 		if g.failures.since+minFailingTime <= snap.Now && snap.Now <= g.failures.expires {
 			v.failingSince = g.failures.since
 		}
@@ -113,7 +127,11 @@ func newGroupView(l label) groupView {
 func (v *groupView) add(it item, after uint64) {
 	switch it := it.(type) {
 	case *transition:
-		v.Transitions = append(v.Transitions, *it) // periods needs them all
+		if it.isSwitch {
+			v.Switches = append(v.Switches, *it)
+		} else {
+			v.Transitions = append(v.Transitions, *it) // periods needs them all
+		}
 	case *call:
 		if it.revision <= after {
 			v.Unchanged = append(v.Unchanged, it.ID)
@@ -130,9 +148,25 @@ func (v *groupView) complete(after uint64) {
 	for i := range v.Calls {
 		v.Calls[i].complete()
 	}
-	slices.SortStableFunc(v.Transitions, func(a, b transition) int { return cmp.Compare(a.Start, b.Start) })
-	v.Periods = periods(v.Transitions, v.periodsOrigin)
-	v.Transitions = slices.DeleteFunc(v.Transitions, func(t transition) bool {
+	byStart := func(a, b transition) int { return cmp.Compare(a.Start, b.Start) }
+	slices.SortStableFunc(v.Transitions, byStart)
+	slices.SortStableFunc(v.Switches, byStart)
+	v.Periods = periods(v.Transitions, telemetry.StateClosed, v.periodsOrigin)
+	if len(v.Switches) > 0 {
+		v.InUse = periods(v.Switches, v.Switches[0].From, v.periodsOrigin)
+	}
+	v.Transitions, v.Switches = v.changed(v.Transitions, after), v.changed(v.Switches, after)
+	for i, l := range v.Losses {
+		v.Losses[i] = l.complete()
+	}
+	if b := v.OverBudget; b != nil {
+		b.Summary = plural(b.Calls, "call") + " not retried"
+	}
+}
+
+// changed moves the transitions that the reader has to Unchanged, and returns the rest.
+func (v *groupView) changed(transitions []transition, after uint64) []transition {
+	return slices.DeleteFunc(transitions, func(t transition) bool {
 		if t.revision <= after {
 			v.Unchanged = append(v.Unchanged, t.ID)
 		}

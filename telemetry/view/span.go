@@ -31,6 +31,8 @@ func instant(t time.Time) millis {
 	return millis(t.UnixMicro()) / 1000
 }
 
+func length(d time.Duration) millis { return millis(d) / millis(time.Millisecond) }
+
 func (m millis) time() time.Time { return time.UnixMicro(int64(m * 1000)) }
 
 // span is what calls, attempts and transitions have in common.
@@ -40,6 +42,7 @@ type span struct {
 	End        millis     `json:"end_ms,omitzero"`
 	Failed     bool       `json:"failed,omitzero"`
 	Error      string     `json:"error,omitzero"`
+	StatusCode string     `json:"status_code,omitzero"`
 	Attributes attributes `json:"attributes"`
 
 	bytes int // of the error and the attributes
@@ -72,6 +75,7 @@ const (
 	kindCall spanKind = iota
 	kindAttempt
 	kindTransition
+	kindSwitch
 )
 
 // observation is the start or the end of a span, copied out of the SDK so that
@@ -82,7 +86,9 @@ type observation struct {
 	label
 	kind   spanKind
 	parent spanID
-	cause  traceID // of a transition
+	// These are the call and the failure that caused a transition.
+	causeTrace traceID
+	cause      string
 }
 
 // observe copies one of holdfast's spans, unless the views have no use for it.
@@ -96,12 +102,15 @@ func observe(s sdktrace.ReadOnlySpan, ended bool, w wording) (o observation, ok 
 		if !ended {
 			return o, false
 		}
-		o.kind = kindTransition
+		o.kind, o.cause = kindTransition, w.message(all.text(telemetry.CauseKey))
 		if links := s.Links(); len(links) > 0 {
-			o.cause = traceID(links[0].SpanContext.TraceID())
+			o.causeTrace = traceID(links[0].SpanContext.TraceID())
 		}
 	case s.Name() == telemetry.SwitchSpan:
-		return o, false // it is no call
+		if !ended {
+			return o, false
+		}
+		o.kind = kindSwitch
 	case all.component() == telemetry.ComponentConnection && (!ended || !o.Failed):
 		return o, false // an open connection is no call in progress
 	}
@@ -113,7 +122,8 @@ func observe(s sdktrace.ReadOnlySpan, ended bool, w wording) (o observation, ok 
 		o.End = max(instant(s.EndTime()), o.Start)
 	}
 	o.Attributes, o.bytes = keepAttributes(all)
-	o.bytes += len(o.Error)
+	o.bytes += len(o.Error) + len(o.cause)
+	o.StatusCode = statusCode(o.Attributes.text(errorTypeKey))
 	o.label = label{cmp.Or(o.Attributes.text(telemetry.NameKey), clean(s.Name())), o.Attributes.component()}
 	return o, true
 }

@@ -1,21 +1,47 @@
 package view
 
-import "github.com/holdfast/holdfast/telemetry"
+import (
+	"fmt"
 
-// status is a telemetry.Status with its text made safe.
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// componentReceiver is the part of the relay that answers senders.
+const componentReceiver telemetry.Component = "receiver"
+
+// recentLoss is how long after a loss an exporter still counts as losing data.
+const recentLoss = 30 * second
+
+// status is a telemetry.Status with its text made safe, and with the phrases
+// that the page and the text timeline share.
 type status struct {
 	label
-	State       telemetry.State      `json:"state"`
-	Since       millis               `json:"since_ms,omitzero"`
-	Failures    int64                `json:"failures"`
-	MaxFailures int64                `json:"max_failures,omitzero"`
-	LastError   string               `json:"last_error,omitzero"`
-	NextTry     millis               `json:"next_try_ms,omitzero"`
-	WaitSource  telemetry.WaitSource `json:"wait_source,omitzero"`
-	Items       *items               `json:"items,omitzero"`
+	State         telemetry.State      `json:"state"`
+	Since         millis               `json:"since_ms,omitzero"`
+	Failures      int64                `json:"failures"`
+	MaxFailures   int64                `json:"max_failures,omitzero"`
+	LastError     string               `json:"last_error,omitzero"`
+	LastErrorType string               `json:"last_error_type,omitzero"`
+	StatusCode    string               `json:"status_code,omitzero"`
+	NextTry       millis               `json:"next_try_ms,omitzero"`
+	WaitSource    telemetry.WaitSource `json:"wait_source,omitzero"`
+	Items         *items               `json:"items,omitzero"`
 	// Streak is Failures and MaxFailures as a phrase, such as "3 failures in a
 	// row, 7 from giving up".
 	Streak string `json:"streak,omitzero"`
+	// Activity is what a component in trouble is doing now.
+	Activity string `json:"activity,omitzero"`
+	// Warning is why an exporter deserves a look even if it is not failing.
+	Warning string `json:"warning,omitzero"`
+
+	Address  string    `json:"address,omitzero"`
+	Pace     *pace     `json:"pace,omitzero"`
+	Failover *failover `json:"failover,omitzero"`
+	Queue    *queue    `json:"queue,omitzero"`
+	Forecast *forecast `json:"forecast,omitzero"`
+	Losses   []loss    `json:"losses,omitzero"`
+	SetAside *setAside `json:"set_aside,omitzero"`
+	History  *history  `json:"history,omitzero"`
 }
 
 type items struct {
@@ -26,22 +52,104 @@ type items struct {
 	Resent    int64 `json:"resent,omitzero"`
 }
 
-func newStatus(from telemetry.Status, w wording) status {
-	s := status{
-		label:       label{clean(from.Name), telemetry.Component(clean(string(from.Component)))},
-		State:       telemetry.State(clean(string(from.State))),
-		Since:       instant(from.Since),
-		Failures:    int64(from.Failures),
-		MaxFailures: int64(from.MaxFailures),
-		LastError:   w.message(from.LastError),
-		NextTry:     instant(from.NextTry),
-		WaitSource:  telemetry.WaitSource(clean(string(from.WaitSource))),
-	}
+func (n *items) lost() int64 { return n.Rejected + n.Dropped }
+
+func newStatus(from *telemetry.Status, w wording, now millis) status {
+	s := newCondition(from, w)
 	if from.Component == telemetry.ComponentExporter {
 		s.Items = new(items(from.Items))
+		s.Failover = newFailover(from.Failover, w)
+		s.Queue = newQueue(from.Queue)
+		s.Forecast = newForecast(from, now)
+		s.Losses = newLosses(from.Losses, w)
+		s.SetAside = newSetAside(from.SetAside)
+		s.Warning = s.warning(now)
 	}
-	s.Streak = s.failureSummary()
+	s.Activity = s.activity(now)
 	return s
+}
+
+// newCondition copies the part of a status that a destination has too.
+func newCondition(from *telemetry.Status, w wording) status {
+	s := status{
+		label:         label{clean(from.Name), telemetry.Component(clean(string(from.Component)))},
+		State:         telemetry.State(clean(string(from.State))),
+		Since:         instant(from.Since),
+		Failures:      int64(from.Failures),
+		MaxFailures:   int64(from.MaxFailures),
+		LastError:     w.message(from.LastError),
+		LastErrorType: clean(from.LastErrorType),
+		StatusCode:    statusCode(from.LastErrorType),
+		NextTry:       instant(from.NextTry),
+		WaitSource:    telemetry.WaitSource(clean(string(from.WaitSource))),
+		Address:       clean(from.Address),
+		Pace:          newPace(from.Pace),
+	}
+	s.Streak = s.streak()
+	return s
+}
+
+// streak gives the number of failures in a row, and how many more reach the limit.
+func (s *status) streak() string {
+	if s.Failures == 0 {
+		return ""
+	}
+	if s.Component == componentReceiver { // it takes other requests between them
+		return plural(s.Failures, "request") + " refused lately"
+	}
+	text := plural(s.Failures, "failure") + " in a row"
+	left := s.MaxFailures - s.Failures
+	switch {
+	case left <= 0:
+	case s.Component == telemetry.ComponentListener:
+		text += ", " + number(left) + " from giving up"
+	case s.State == telemetry.StateClosed:
+		text += ", " + number(left) + " from opening"
+	}
+	return text
+}
+
+func (s *status) activity(now millis) string {
+	failingExporter := s.State == telemetry.StateFailing && s.Items != nil
+	switch {
+	case failingExporter && s.Pace != nil && s.Pace.InFlight > 0:
+		return "Trying now"
+	case failingExporter && s.Items.Queued == 0: // the end of its wait will bring no try
+		return "Idle, last try failed"
+	case s.NextTry != 0:
+		return fmt.Sprintf("Next try in %v, chosen by the %s", s.NextTry-now, s.WaitSource)
+	case failingExporter:
+		return "Waiting to try again"
+	case s.State == telemetry.StateHalfOpen:
+		return "One call may pass, as a probe"
+	case s.State == telemetry.StateGaveUp:
+		return "It accepts no more connections"
+	case s.State == telemetry.StateFailing && s.Component == telemetry.ComponentListener:
+		return "Waiting for a connection"
+	}
+	return ""
+}
+
+func (s *status) warning(now millis) string {
+	switch {
+	case len(s.Losses) > 0 && now-s.Losses[0].Last < recentLoss:
+		return "losing data"
+	case s.fallingBehind():
+		return "falling behind"
+	case s.onFallback():
+		return "on a fallback"
+	case s.Items.lost() > 0:
+		return "lost data earlier"
+	case s.SetAside != nil:
+		return "has data set aside"
+	}
+	return ""
+}
+
+func (s *status) onFallback() bool { return s.Failover != nil && s.Failover.Active > 0 }
+
+func (s *status) fallingBehind() bool {
+	return s.Forecast != nil && (s.Forecast.Trend == telemetry.TrendNotShrinking || s.Forecast.LossAt != 0)
 }
 
 func failing(state telemetry.State) bool {

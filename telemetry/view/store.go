@@ -35,7 +35,7 @@ func newStore(maxBytes int, now millis) *store {
 
 func (s *store) add(o *observation) {
 	s.revision++
-	if o.kind == kindTransition {
+	if o.kind == kindTransition || o.kind == kindSwitch {
 		g, t := s.group(o.label, true), newTransition(o)
 		t.ID = s.revision
 		s.keep(t, g.bucket(&s.transitions, ""), transitionSize+t.bytes)

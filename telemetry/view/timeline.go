@@ -47,7 +47,7 @@ type timeline struct {
 // NO_COLOR is set or TERM is "dumb". Otherwise it is plain and 100 columns wide.
 // In a test, pass t.Output().
 func (r *Recorder) WriteTimeline(w io.Writer, opts ...TimelineOption) error {
-	t := timeline{printer: newPrinter(w), snapshot: r.snapshot(""), rows: defaultRows}
+	t := timeline{printer: newPrinter(w), snapshot: r.snapshot("", true), rows: defaultRows}
 	for _, opt := range opts {
 		opt(&t)
 	}
@@ -57,9 +57,13 @@ func (r *Recorder) WriteTimeline(w io.Writer, opts ...TimelineOption) error {
 }
 
 func (t *timeline) print() {
-	t.wrap("", 0, bold, t.Headline)
+	t.paragraph("", bold, t.Headline)
+	t.paragraph(statusIndent, dim, "counted over the last "+(t.Now-t.Started).String())
 	for i := range t.Statuses {
 		t.printStatus(&t.Statuses[i])
+	}
+	for i := range t.Groups {
+		t.printUnwatched(&t.Groups[i])
 	}
 	if len(t.Groups) == 0 {
 		advice := "No spans yet. Give the recorder to sdktrace.WithSpanProcessor, and that provider to otel.SetTracerProvider."
@@ -86,7 +90,7 @@ func (t *timeline) fit() scale {
 		for _, c := range g.Calls {
 			instants = append(instants, c.Start, cmp.Or(c.End, t.Now))
 		}
-		for _, tr := range g.Transitions {
+		for _, tr := range slices.Concat(g.Transitions, g.Switches) {
 			instants = append(instants, tr.Start)
 		}
 		if g.trippedSince() != 0 {
@@ -98,31 +102,6 @@ func (t *timeline) fit() scale {
 	}
 	from := slices.Min(instants)
 	return scale{from, max(slices.Max(instants), from+1), t.columns - marginColumns}
-}
-
-func (t *timeline) printStatus(s *status) {
-	text := fmt.Sprintf("%s %s: %s", s.Component, s.Name, stateText(s.State))
-	c := plain
-	if failing(s.State) {
-		c = red
-		if s.Since != 0 {
-			text += ", first failure " + (t.Now - s.Since).String() + " ago"
-		}
-	}
-	if s.Streak != "" {
-		text += ", " + s.Streak
-	}
-	if s.NextTry != 0 {
-		text += fmt.Sprintf(", next try in %v (%s)", s.NextTry-t.Now, s.WaitSource)
-	}
-	t.wrap("  ", 2, c, text)
-	if n := s.Items; n != nil {
-		t.wrap("    ", 4, plain, fmt.Sprintf("%s queued, %s delivered, %s dropped, %s rejected",
-			number(n.Queued), number(n.Delivered), number(n.Dropped), number(n.Rejected)))
-	}
-	if s.LastError != "" {
-		t.wrap("    ", 4, plain, "last error: "+s.LastError)
-	}
 }
 
 func (t *timeline) printGroup(g *groupView) {
@@ -166,7 +145,7 @@ func (t *timeline) printCall(c *call) {
 		text += "; waits " + c.Waits
 	}
 	if a := c.last(); c.Error != "" && (a == nil || !a.Failed || !strings.HasSuffix(c.Error, a.Error)) {
-		text += "; " + c.Error // the log has only the attempts' errors
+		text += "; " + withCode(c.StatusCode, c.Error) // the log has only the attempts' errors
 	}
 	t.wrap(margin, marginColumns, dim, text)
 }

@@ -150,6 +150,7 @@ func TestPipeGetsNoColor(t *testing.T) {
 	check.NoError(t, writer.Close())
 	got, err := io.ReadAll(reader)
 	check.NoError(t, err)
-	check.Equal(t, "text", string(got), r.text())
+	contains(t, string(got), "db (retry): 1 ok")
+	check.Equal(t, "escapes", strings.Contains(string(got), "\x1b"), false)
 	check.ErrorIs(t, r.WriteTimeline(writer), os.ErrClosed)
 }

@@ -22,6 +22,7 @@ var (
 	glyphInFlight = glyph{'>', cyan, 4}
 	glyphFailed   = glyph{'x', red, 5}
 	glyphEnd      = glyph{'!', red, 6}
+	glyphSwitch   = glyph{'*', yellow, 1}
 
 	waitGlyphs = map[telemetry.WaitSource]glyph{
 		telemetry.WaitCurve:   {'-', blue, 2},

@@ -7,28 +7,40 @@ const stateUnknown telemetry.State = "unknown"
 
 var transitionSize = sizeOf[transition]() + slotOverhead
 
+// A transition is a breaker's change of state or, between names, an exporter's
+// switch of destination.
 type transition struct {
 	slot
 	origin
 	span
-	From   telemetry.State `json:"from"`
-	To     telemetry.State `json:"to"`
-	Reason string          `json:"reason"`
-	Cause  traceID         `json:"cause_trace_id,omitzero"`
+	From       telemetry.State `json:"from"`
+	To         telemetry.State `json:"to"`
+	Reason     string          `json:"reason"`
+	Cause      string          `json:"cause,omitzero"`
+	CauseTrace traceID         `json:"cause_trace_id,omitzero"`
+
+	isSwitch bool
 }
 
 func newTransition(o *observation) *transition {
+	from, to, reason := telemetry.FromKey, telemetry.ToKey, telemetry.ReasonKey
+	if o.kind == kindSwitch {
+		from, to, reason = telemetry.SwitchFromKey, telemetry.DestinationKey, telemetry.SwitchReasonKey
+	}
 	return &transition{
-		origin: o.origin,
-		span:   o.span,
-		From:   telemetry.State(o.Attributes.text(telemetry.FromKey)),
-		To:     telemetry.State(o.Attributes.text(telemetry.ToKey)),
-		Reason: o.Attributes.text(telemetry.ReasonKey),
-		Cause:  o.cause,
+		origin:     o.origin,
+		span:       o.span,
+		From:       telemetry.State(o.Attributes.text(from)),
+		To:         telemetry.State(o.Attributes.text(to)),
+		Reason:     o.Attributes.text(reason),
+		Cause:      o.cause,
+		CauseTrace: o.causeTrace,
+		isSwitch:   o.kind == kindSwitch,
 	}
 }
 
-// period is a stretch of time that a breaker spent in one state.
+// period is a stretch of time that a breaker spent in one state, or an exporter
+// on one destination.
 type period struct {
 	State telemetry.State `json:"state"`
 	Start millis          `json:"start_ms"`
@@ -38,11 +50,12 @@ type period struct {
 }
 
 // periods turns transitions, in order of time, into the periods that the views
-// draw as the breaker's band. They reach back to origin if that is not zero.
-func periods(transitions []transition, origin millis) []period {
+// draw as a band. They reach back to origin, in the state initial, if origin is
+// not zero.
+func periods(transitions []transition, initial telemetry.State, origin millis) []period {
 	band := make([]period, 0, len(transitions)+1)
 	if origin != 0 && len(transitions) > 0 && origin < transitions[0].Start {
-		band = append(band, period{State: telemetry.StateClosed, Start: origin})
+		band = append(band, period{State: initial, Start: origin})
 	}
 	for _, t := range transitions {
 		if len(band) > 0 {

@@ -1,0 +1,99 @@
+package view
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+type queue struct {
+	Bytes           int64  `json:"bytes"`
+	Capacity        int64  `json:"capacity_bytes"`
+	OnDisk          bool   `json:"on_disk"`
+	RefusesWhenFull bool   `json:"refuses_when_full"`
+	Oldest          millis `json:"oldest_ms,omitzero"`
+	Summary         string `json:"summary"`
+}
+
+func newQueue(from telemetry.Queue) *queue {
+	if from.Capacity <= 0 {
+		return nil
+	}
+	q := &queue{Bytes: from.Bytes, Capacity: from.Capacity, OnDisk: from.OnDisk, RefusesWhenFull: from.RefusesWhenFull, Oldest: instant(from.Oldest)}
+	place := "in memory"
+	if q.OnDisk {
+		place = "on disk"
+	}
+	percent := min(100*float64(q.Bytes)/float64(q.Capacity), 100)
+	q.Summary = fmt.Sprintf("Queue %.0f%% full: %s of %s %s", percent, byteSize(q.Bytes), byteSize(q.Capacity), place)
+	return q
+}
+
+type forecast struct {
+	Trend   telemetry.Trend `json:"trend"`
+	In      float64         `json:"in_per_second"`
+	Out     float64         `json:"out_per_second"`
+	EmptyAt millis          `json:"empty_at_ms,omitzero"`
+	LossAt  millis          `json:"loss_at_ms,omitzero"`
+	LossBy  telemetry.Limit `json:"loss_by,omitzero"`
+	Summary string          `json:"summary"`
+
+	// loss and course are the two sentences of Summary. Either may be empty.
+	loss, course string
+}
+
+func newForecast(s *telemetry.Status, now millis) *forecast {
+	from := s.Forecast
+	if from == (telemetry.Forecast{}) {
+		return nil
+	}
+	f := &forecast{
+		Trend: telemetry.Trend(clean(string(from.Trend))), In: finite(from.InPerSecond), Out: finite(from.OutPerSecond),
+		EmptyAt: instant(from.EmptyAt), LossAt: instant(from.LossAt), LossBy: telemetry.Limit(clean(string(from.LossBy))),
+	}
+	f.loss = f.describeLoss(s.Queue.RefusesWhenFull, now)
+	if !failing(s.State) { // in an outage it goes without saying
+		f.course = f.describeCourse(now)
+	}
+	f.Summary = strings.TrimSpace(f.course + " " + f.loss)
+	return f
+}
+
+// finite returns zero for the numbers that JSON cannot hold.
+func finite(n float64) float64 {
+	if math.IsNaN(n) || math.IsInf(n, 0) {
+		return 0
+	}
+	return n
+}
+
+func (f *forecast) describeLoss(refuses bool, now millis) string {
+	begun, in := f.LossAt <= now, roughly(f.LossAt-now)
+	switch {
+	case f.LossAt == 0:
+		return ""
+	case f.LossBy == telemetry.LimitAge && begun:
+		return "The oldest data has reached the age limit and is being dropped."
+	case f.LossBy == telemetry.LimitAge:
+		return "Loss begins in " + in + ", at the age limit."
+	case refuses && begun:
+		return "The queue is full and new data is being refused."
+	case refuses:
+		return "New data will be refused in " + in + ", when the queue is full."
+	case begun:
+		return "The queue is full and its oldest data is being dropped."
+	}
+	return "Loss begins in " + in + ", when the queue is full."
+}
+
+func (f *forecast) describeCourse(now millis) string {
+	switch {
+	case f.EmptyAt != 0:
+		return "The backlog will be gone in " + roughly(f.EmptyAt-now) + "."
+	case f.Trend == telemetry.TrendNotShrinking:
+		return fmt.Sprintf("The backlog is not shrinking: %s items a second come in and %s go out.", rate(f.In), rate(f.Out))
+	}
+	return "Catching up; it is too early to say for how long."
+}
