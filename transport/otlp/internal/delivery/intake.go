@@ -196,7 +196,7 @@ func (in *intake) putAway(c *call) error {
 	if c.writeErr != nil {
 		return fmt.Errorf("%d %s are kept in memory but %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, c.writeErr)
 	}
-	c.writeErr = stored.Commit()
+	c.writeErr = stored.Syncer.Commit()
 	if c.writeErr != nil {
 		return fmt.Errorf("%d %s are written but perhaps %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, c.writeErr)
 	}

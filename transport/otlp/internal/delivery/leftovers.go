@@ -35,7 +35,7 @@ func collectLeftovers(q *queue) *leftovers {
 
 // write puts in the spool what is only in memory, until a write fails or the
 // store gives up on the disk. It is called without the lock.
-func (l *leftovers) write(ctx context.Context, stored *store.Store) {
+func (l *leftovers) write(ctx context.Context, syncer *store.Syncer) {
 	if len(l.refs) == 0 {
 		return
 	}
@@ -47,7 +47,7 @@ func (l *leftovers) write(ctx context.Context, stored *store.Store) {
 	refs := slices.Clone(l.refs)
 	var written atomic.Int64
 	var givenUp atomic.Bool
-	_ = stored.Sync(ctx, func() { // closing the store syncs again, and returns the error
+	_ = syncer.Sync(ctx, func() { // closing the store syncs again, and returns the error
 		for i := 0; i < len(refs) && !givenUp.Load() && refs[i].Write() == nil; i++ {
 			written.Add(1)
 		}

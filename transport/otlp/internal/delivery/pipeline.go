@@ -207,7 +207,7 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 			err = errors.Join(err, fmt.Errorf("%d %s %w: %w", p.queue.ledger.Counts().Queued, p.cfg.Signal.Noun, ErrQueued, reason))
 		}
 	})
-	err = errors.Join(err, p.queue.store.Sync(ctx))
+	err = errors.Join(err, p.queue.store.Syncer.Sync(ctx))
 	ctx, cancel := context.WithTimeout(ctx, worker.Grace)
 	defer cancel()
 	p.queue.observer.CatchUp(ctx)
@@ -251,12 +251,12 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
 	reason := cmp.Or(p.drain(ctx, f), ErrShutdown)
 
 	left := p.stop()
-	left.write(ctx, p.queue.store)
+	left.write(ctx, p.queue.store.Syncer)
 	p.monitor.update(func(now time.Time) {
 		left.settle(&p.queue, record.Typed("shutdown", fmt.Errorf("at shutdown: %w", reason)), now)
 		err = p.flusher.end(f)
 	})
-	closeErr := errors.Join(p.sender.destinations.Close(), p.queue.store.Close(ctx))
+	closeErr := errors.Join(p.sender.destinations.Close(), p.queue.store.Syncer.Close(ctx))
 	p.queue.observer.Close()
 	return errors.Join(p.named(err), p.named(closeErr))
 }

@@ -43,7 +43,7 @@ type request struct {
 
 // send builds the request and sends it. It runs without the lock, and so reads
 // the batches only through the parts and refs.
-func (r *request) send(ctx context.Context, signal *encode.Signal, stored *store.Store) wire.Result {
+func (r *request) send(ctx context.Context, signal *encode.Signal, syncer *store.Syncer) wire.Result {
 	var result wire.Result
 	if data, err := r.build(signal); err != nil {
 		result = wire.Unsent(classify.NotNow, err)
@@ -61,7 +61,7 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, stored *store
 		for i, part := range r.Parts {
 			r.refs[i].Delivered(part.Hi)
 		}
-		stored.SaveProgress()
+		syncer.SaveProgress()
 	}
 	return result
 }

@@ -96,7 +96,7 @@ func (s *sender) start(planned schedule.Request, route failover.Route, forFlush 
 	ctx, cancel := context.WithDeadline(observe.RequestContext(s.life, r.spans), r.permit.TimesOut)
 	r.cancel, s.inFlight = cancel, append(s.inFlight, r)
 	go func() {
-		result := r.send(ctx, s.cfg.Signal, s.queue.store)
+		result := r.send(ctx, s.cfg.Signal, s.queue.store.Syncer)
 		cancel()
 		s.monitor.update(func(now time.Time) { s.complete(r, &result, now) })
 	}()

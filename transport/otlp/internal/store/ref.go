@@ -54,7 +54,7 @@ func (r *Ref) Write() (err error) {
 
 // Delivered tells the spool that the entry's first items need no sending again.
 // Store.Settle would too, but later. Doing it here, followed by
-// Store.SaveProgress, means that a crash repeats only the requests in flight.
+// Syncer.SaveProgress, means that a crash repeats only the requests in flight.
 func (r *Ref) Delivered(items int) {
 	if !r.neededAside { // or the file could go before the rejected part is copied
 		finish(r.spool, r.record, items)

@@ -4,24 +4,15 @@
 package store
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/forecast"
 	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
-	"github.com/holdfast/holdfast/transport/otlp/internal/worker"
 )
-
-// diskPatience bounds the wait for a disk that hangs, where no context does.
-const diskPatience = 10 * time.Second
-
-var errDiskHangs = errors.New("the disk did not sync the spool in time")
 
 // Config is a store's settings.
 type Config struct {
@@ -38,7 +29,7 @@ type Config struct {
 	AnyOwner bool
 	// NeverEvict leaves it to HasRoom's caller to keep the spool within its limit.
 	NeverEvict bool
-	// SyncWrites makes Commit wait for the disk.
+	// SyncWrites makes Syncer.Commit wait for the disk.
 	SyncWrites bool
 	// RejectedBytes is the room for rejected data. With none, it is not kept.
 	RejectedBytes int64
@@ -72,21 +63,17 @@ type Listener interface {
 }
 
 // A Store is not safe for concurrent use, and its methods do not compress or
-// wait for the disk, except where they say so. That work is done through a Ref
-// or a Task.
+// wait for the disk, except where they say so. That work is done through a Ref,
+// a Task or the Syncer.
 type Store struct {
+	Syncer *Syncer
+
 	cfg      Config
 	listener Listener
 	warn     func(error)
 	spool    *spool.Spool // nil if there is none
 	found    spool.Survey // until Start
 	codec    spool.Codec
-	// syncs runs what a caller may have to stop waiting for.
-	syncs worker.Worker
-	// saves is the same for progress, which must not wait behind a sync.
-	// overdue counts the saves that were given up on and have not ended.
-	saves   worker.Worker
-	overdue atomic.Int32
 
 	lastID uint64
 	memory memory
@@ -118,6 +105,7 @@ func Open(cfg Config, listener Listener, warn func(error)) (*Store, error) {
 		}
 		s.census = census{counter: spool.NewRejectedCounter(s.spool.Path()), dir: filepath.Dir(s.spool.Path())}
 	}
+	s.Syncer = &Syncer{spool: s.spool, syncWrites: cfg.SyncWrites, warn: warn}
 	s.memory = memory{limit: cfg.QueueBytes, toDisk: s.HasSpool()}
 	s.disk = disk{total: cfg.SpoolBytes, segments: map[*spool.Segment]*segment{}}
 	s.pager = pager{disk: &s.disk, spool: s.spool, listener: listener, warn: warn}
@@ -312,7 +300,7 @@ func (s *Store) Finish(t *Task, now time.Time) {
 // Busy reports whether a task has been handed out and not finished.
 func (s *Store) Busy() bool { return s.busy }
 
-// Writing reports whether tasks are still at work on what Sync should cover:
+// Writing reports whether tasks are still at work on what a sync should cover:
 // entries that are only in memory, and rejected data.
 func (s *Store) Writing() bool {
 	return s.HasSpool() && s.busy && (s.memory.pending.Len() > 0 || s.rejecter.unfinished > 0)
@@ -321,7 +309,7 @@ func (s *Store) Writing() bool {
 // Hurry makes the tasks that wait to be tried again due now.
 func (s *Store) Hurry() { s.packer.notBefore, s.pager.notBefore = time.Time{}, time.Time{} }
 
-// Stop leaves only the tasks that must be done before Close: setting rejected
+// Stop leaves only the tasks that must be done before closing: setting rejected
 // data aside, and making sure that the spool's files are still there.
 func (s *Store) Stop() { s.stopping, s.watcher.due = true, time.Time{} }
 
@@ -391,74 +379,3 @@ func (s *Store) HasSpool() bool { return s.spool != nil }
 
 // Durable reports whether all that counts toward a limit is on disk.
 func (s *Store) Durable() bool { return s.HasSpool() && s.memory.used == 0 }
-
-// Commit waits until what has been written is synced, if the settings ask for
-// that. It is safe for concurrent use.
-func (s *Store) Commit() error {
-	if !s.cfg.SyncWrites {
-		return nil
-	}
-	return s.spool.Sync()
-}
-
-// SaveProgress waits until what Ref.Delivered was told survives the process. A
-// disk that hangs is waited for only once, and the spool catches up by itself
-// when it is back. It is safe for concurrent use.
-func (s *Store) SaveProgress() {
-	if !s.HasSpool() || s.overdue.Load() > 0 {
-		return
-	}
-	done := make(chan struct{})
-	s.saves.Post(func() {
-		s.spool.Save()
-		close(done)
-	})
-	select {
-	case <-done:
-	case <-time.After(worker.Grace):
-		s.overdue.Add(1)
-		s.saves.Post(func() { s.overdue.Add(-1) })
-		s.warn(errors.New("the disk is slow to save the spool's progress, so a restart may send some data again"))
-	}
-}
-
-// Sync waits until the spool is up to date and would survive a power failure.
-// It first runs the writes, which may go on after it has given up on the disk.
-// It is safe for concurrent use.
-func (s *Store) Sync(ctx context.Context, writes ...func()) error {
-	return s.await(ctx, func() error {
-		for _, write := range writes {
-			write()
-		}
-		s.spool.Save()
-		return s.spool.Sync()
-	})
-}
-
-// Close is Sync, and then releases the spool.
-func (s *Store) Close(ctx context.Context) error { return s.await(ctx, s.spool.Close) }
-
-// await runs work on the spool, if there is one. It gives the disk a grace
-// period even if ctx has ended, as it has when a flush used up its time.
-func (s *Store) await(ctx context.Context, work func() error) error {
-	if !s.HasSpool() {
-		return nil
-	}
-	done := make(chan error, 1)
-	if s.syncs.Overloaded() || !s.syncs.Post(func() { done <- work() }) {
-		return errDiskHangs
-	}
-	ctx, cancel := context.WithTimeout(ctx, diskPatience)
-	defer cancel()
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(worker.Grace):
-	}
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return errDiskHangs
-	}
-}

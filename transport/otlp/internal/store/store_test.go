@@ -70,7 +70,7 @@ type user struct {
 func newUser(t *testing.T, cfg Config) *user {
 	u := &user{t: t, device: new(testDisk), sent: map[uint64][]byte{}, lost: map[error]int{}}
 	u.open(cfg)
-	t.Cleanup(func() { _ = u.Close(context.Background()) })
+	t.Cleanup(func() { _ = u.Syncer.Close(context.Background()) })
 	return u
 }
 
@@ -87,7 +87,7 @@ func (u *user) open(cfg Config) {
 }
 
 func (u *user) restart(cfg Config) {
-	check.NoError(u.t, u.Close(context.Background()))
+	check.NoError(u.t, u.Syncer.Close(context.Background()))
 	u.open(cfg)
 }
 
@@ -342,7 +342,7 @@ func TestARejectedPartIsSetAsideEvenIfTheRestIsDeliveredFirst(t *testing.T) {
 		u.Settle(e, 1)
 		rest := u.Pin(e)
 		rest.Delivered(2)
-		u.SaveProgress()
+		u.Syncer.SaveProgress()
 		u.Unpin(&rest)
 		u.Remove(e)
 		u.advance(true)
@@ -360,9 +360,9 @@ func TestOnlyCommitWaitsForTheDiskAndOnlyIfAsked(t *testing.T) {
 		for _, cfg.SyncWrites = range []bool{false, true} {
 			u := newUser(t, cfg)
 			u.export(10)
-			check.NoError(t, u.Commit())
+			check.NoError(t, u.Syncer.Commit())
 			check.Equal(t, "synced", u.device.syncs.Load() > 0, cfg.SyncWrites)
-			check.NoError(t, u.Close(t.Context()))
+			check.NoError(t, u.Syncer.Close(t.Context()))
 		}
 	})
 }
@@ -374,6 +374,6 @@ func TestADiskThatHangsHoldsUpNoExportAndNoFlushForEver(t *testing.T) {
 	u.export(10)
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	check.ErrorIs(t, u.Sync(ended), errDiskHangs)
+	check.ErrorIs(t, u.Syncer.Sync(ended), errDiskHangs)
 	check.Equal(t, "on disk", u.export(10).OnDisk(), true)
 }
