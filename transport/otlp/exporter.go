@@ -8,11 +8,10 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
+	"github.com/holdfast/holdfast/transport/otlp/internal/dial"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
-	"github.com/holdfast/holdfast/transport/otlp/internal/httpwire"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
-	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
 // The errors that exporters return and report match these with errors.Is.
@@ -69,7 +68,7 @@ func newExporter(signal *encode.Signal, opts []Option) (exporter, *config.Settin
 func newPipeline(s *config.Settings) (*delivery.Pipeline, error) {
 	var targets []delivery.Target
 	for _, d := range append([]*config.Settings{s}, s.Fallbacks...) {
-		w, err := newWire(d)
+		w, err := dial.Wire(d)
 		if err != nil {
 			for _, t := range targets {
 				err = errors.Join(err, t.Wire.Close())
@@ -79,13 +78,6 @@ func newPipeline(s *config.Settings) (*delivery.Pipeline, error) {
 		targets = append(targets, delivery.Target{Name: d.Name, Server: d.Server(), Config: d.Destination, Wire: w})
 	}
 	return delivery.New(s.Config, targets)
-}
-
-func newWire(s *config.Settings) (wire.Wire, error) {
-	if s.GRPC {
-		return s.DialGRPC(s)
-	}
-	return httpwire.New(s), nil
 }
 
 // alsoShutdown makes an error that matches ErrShutdown match the SDK's own.

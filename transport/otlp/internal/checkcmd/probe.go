@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+	"github.com/holdfast/holdfast/transport/otlp/internal/dial"
 	"github.com/holdfast/holdfast/transport/otlp/internal/target"
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
@@ -31,7 +32,7 @@ func probe(ctx context.Context, s config.Settings) outcome {
 	if target.UsesTLS(&s) {
 		s.TLS = noticing(s.TLS, &asked)
 	}
-	w, err := target.Dial(&s)
+	w, err := dial.Wire(&s)
 	if err != nil {
 		return outcome{Result: wire.Unsent(classify.NotNow, err)}
 	}

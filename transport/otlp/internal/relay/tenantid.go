@@ -2,6 +2,7 @@ package relay
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -11,13 +12,13 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/transport/otlp/internal/cli"
 	"github.com/holdfast/holdfast/transport/otlp/internal/receive"
+	"github.com/holdfast/holdfast/transport/otlp/internal/tenantdir"
 )
 
 // longestID is the longest name that file systems allow.
 const longestID = 255
 
-// A tenantID is a tenant's headers, such as "x-scope-orgid=acme". It is also the
-// name of the tenant's directory, so data can never be there without them. It is
+// A tenantID is the name of a tenant's directory, which holds its headers. It is
 // empty for senders that have none of the headers.
 type tenantID string
 
@@ -56,7 +57,7 @@ func (names passHeaders) tenantOf(header http.Header) (tenantID, error) {
 	refuse := func(format string, args ...any) (tenantID, error) {
 		return "", receive.Refuse(http.StatusBadRequest, "tenant", fmt.Sprintf(format, args...))
 	}
-	var pairs []string
+	headers := map[string]string{}
 	for _, name := range names {
 		values := slices.Compact(slices.Clone(header.Values(name)))
 		switch {
@@ -66,43 +67,27 @@ func (names passHeaders) tenantOf(header http.Header) (tenantID, error) {
 		case !printable.MatchString(values[0]): // which gRPC could not send on
 			return refuse("the header %s is not printable ASCII", name)
 		default:
-			pairs = append(pairs, name+"="+escape(strings.TrimSpace(values[0])))
+			headers[name] = strings.TrimSpace(values[0])
 		}
 	}
-	if id := strings.Join(pairs, ","); len(id) <= longestID {
+	if id := tenantdir.Name(headers); len(id) <= longestID {
 		return tenantID(id), nil
 	}
 	return refuse("the tenant's headers are longer than the %d bytes that name its directory", longestID)
 }
 
-// escape leaves only what every file system keeps apart. Some ignore case.
-func escape(value string) string {
-	var b strings.Builder
-	for _, c := range []byte(value) {
-		if 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || c == '-' || c == '_' {
-			b.WriteByte(c)
-		} else {
-			fmt.Fprintf(&b, "%%%02x", c)
-		}
-	}
-	return b.String()
-}
-
 // headers returns false if no request could have had this ID, as with a directory
 // that somebody else made.
 func (id tenantID) headers() (map[string]string, bool) {
-	headers, asSent := map[string]string{}, http.Header{}
 	if id == "" {
-		return headers, true
+		return map[string]string{}, true
 	}
-	var names []string
-	for pair := range strings.SplitSeq(string(id), ",") {
-		name, escaped, _ := strings.Cut(pair, "=")
-		headers[name], _ = url.PathUnescape(escaped) // a failure shows below
-		asSent.Set(name, headers[name])
-		names = append(names, name)
+	headers, _ := tenantdir.Parse(string(id)) // a failure shows below
+	asSent := http.Header{}
+	for name, value := range headers {
+		asSent.Set(name, value)
 	}
-	passed, _ := parsePassHeaders(names) // likewise
+	passed, _ := parsePassHeaders(slices.Collect(maps.Keys(headers))) // likewise
 	again, _ := passed.tenantOf(asSent)
 	return headers, again == id
 }

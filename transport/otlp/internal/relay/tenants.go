@@ -17,14 +17,11 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/receive"
 	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
+	"github.com/holdfast/holdfast/transport/otlp/internal/tenantdir"
 )
 
-const (
-	// tenantsDir, inside the spool, has a spool for each tenant.
-	tenantsDir = "tenants"
-	// scanEvery bounds how long another relay's tenant goes unnoticed.
-	scanEvery = 5 * time.Second
-)
+// scanEvery bounds how long another relay's tenant goes unnoticed.
+const scanEvery = 5 * time.Second
 
 // idleAfter is when a tenant with nothing queued gives its place to a new one.
 var idleAfter = time.Minute
@@ -58,7 +55,7 @@ func (ts *tenants) dirOf(id tenantID) string {
 	if id == "" {
 		return ts.spool
 	}
-	return filepath.Join(ts.spool, tenantsDir, string(id))
+	return filepath.Join(ts.spool, tenantdir.Parent, string(id))
 }
 
 func (ts *tenants) export(ctx context.Context, id tenantID, signal *encode.Signal, payload encode.Payload) error {
@@ -172,7 +169,7 @@ func (ts *tenants) keepScanning(ctx context.Context) {
 }
 
 func (ts *tenants) scan(ctx context.Context) error {
-	entries, err := os.ReadDir(filepath.Join(ts.spool, tenantsDir))
+	entries, err := os.ReadDir(filepath.Join(ts.spool, tenantdir.Parent))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
+	"github.com/holdfast/holdfast/transport/otlp/internal/dial"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
-	"github.com/holdfast/holdfast/transport/otlp/internal/target"
 	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
@@ -39,7 +39,7 @@ func newCourier(ctx context.Context, s config.Settings, t tenant, patience time.
 	s.Headers = maps.Clone(s.Headers)
 	maps.Copy(s.Headers, t)
 	s.HasTenant = len(t) > 0
-	w, err := target.Dial(&s)
+	w, err := dial.Wire(&s)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/transport/otlp/internal/cli"
 	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
+	"github.com/holdfast/holdfast/transport/otlp/internal/tenantdir"
 )
 
 // locate returns the queues of waiting data under dir, which is a spool or any of
@@ -47,11 +48,11 @@ func locate(dir string, out *output) (queues []queue, rejected bool, err error) 
 
 func queuesAt(path string, out *output) (queues []queue, rejected bool) {
 	// What is inside comes first, since a whole spool may well be named "logs".
-	queues = append(signalsIn(path, out), tenantsIn(filepath.Join(path, tenantsDir), out)...)
+	queues = append(signalsIn(path, out), tenantsIn(filepath.Join(path, tenantdir.Parent), out)...)
 	if len(queues) > 0 {
 		return queues, false
 	}
-	if filepath.Base(path) == tenantsDir {
+	if filepath.Base(path) == tenantdir.Parent {
 		return tenantsIn(path, out), false
 	}
 	if parent := filepath.Dir(path); strings.EqualFold(path, spool.RejectedPath(parent)) {
@@ -62,8 +63,8 @@ func queuesAt(path string, out *output) (queues []queue, rejected bool) {
 
 func signalsIn(root string, out *output) (queues []queue) {
 	var t tenant
-	if filepath.Base(filepath.Dir(root)) == tenantsDir {
-		t, _ = parseTenant(filepath.Base(root)) // or it is an ordinary spool in a directory of that name
+	if filepath.Base(filepath.Dir(root)) == tenantdir.Parent {
+		t, _ = tenantdir.Parse(filepath.Base(root)) // or it is an ordinary spool in a directory of that name
 	}
 	for _, signal := range new(cli.Signals).Chosen() {
 		dir := filepath.Join(root, signal.Name)

@@ -11,8 +11,6 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
-	"github.com/holdfast/holdfast/transport/otlp/internal/httpwire"
-	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
 )
 
@@ -30,14 +28,6 @@ func Load(signal *encode.Signal, endpoint string, more ...otlp.Option) (s *confi
 		return nil, ignored, errors.New(named.Replace(err.Error()))
 	}
 	return s, ignored, nil
-}
-
-// Dial returns a wire to the destination, which has not connected yet.
-func Dial(s *config.Settings) (wire.Wire, error) {
-	if s.GRPC {
-		return s.DialGRPC(s)
-	}
-	return httpwire.New(s), nil
 }
 
 // UsesTLS reports whether the destination is reached over TLS.
