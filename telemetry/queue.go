@@ -55,11 +55,11 @@ const (
 
 // Pace is how much an exporter now sends to a destination at once.
 type Pace struct {
-	// InFlight is the number of requests that await an answer, and MaxInFlight the
+	// InFlight is the number of requests that await a response, and MaxInFlight the
 	// number that is allowed at present.
 	InFlight, MaxInFlight int
 	// WindowBytes bounds their total size before compression.
 	WindowBytes int
-	// Latency is how long the latest answer took, or zero before the first.
+	// Latency is how long the latest response took, or zero before the first.
 	Latency time.Duration
 }

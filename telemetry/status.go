@@ -28,7 +28,7 @@ type Status struct {
 	LastError string
 	// LastErrorType is its error.type, such as "503" or "timeout".
 	LastErrorType string
-	// NextTry is when the present wait ends, and WaitSource who chose it.
+	// NextTry is when the present wait ends, and WaitSource what chose it.
 	// Both are zero if the component is not waiting.
 	NextTry    time.Time
 	WaitSource WaitSource
@@ -63,16 +63,16 @@ type Failover struct {
 // Items counts spans, metric data points or log records. Each item that an
 // exporter has taken is in exactly one of the first four counts.
 type Items struct {
-	// Delivered items were accepted by the collector.
+	// Delivered items were accepted by the backend.
 	Delivered int64
-	// Rejected items were refused by the collector for good.
+	// Rejected items were refused by the backend for good.
 	Rejected int64
 	// Dropped items were given up by the exporter.
 	Dropped int64
 	// Queued items are waiting or in flight, in memory or on disk.
 	Queued int64
 	// Resent is apart from those four. It counts each time that an item was sent
-	// again after an answer was lost, and so bounds the duplicates that this
+	// again after a response was lost, and so bounds the duplicates that this
 	// process can have caused.
 	Resent int64
 }

@@ -138,7 +138,7 @@ const (
 	OutcomeDropped Outcome = "dropped"
 )
 
-// WaitSource says who chose the length of a wait.
+// WaitSource says what chose the length of a wait.
 type WaitSource string
 
 // The sources of a wait.

@@ -91,6 +91,19 @@ func ExampleLossError() {
 	}))
 }
 
+// A program warns when it is within 15 minutes of losing data.
+func ExampleTraceExporter_Status() {
+	exp, err := otlp.NewTraceExporter(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	for range time.Tick(time.Minute) {
+		if f := exp.Status().Forecast; !f.LossAt.IsZero() && time.Until(f.LossAt) < 15*time.Minute {
+			log.Printf("the queue reaches its %s limit at %s", f.LossBy, f.LossAt.Format(time.TimeOnly))
+		}
+	}
+}
+
 // A spool of 360 MB holds half an hour of 2,000 typical spans a second.
 func ExampleWithSpoolBytes() {
 	ctx, dir := context.Background(), "/var/spool/shop"

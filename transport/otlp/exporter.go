@@ -103,8 +103,10 @@ func (e exporter) Shutdown(ctx context.Context) error { return e.pipeline.Shutdo
 // Stats returns the exporter's counts.
 func (e exporter) Stats() Stats { return e.pipeline.Stats() }
 
-// Status implements [telemetry.Reporter].
+// Status returns the exporter's state, queue, forecast and losses. It implements
+// [telemetry.Reporter].
 func (e exporter) Status() telemetry.Status { return e.pipeline.Status() }
 
-// History implements [telemetry.HistoryReporter].
+// History returns the last hour of the exporter's counts, in steps of 10 s. It
+// implements [telemetry.HistoryReporter].
 func (e exporter) History() telemetry.History { return e.pipeline.History() }
