@@ -13,7 +13,7 @@ import (
 
 // NewSpanProcessor returns a batch span processor for exp. Unlike the SDK's:
 //
-//   - It does not wait for each answer, so a slow collector cannot fill its queue.
+//   - It does not wait for each response, so a slow backend cannot fill its queue.
 //   - Its ForceFlush waits for the exporter's backlog too.
 //   - Spans that it holds or drops are in the exporter's [Stats].
 //
@@ -47,7 +47,7 @@ func (p spanProcessor) Shutdown(ctx context.Context) error   { return p.batcher.
 
 // NewLogProcessor returns a batch log processor for exp. Unlike the SDK's:
 //
-//   - It does not wait for each answer, so a slow collector cannot fill its queue.
+//   - It does not wait for each response, so a slow backend cannot fill its queue.
 //   - With a spool, its Shutdown does not wait out an outage, and returns nil.
 //   - Records that it holds or drops are in the exporter's [Stats].
 //
