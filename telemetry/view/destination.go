@@ -12,7 +12,7 @@ type failover struct {
 	Since        millis   `json:"since_ms,omitzero"`
 }
 
-func newFailover(from *telemetry.Failover, w wording) *failover {
+func newFailover(from *telemetry.Failover, w *wording) *failover {
 	if from == nil {
 		return nil
 	}

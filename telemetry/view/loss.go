@@ -35,7 +35,7 @@ func (l loss) complete() loss {
 	return l
 }
 
-func newLosses(from *telemetry.Losses, w wording) (losses []loss) {
+func newLosses(from *telemetry.Losses, w *wording) (losses []loss) {
 	if from == nil {
 		return nil
 	}

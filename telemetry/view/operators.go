@@ -20,14 +20,13 @@ func ForOperators(names map[string]string) Option {
 // optionPointer is how holdfast's errors refer to an option.
 var optionPointer = regexp.MustCompile(` \(see With\w+\)`)
 
-// wording puts messages in the reader's terms. The zero value is for programmers.
+// wording puts messages in an operator's terms. A nil one is for programmers.
 type wording struct {
-	forOperators bool
-	names        map[string]string
-	pattern      *regexp.Regexp // matches the keys of names, and any word
+	names   map[string]string
+	pattern *regexp.Regexp // matches the keys of names, and any word
 }
 
-func newWording(names map[string]string) wording {
+func newWording(names map[string]string) *wording {
 	var choices []string
 	for key := range names {
 		choices = append(choices, regexp.QuoteMeta(strings.ToValidUTF8(key, "")))
@@ -35,13 +34,13 @@ func newWording(names map[string]string) wording {
 	// The longest match wins, so "WithSpool" leaves the word "WithSpoolSync" alone.
 	pattern := regexp.MustCompile(strings.Join(append(choices, `\w+`), "|"))
 	pattern.Longest()
-	return wording{true, maps.Clone(names), pattern}
+	return &wording{maps.Clone(names), pattern}
 }
 
 // message returns text that is clean, and in the reader's terms.
-func (w wording) message(text string) string {
+func (w *wording) message(text string) string {
 	text = clean(text)
-	if !w.forOperators || text == "" {
+	if w == nil || text == "" {
 		return text
 	}
 	text = w.pattern.ReplaceAllStringFunc(text, func(match string) string {

@@ -11,11 +11,11 @@ import (
 )
 
 func TestOperatorsReadFlags(t *testing.T) {
-	names := map[string]string{"WithSpool": "--spool", "WithSpoolBytes": "--spool-mib", "holdfast: ": "", "": "?"}
+	names := map[string]string{"WithSpool": "--spool", "WithSpoolBytes": "--spool-mib", "holdfast: the": "the", "": "?"}
 	for message, want := range map[string]string{
-		"the spool is full (see WithSpoolBytes)":    "the spool is full (see --spool-mib)",
-		"holdfast: WithSpool, WithSpoolSync: no":    "--spool, WithSpoolSync: no",
-		"the queue is full (see WithQueueBytes): x": "the queue is full: x",
+		"the spool is full (see WithSpoolBytes)":     "the spool is full (see --spool-mib)",
+		"holdfast: the WithSpool, WithSpoolSync: no": "the --spool, WithSpoolSync: no",
+		"the queue is full (see WithQueueBytes): x":  "the queue is full: x",
 	} {
 		r := newFixture(t, view.ForOperators(names))
 		r.fail("db", errors.New(message))

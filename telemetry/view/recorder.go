@@ -21,7 +21,7 @@ const (
 // memory, and ignores all others. It is safe for concurrent use and starts no
 // goroutine. Make one with [NewRecorder].
 type Recorder struct {
-	wording wording
+	wording *wording
 
 	mu      sync.Mutex
 	store   *store
@@ -38,7 +38,7 @@ type Option func(*settings)
 
 type settings struct {
 	maxBytes int
-	wording  wording
+	wording  *wording
 }
 
 // WithMaxBytes bounds the memory of the spans that are kept. Successes, calls

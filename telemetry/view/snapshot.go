@@ -55,7 +55,7 @@ func (r *Recorder) snapshot(cursor string, withHistory bool) *snapshot {
 	s := r.store.copy(cursor)
 	r.mu.Unlock()
 
-	s.Statuses, s.ForOperators = statuses, r.wording.forOperators
+	s.Statuses, s.ForOperators = statuses, r.wording != nil
 	for i := range s.Groups {
 		s.Groups[i].complete(r.store.revisionAt(cursor))
 	}

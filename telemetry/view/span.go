@@ -92,7 +92,7 @@ type observation struct {
 }
 
 // observe copies one of holdfast's spans, unless the views have no use for it.
-func observe(s sdktrace.ReadOnlySpan, ended bool, w wording) (o observation, ok bool) {
+func observe(s sdktrace.ReadOnlySpan, ended bool, w *wording) (o observation, ok bool) {
 	all, status := attributes(s.Attributes()), s.Status()
 	o.Failed = status.Code == codes.Error
 	switch {

@@ -54,7 +54,7 @@ type items struct {
 
 func (n *items) lost() int64 { return n.Rejected + n.Dropped }
 
-func newStatus(from *telemetry.Status, w wording, now millis) status {
+func newStatus(from *telemetry.Status, w *wording, now millis) status {
 	s := newCondition(from, w)
 	if from.Component == telemetry.ComponentExporter {
 		s.Items = new(items(from.Items))
@@ -70,7 +70,7 @@ func newStatus(from *telemetry.Status, w wording, now millis) status {
 }
 
 // newCondition copies the part of a status that a destination has too.
-func newCondition(from *telemetry.Status, w wording) status {
+func newCondition(from *telemetry.Status, w *wording) status {
 	s := status{
 		label:         label{clean(from.Name), telemetry.Component(clean(string(from.Component)))},
 		State:         telemetry.State(clean(string(from.State))),
