@@ -36,7 +36,7 @@ type Trend string
 
 // The trends.
 const (
-	// TrendUnknown means that delivery has resumed too recently to tell.
+	// TrendUnknown means that the backlog has been draining too briefly to tell.
 	TrendUnknown   Trend = "unknown"
 	TrendShrinking Trend = "shrinking"
 	// TrendNotShrinking is the trend in an outage, and when the backend takes no

@@ -13,7 +13,7 @@ type Status struct {
 	Name      string
 	Component Component
 	// State is failing for an exporter also while its backend rejects everything:
-	// two requests in a row, or all that it was ever sent.
+	// two batches in a row, or all since the start or since an outage.
 	State State
 	// Since is when the component last began or ceased to fail. It is zero
 	// if it never has.

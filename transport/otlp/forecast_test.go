@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net/http"
 	"regexp"
 	"sync"
 	"testing"
@@ -226,15 +227,78 @@ func TestABacklogThatOutgrowsItsBackendIsSaidNotToShrink(t *testing.T) {
 	}
 }
 
+func TestASharedSpoolsForecastAllowsForTheOtherProcesses(t *testing.T) {
+	needsVolume(t)
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		dir, backend := r.TempDir(), &remote{link: testkit.NewLink(50e6, 5*time.Millisecond)}
+		for range 3 {
+			process := *r
+			process.sender = open(r.T, traces, otlp.WithSharedSpool(dir), otlp.WithSpoolBytes(4<<20), through(backend.RoundTrip))
+			load{traces, 4, time.Second, 4e3}.run(&process)
+			r.sender = process.sender
+		}
+		r.sleep(20*time.Second - time.Millisecond)
+		backend.down.Store(true)
+		began := time.Now()
+		r.wantForetold(r.watchUntil(lossBegan), began.Add(time.Second), lossBy(telemetry.LimitSize))
+	})
+}
+
+func TestABacklogThatDrainsUnderAQuotaIsShrinking(t *testing.T) {
+	needsVolume(t)
+	inBubble(t, logs, protobufWire, func(r *rig) {
+		const outage, period, quota = 4 * time.Minute, 30 * time.Second, 1 << 20
+		var mu sync.Mutex
+		used := map[time.Duration]int64{}
+		r.sender = open(r.T, logs, through(func(req *http.Request) (*http.Response, error) {
+			time.Sleep(20 * time.Millisecond)
+			mu.Lock()
+			defer mu.Unlock()
+			elapsed := time.Since(r.began)
+			switch {
+			case elapsed < outage:
+				return answer(http.StatusServiceUnavailable, nil, nil), nil
+			case used[elapsed/period] >= quota:
+				wait := (period - elapsed%period) / time.Second
+				return answer(http.StatusTooManyRequests, http.Header{"Retry-After": {fmt.Sprint(int(wait) + 1)}}, nil), nil
+			}
+			used[elapsed/period] += req.ContentLength
+			return answer(http.StatusOK, nil, nil), nil
+		}))
+		load{logs, 10, 200 * time.Millisecond, 280}.run(r)
+		r.sleep(outage + paceSettles)
+		for range 90 {
+			r.sleep(time.Second)
+			forecast := r.Status().Forecast
+			check.Equal(r, "trend and loss", []any{forecast.Trend, forecast.LossAt}, []any{telemetry.TrendShrinking, time.Time{}})
+		}
+	})
+}
+
+func TestOneLossDoesNotHideTheNext(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.collector.Always(unavailable)
+		r.start(otlp.WithQueueBytes(1<<20), otlp.WithMaxAge(10*time.Minute))
+		r.queue(1, 1)
+		r.sleep(9 * time.Minute)
+		load{traces, 2, time.Second, 4e3}.run(r)
+		r.sleep(2 * time.Minute)
+		status := r.Status()
+		check.Equal(r, "dropped, the next limit, and that it is ahead",
+			[]any{status.Items.Dropped, status.Forecast.LossBy, status.Forecast.LossAt.After(time.Now())}, []any{int64(1), telemetry.LimitSize, true})
+	})
+}
+
 func TestAForecastThatWasTooHopefulIsCorrected(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		backend := new(remote)
 		backend.down.Store(true)
 		r.sender = open(r.T, traces, otlp.WithQueueBytes(1<<20), through(backend.RoundTrip))
+		r.queue(1, 1)
+		r.sleep(time.Minute)
+		r.wantReports("its age limit", 1)
 		load{traces, 2, time.Second, 4e3}.run(r)
-		r.sleep(time.Second)
-		r.wantReports("its age limit", 1) // one batch gives no rate
-		r.sleep(2 * time.Minute)
+		r.sleep(time.Minute)
 		r.wantReports("delivery is still failing", 1)
 		r.wantReports("its size limit", 1)
 	})

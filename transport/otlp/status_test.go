@@ -64,6 +64,45 @@ func TestABackendThatHasOnlyEverRejectedIsFailingAtOnce(t *testing.T) {
 	})
 }
 
+func TestOneBadBatchIsNoFailureOfTheBackend(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.start()
+		r.queue(1, 1)
+		r.collector.Always(otlptest.Fail(http.StatusRequestEntityTooLarge, ""))
+		check.ErrorIs(r, r.export(2), otlp.ErrRejected) // in halves
+		r.collector.Always(otlptest.Accept())
+		r.sleep(time.Hour)
+		r.wantState(telemetry.StateHealthy, time.Time{})
+
+		r.collector.Always(unavailable)
+		began := time.Now()
+		r.queue(1, 1)
+		r.sleep(5 * time.Second)
+		r.wantState(telemetry.StateFailing, began)
+	})
+}
+
+func TestAnOutageGoesOnWhileEverythingIsRejected(t *testing.T) {
+	inBubble(t, logs, protobufWire, func(r *rig) {
+		r.start()
+		r.queue(1, 1)
+		r.sleep(time.Minute)
+		r.collector.Always(unavailable)
+		began := time.Now()
+		r.queue(3, 1)
+		r.sleep(time.Minute)
+		r.collector.Always(otlptest.Partial(3, "no tenant"))
+		r.sleep(time.Minute)
+		r.wantStats(otlp.Stats{Delivered: 1, Rejected: 3})
+		r.wantState(telemetry.StateFailing, began)
+		r.wantReports("delivery resumed", 0)
+
+		r.collector.Always(otlptest.Accept())
+		r.queue(1, 1)
+		r.wantReports("delivery resumed after 2m0s", 1)
+	})
+}
+
 func TestLossesKeepTheirReasonsAndTimes(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		r.start(otlp.WithMaxAge(time.Minute), otlp.WithoutGaps())

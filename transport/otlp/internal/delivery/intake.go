@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/record"
-	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
@@ -108,7 +107,6 @@ func (in *intake) enter(c *call, payload encode.Payload, fromProcessor bool, now
 	}
 	if in.cfg.SpoolOrRefuse && payload.Items > 0 {
 		if err := in.admission.admit(len(payload.Data)); err != nil {
-			in.queue.forecaster.Overflowed(telemetry.LimitSize, now)
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"errors"
 	"time"
 
 	"github.com/holdfast/holdfast/telemetry"
@@ -14,6 +15,7 @@ import (
 type outlook struct {
 	queue        *queue
 	destinations *failover.Group
+	admission    *admission
 	history      ledger.History
 	noQueue      bool
 }
@@ -21,28 +23,22 @@ type outlook struct {
 // sample notes the present state. It follows every change.
 func (o *outlook) sample(now time.Time) {
 	o.history.Record(o.queue.ledger, now)
+	if errors.Is(o.admission.refusing(now), ErrSpoolFull) {
+		o.queue.forecaster.Overflowed(telemetry.LimitSize, now)
+	}
 	counts, active := o.queue.ledger.Counts(), o.destinations.Active()
 	o.queue.forecaster.Observe(forecast.Sample{
 		Taken: o.queue.ledger.Taken(), TakenBytes: o.queue.takenBytes, Answered: counts.Delivered + counts.Rejected,
-		Queued: counts.Queued, Oldest: o.queue.store.Oldest(), Failing: active.Health().Failing, Latency: active.Latency(),
+		Queued: counts.Queued, Oldest: o.queue.store.Oldest(),
+		Failing: active.Health().Failing, HintEnds: active.Health().HintEnds, Latency: active.Latency(),
 	}, now)
 }
 
-// expected returns the queue, and what is likely to become of it.
-func (o *outlook) expected(now time.Time) (telemetry.Queue, telemetry.Forecast) {
-	if o.noQueue {
-		return telemetry.Queue{}, telemetry.Forecast{}
-	}
-	o.sample(now)
-	queue, limits := o.queue.store.Describe()
-	return queue, o.queue.forecaster.Forecast(limits, now)
-}
-
-// ifOutageLasts is an observe.Outlook. The state must have been sampled.
-func (o *outlook) ifOutageLasts(now time.Time) (_ telemetry.Queue, _ telemetry.Forecast, premature bool) {
-	if o.noQueue {
+// expected is an observe.Outlook. Call sample first.
+func (o *outlook) expected(now time.Time) (_ telemetry.Queue, _ telemetry.Forecast, premature bool) {
+	if o.noQueue || errors.Is(o.admission.refusing(now), ErrSpoolUnwritable) {
 		return telemetry.Queue{}, telemetry.Forecast{}, false
 	}
 	queue, limits := o.queue.store.Describe()
-	return queue, o.queue.forecaster.IfOutageLasts(limits, now), queue.Bytes > 0 && limits.CostPerByte == 0
+	return queue, o.queue.forecaster.Forecast(limits, now), queue.Bytes > 0 && o.queue.forecaster.Premature(limits, now)
 }

@@ -102,7 +102,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	maxAttempts, attemptsLimited := cfg.Schedule.Policy.MaxAttempts()
 	observer := observe.New(observe.Config{
 		Signal: cfg.Signal, Source: cfg.Source, Destinations: shown, MaxAttempts: maxAttempts, QueueBytes: cfg.Store.QueueBytes,
-		Outlook: p.outlook.ifOutageLasts,
+		Outlook: p.outlook.expected,
 	})
 	stored, err := store.Open(cfg.Store, &p.keeper, observer.Reports.Warn)
 	if err != nil {
@@ -126,7 +126,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	p.flusher = flusher{cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender}
 	p.keeper = keeper{monitor: &p.monitor, queue: &p.queue, destinations: group}
 	p.gaps = gapSender{cfg: &p.cfg, monitor: &p.monitor, queue: &p.queue, sender: &p.sender}
-	p.outlook = outlook{queue: &p.queue, destinations: group, noQueue: cfg.NoQueue}
+	p.outlook = outlook{queue: &p.queue, destinations: group, admission: &p.intake.admission, noQueue: cfg.NoQueue}
 
 	observer.Start(p.backlog)
 	p.monitor.update(stored.Start)
@@ -144,7 +144,8 @@ func (p *Pipeline) advance(now time.Time) (next time.Time) {
 	}
 	next = earliest(next, p.keeper.dispatch(now))
 	p.outlook.sample(now)
-	nextReport := p.queue.observer.Reports.Publish(p.sender.destinations.Health(), p.queue.ledger.Counts().Queued, stopped, now)
+	health := p.queue.observer.Refusals[p.sender.destinations.ActiveIndex()].Include(p.sender.destinations.Health())
+	nextReport := p.queue.observer.Reports.Publish(health, p.queue.ledger.Counts().Queued, stopped, now)
 	if stopped {
 		return time.Time{}
 	}
@@ -314,7 +315,8 @@ func (p *Pipeline) Status() telemetry.Status {
 			group.Health[i] = p.queue.observer.Refusals[i].Include(health)
 		}
 		queued.Items, queued.SetAside = p.queue.ledger.Counts(), p.queue.store.Rejected()
-		queued.Queue, queued.Forecast = p.outlook.expected(now)
+		p.outlook.sample(now)
+		queued.Queue, queued.Forecast, _ = p.outlook.expected(now)
 	})
 	stopped := p.sender.life.Err() != nil
 	status := p.queue.observer.Status(group, stopped, time.Now())

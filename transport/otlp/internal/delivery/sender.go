@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
+	"github.com/holdfast/holdfast/transport/otlp/internal/destination"
 	"github.com/holdfast/holdfast/transport/otlp/internal/failover"
 	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
 	"github.com/holdfast/holdfast/transport/otlp/internal/observe"
@@ -106,9 +107,10 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	s.inFlight = slices.DeleteFunc(s.inFlight, func(other *request) bool { return other == r })
 	s.cfg.FlightLimit.add(r, -1)
 	canceled := r.canceled && result.Verdict == classify.NotNow && result.Hint == 0
+	before := r.route.To.Health()
 	outcomes := s.apply(r, result, canceled, now)
 	s.queue.gaps.SeeOldResource(r.resource)
-	s.noteRefusal(r, outcomes, now)
+	s.noteRefusal(r, outcomes, before, now)
 
 	for i, b := range r.batches {
 		s.queue.store.Unpin(&r.refs[i])
@@ -137,7 +139,7 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 
 // noteRefusal notes whether the destination kept any of the program's data, or
 // rejected it all.
-func (s *sender) noteRefusal(r *request, outcomes []schedule.Outcome, now time.Time) {
+func (s *sender) noteRefusal(r *request, outcomes []schedule.Outcome, before destination.Health, now time.Time) {
 	refusals := &s.queue.observer.Refusals[r.route.Index]
 	var cause error
 	for i, o := range outcomes {
@@ -151,7 +153,7 @@ func (s *sender) noteRefusal(r *request, outcomes []schedule.Outcome, now time.T
 		}
 	}
 	if cause != nil {
-		refusals.Refused(cause, now)
+		refusals.Refused(r.batches[0].ID, cause, before, now)
 	}
 }
 

@@ -12,13 +12,20 @@ const (
 	// While delivery works, there is a backlog once an item has waited this long,
 	// and for this many answers.
 	backlogAge, backlogLatencies = 5 * time.Second, 3
-	// Failures for less than longestPause, as from a rate limit, are part of the
-	// pace at which a backlog drains.
+	// Failures are part of the pace at which a backlog drains, as under a rate limit,
+	// until they have outlasted the backend's Retry-After by longestPause.
 	longestPause = 10 * time.Second
+	// Losses for a limit are over when none has come for this long, nor with the
+	// last two batches.
+	overflowQuiet = 10 * time.Second
 	// settleTime is how long a backlog must have been draining to show a trend.
 	settleTime = 2 * time.Second
 
-	inWindow, outWindow = 5 * time.Minute, 30 * time.Second
+	inWindow, outWindow = 5 * time.Minute, 2 * time.Minute
+	// slowStart is the part of a recovery that is left out, since the pace starts low.
+	slowStart = 5 * time.Second
+	// quotaMemory is how long after a Retry-After the backend is taken to have a quota.
+	quotaMemory = 30 * time.Second
 	// Rates within this factor of each other count as equal.
 	margin = 1.05
 	// Nothing is foretold beyond horizon.
@@ -35,7 +42,9 @@ type Sample struct {
 	// Oldest is when the oldest queued item was taken.
 	Oldest  time.Time
 	Failing bool
-	Latency time.Duration
+	// HintEnds is the end of the latest pause that the backend asked for.
+	HintEnds time.Time
+	Latency  time.Duration
 }
 
 // Limits are what the queue can bear.
@@ -57,8 +66,10 @@ type Forecaster struct {
 	// oldest measures how fast the time of the oldest item moves on.
 	oldest meter
 
-	backlog      bool
-	failingSince time.Time
+	backlog bool
+	// resumesAt is when the latest run of failures began or, if the backend then
+	// asked for a pause, when that ends. askedUntil is the latest of the second kind.
+	resumesAt, askedUntil time.Time
 	// draining says that the backend has taken some of the backlog since its outage.
 	draining bool
 	overflow overflow
@@ -82,17 +93,21 @@ func New(attemptsLimited bool, now time.Time) *Forecaster {
 func (f *Forecaster) Observe(s Sample, now time.Time) {
 	resumed, hadBacklog := f.inOutage(now) && !s.Failing, f.backlog
 	if s.Failing && !f.sample.Failing {
-		f.failingSince = now
+		f.resumesAt = now
+		if s.HintEnds.After(now) {
+			f.resumesAt, f.askedUntil = s.HintEnds, s.HintEnds
+		}
 	}
 	f.sample = s
-	f.backlog = s.Queued > 0 && !s.Oldest.IsZero() && (s.Failing || now.Sub(s.Oldest) > max(backlogAge, backlogLatencies*s.Latency))
+	f.backlog = s.Queued > 0 && !s.Oldest.IsZero() &&
+		(s.Failing || f.overflowing(now) || now.Sub(s.Oldest) > max(backlogAge, backlogLatencies*s.Latency))
 	f.in.set(s.Taken, now)
 	f.inBytes.set(s.TakenBytes, now)
 	switch {
 	case !f.backlog:
 		f.draining = false
-	case resumed || !hadBacklog: // what the backend took before says little of what it can take
-		f.draining = false
+	case resumed || !hadBacklog: // only a backlog shows how much the backend can take
+		f.draining, f.askedUntil = false, time.Time{}
 		f.out.restart(s.Answered, now)
 		f.oldest.restart(s.Oldest.UnixNano(), now)
 	default:
@@ -103,68 +118,68 @@ func (f *Forecaster) Observe(s Sample, now time.Time) {
 
 // Overflowed notes that data was dropped or refused for a limit.
 func (f *Forecaster) Overflowed(by telemetry.Limit, now time.Time) {
-	if !f.overflowing(now) {
+	if by != f.overflow.by || !f.overflowing(now) {
 		f.overflow.first = now
 	}
 	f.overflow.by, f.overflow.last = by, now
 }
 
-// overflowing reports whether the losses go on, as they do for the rest of an outage.
 func (f *Forecaster) overflowing(now time.Time) bool {
-	last := f.overflow.last
-	return now.Sub(last) < longestPause || f.sample.Failing && !last.Before(f.failingSince)
+	return now.Sub(f.overflow.last) < max(overflowQuiet, 2*f.in.latestGap())
 }
 
 func (f *Forecaster) inOutage(now time.Time) bool {
-	return f.sample.Failing && (!f.draining || now.Sub(f.failingSince) >= longestPause)
+	return f.sample.Failing && (!f.draining || now.Sub(f.resumesAt) >= longestPause)
 }
 
 // Forecast returns what will become of the backlog.
 func (f *Forecaster) Forecast(limits Limits, now time.Time) telemetry.Forecast {
-	if !f.backlog || f.inOutage(now) {
-		return f.IfOutageLasts(limits, now)
-	}
-	// The first half of a recovery is left out, since the pace starts low.
-	elapsed := now.Sub(f.out.origin.at)
-	window := min(elapsed/2, outWindow)
-	in, out := f.in.rate(inWindow, now), f.out.rate(window, now)
-	forecast := telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: in, OutPerSecond: out}
-	switch {
-	case elapsed < settleTime || out == 0 && elapsed < outWindow:
-		return telemetry.Forecast{Trend: telemetry.TrendUnknown, InPerSecond: in}
-	case out > in*margin:
-		if at := after(now, float64(f.sample.Queued), out-in); !at.IsZero() {
-			forecast.Trend, forecast.EmptyAt = telemetry.TrendShrinking, at
-		}
-	}
-	var keptShare float64
-	if in > out*margin {
-		keptShare = 1 - out/in
-	}
-	// Fresh data may overtake the backlog, so its aging is measured and not derived.
-	aging := 1 - f.oldest.rate(window, now)/float64(time.Second)
-	if aging < margin-1 {
-		aging = 0
-	}
-	forecast.LossAt, forecast.LossBy = f.loss(limits, keptShare, aging, now)
-	if !forecast.EmptyAt.IsZero() && forecast.LossAt.After(forecast.EmptyAt) {
-		forecast.LossAt, forecast.LossBy = time.Time{}, ""
-	}
-	return forecast
-}
-
-// IfOutageLasts is Forecast for a backend that takes nothing from now on.
-func (f *Forecaster) IfOutageLasts(limits Limits, now time.Time) telemetry.Forecast {
 	if !f.backlog {
 		return telemetry.Forecast{}
 	}
-	forecast := telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: f.in.rate(inWindow, now)}
-	forecast.LossAt, forecast.LossBy = f.loss(limits, 1, 1, now)
+	in, out, aging := f.in.rate(inWindow, now), 0.0, 1.0
+	if !f.inOutage(now) {
+		out = f.drainRate(&f.out, now)
+		if elapsed := now.Sub(f.out.origin.at); !f.overflowing(now) && (elapsed < settleTime || out == 0 && elapsed < longestPause) {
+			return telemetry.Forecast{Trend: telemetry.TrendUnknown, InPerSecond: in}
+		}
+		// Fresh data may overtake the backlog, so its aging is measured and not derived.
+		if aging -= f.drainRate(&f.oldest, now) / float64(time.Second); aging < margin-1 {
+			aging = 0
+		}
+	}
+	forecast := telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: in, OutPerSecond: out}
+	var keptShare float64
+	if in > out*margin {
+		keptShare = 1 - out/in
+	} else if emptyAt := after(now, float64(f.sample.Queued), out-in); out > in*margin && !emptyAt.IsZero() {
+		forecast.Trend, forecast.EmptyAt = telemetry.TrendShrinking, emptyAt
+	}
+	if at, by := f.loss(limits, keptShare, aging, now); forecast.EmptyAt.IsZero() || at.Before(forecast.EmptyAt) {
+		forecast.LossAt, forecast.LossBy = at, by
+	}
 	return forecast
 }
 
-// loss returns when a limit is reached, if that share of new data stays in the queue
-// and the oldest item's age grows by that much each second.
+// Premature reports whether a forecast would soon be much better: when the first
+// batches are compressed, or when a new exporter has seen a second of input.
+func (f *Forecaster) Premature(limits Limits, now time.Time) bool {
+	return f.sample.TakenBytes > 0 && limits.CostPerByte == 0 || now.Sub(f.in.origin.at) < firstRateAfter
+}
+
+// drainRate returns the rate of a meter that was restarted when draining began.
+func (f *Forecaster) drainRate(m *meter, now time.Time) float64 {
+	// A quota lets data through in bursts, and each pays for the pause that follows.
+	if now.Sub(f.askedUntil) < quotaMemory {
+		return m.average(now.Add(max(f.askedUntil.Sub(now), 0)))
+	}
+	elapsed := now.Sub(m.origin.at)
+	return m.rate(min(elapsed-min(elapsed/2, slowStart), outWindow), now)
+}
+
+// loss returns when a limit is reached. keptShare is the part of the input that the
+// backend has no room for, and aging the seconds by which the oldest item's age grows
+// each second.
 func (f *Forecaster) loss(limits Limits, keptShare, aging float64, now time.Time) (time.Time, telemetry.Limit) {
 	if f.overflowing(now) {
 		return f.overflow.first, f.overflow.by

@@ -59,6 +59,19 @@ func (m *meter) set(total int64, now time.Time) bool {
 	return true
 }
 
+// latestGap returns the time between the last two marks, or zero.
+func (m *meter) latestGap() time.Duration {
+	if len(m.marks) < 2 {
+		return 0
+	}
+	return m.latest().at.Sub(m.marks[len(m.marks)-2].at)
+}
+
+// average returns the growth per second from the restart until a time after it.
+func (m *meter) average(until time.Time) float64 {
+	return float64(m.latest().total-m.origin.total) / max(until.Sub(m.origin.at), firstRateAfter).Seconds()
+}
+
 // rate returns the growth per second over about the last window, or zero if it is
 // too early to tell.
 func (m *meter) rate(window time.Duration, now time.Time) float64 {

@@ -12,9 +12,8 @@ import (
 // retry succeeds. It is the official exporters' timeout.
 const firstRetryWithin = 10 * time.Second
 
-// An Outlook returns the queue, and what will become of it if an outage lasts. It is
-// premature while the first batches are being compressed, since only that shows how
-// many will fit. It is called under the pipeline's lock.
+// An Outlook returns the queue, what is likely to become of it, and whether that is
+// worth waiting a moment for. It is called under the pipeline's lock.
 type Outlook func(now time.Time) (_ telemetry.Queue, _ telemetry.Forecast, premature bool)
 
 // outages decides what is reported of outages, and when.

@@ -1,5 +1,10 @@
 package spool
 
+import (
+	"errors"
+	"io/fs"
+)
+
 // A RejectedCounter counts the items that a spool has set aside, whoever wrote them.
 // It reads only the files that have changed since it last did.
 type RejectedCounter struct {
@@ -33,11 +38,11 @@ func (c *RejectedCounter) Count() (total int64) {
 			continue
 		}
 		v := version{f.Name(), sizeOf(f), progress[f.base]}
-		items, whole := c.items[v]
-		if !whole {
-			items, whole = c.read(f)
+		items, lasting := c.items[v]
+		if !lasting {
+			items, lasting = c.read(f)
 		}
-		if total += items; whole {
+		if total += items; lasting {
 			counted[v] = items
 		}
 	}
@@ -45,18 +50,19 @@ func (c *RejectedCounter) Count() (total int64) {
 	return total
 }
 
-// read counts the items in f, and reports whether it could read them all.
-func (c *RejectedCounter) read(f file) (items int64, whole bool) {
-	whole = true
+// read counts the items in f, and reports whether another try would find the same,
+// as it would in a damaged file.
+func (c *RejectedCounter) read(f file) (items int64, lasting bool) {
+	lasting = true
 	gone, _ := walkFile(unowned(c.path, f), f, func(e *Entry, err error) bool {
-		if err != nil {
-			whole = false
-		} else {
+		if _, fromDisk := errors.AsType[*fs.PathError](err); fromDisk {
+			lasting = false
+		} else if err == nil {
 			items += int64(e.Left.Hi - e.Left.Lo)
 		}
 		return true
 	})
-	return items, whole && !gone
+	return items, lasting && !gone
 }
 
 // sizeOf returns zero for a file that has gone.

@@ -20,6 +20,8 @@ type Survey struct {
 	// and Others their number. All that no process is sending counts as one.
 	OtherBytes int64
 	Others     int
+	// Running is the number of other processes that use it, with data or without.
+	Running int
 	// Disturbed says that somebody has deleted files, so segments may be missing.
 	Disturbed bool
 }
@@ -121,8 +123,8 @@ func (v *surveyor) survey(files []file, adopt bool) (s Survey) {
 		}
 		if space := spaceOf(left); ownerless {
 			stranded += space
-		} else if space > 0 {
-			s.OtherBytes, s.Others = s.OtherBytes+space, s.Others+1
+		} else if len(left) > 0 {
+			s.OtherBytes, s.Others, s.Running = s.OtherBytes+space, s.Others+int(min(space, 1)), s.Running+1
 		}
 	}
 	if stranded > 0 {
@@ -130,7 +132,7 @@ func (v *surveyor) survey(files []file, adopt bool) (s Survey) {
 		v.tellOfStranded(stranded)
 	}
 	if v.dir.part == "" {
-		s.OtherBytes, s.Others = 0, 0
+		s.OtherBytes, s.Others, s.Running = 0, 0, 0
 	}
 	// A process that ended after the listing may have saved more progress.
 	if len(v.unopened) > before {

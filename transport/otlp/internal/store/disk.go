@@ -42,6 +42,8 @@ type disk struct {
 	// total is the limit for the directory, allowed what others leave of it, and
 	// limit what of that is for batches.
 	total, allowed, limit, used int64
+	// processes is the number that use the directory, this one included.
+	processes int64
 	// tied is the sum of the segments'.
 	tied  int64
 	ratio costRatio
@@ -56,10 +58,10 @@ type disk struct {
 	aheadOf uint64
 }
 
-// share sets the limit, given the bytes that a number of others hold. However
-// much they hold, it gets an equal part, and they give way when they notice.
-func (d *disk) share(otherBytes int64, others int) {
-	d.allowed = max(d.total-otherBytes, d.total/int64(others+1))
+// share sets the limit, given what others hold. However much that is, it gets an
+// equal part, and they give way when they notice.
+func (d *disk) share(s spool.Survey) {
+	d.allowed, d.processes = max(d.total-s.OtherBytes, d.total/int64(s.Others+1)), int64(s.Running+1)
 	// This leaves room for what a segment that is being trimmed still takes, with
 	// its progress file.
 	d.limit = d.allowed - min(spool.SegmentBytes(d.total)+spool.Blocks(1), d.allowed/4)
@@ -68,6 +70,12 @@ func (d *disk) share(otherBytes int64, others int) {
 // room returns what the batches may take now. The limit holds back more than is
 // needed where files go whole, and a full spool of format 1 would not fit in it.
 func (d *disk) room() int64 { return max(d.limit, d.allowed-d.tied) }
+
+// likelyFree returns how much more this process can write if the others write as fast.
+func (d *disk) likelyFree() int64 {
+	equalPart := min(d.total/d.processes-(d.allowed-d.limit), d.limit)
+	return max((d.limit-d.used)/d.processes, equalPart-d.used)
+}
 
 func (d *disk) segmentOf(file *spool.Segment) *segment {
 	s := d.segments[file]

@@ -116,7 +116,7 @@ func Open(cfg Config, listener Listener, warn func(error)) (*Store, error) {
 
 // Start tells the listener what Open has found.
 func (s *Store) Start(now time.Time) {
-	s.disk.share(s.found.OtherBytes, s.found.Others)
+	s.disk.share(s.found)
 	s.take(s.found)
 	s.found, s.watcher.due = spool.Survey{}, now.Add(surveyEvery)
 	s.Trim()
@@ -364,7 +364,7 @@ func (s *Store) Limits() (memory, disk int64) {
 func (s *Store) Describe() (telemetry.Queue, forecast.Limits) {
 	if s.Durable() {
 		return telemetry.Queue{Bytes: s.disk.used, Capacity: s.disk.allowed, OnDisk: true, RefusesWhenFull: s.cfg.NeverEvict, Oldest: s.Oldest()},
-			forecast.Limits{FreeBytes: s.disk.limit - s.disk.used, CostPerByte: s.disk.ratio.value(), MaxAge: s.cfg.MaxAge}
+			forecast.Limits{FreeBytes: s.disk.likelyFree(), CostPerByte: s.disk.ratio.value(), MaxAge: s.cfg.MaxAge}
 	}
 	return telemetry.Queue{Bytes: s.memory.used, Capacity: s.memory.limit, Oldest: s.Oldest()},
 		forecast.Limits{FreeBytes: s.memory.limit - s.memory.used, CostPerByte: s.memory.ratio.value(), MaxAge: s.cfg.MaxAge}

@@ -41,7 +41,7 @@ func (w *watcher) next(adopt bool, now time.Time) (*Task, time.Time) {
 			// A survey that adopts nothing tries no locks, and takes every part for
 			// a running process. Trimming to its share would delete data needlessly.
 			if err == nil && adopt {
-				s.disk.share(survey.OtherBytes, survey.Others)
+				s.disk.share(survey)
 			}
 			if err == nil {
 				s.take(survey)
