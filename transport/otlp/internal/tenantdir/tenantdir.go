@@ -13,7 +13,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// Parent, inside a relay's spool, has a directory for each tenant.
+// Parent is the directory in a relay's spool that has one for each tenant.
 const Parent = "tenants"
 
 // Name returns name=value pairs in order, with commas between them.
