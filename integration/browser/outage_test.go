@@ -91,7 +91,9 @@ func TestOutage(t *testing.T) {
 	p.shows("#detail .outcome", "recovered")
 	p.shows(".band", "closed since")
 	p.click(".band")
-	p.shows("#detail", "closed → open", "half-open → closed", "caused by trace"+traceID)
+	p.shows("#detail", "closed → open", "half-open → closed")
+	p.click("#detail details:last-of-type summary")
+	p.shows("#detail details[open]", "closed → open", "HTTP 503", markup, "caused by trace"+traceID)
 	p.click("[data-action=close]")
 
 	t.Log("it refuses a batch for good")

@@ -1,43 +1,75 @@
 // The present state of each watched exporter, listener and breaker.
 "use strict";
 
-function cards(data) {
+// Among more than MOST_CARDS components, only those that need attention get a card.
+const MOST_CARDS = 8, MOST_LINES = 12;
+
+const statusTone = (status) => (status.warning && stateTone(status.state) === "good" ? "unsure" : stateTone(status.state));
+const needsAttention = (status) => ["bad", "unsure"].includes(statusTone(status));
+const unused = ({ items }) => items && !Object.values(items).some(Boolean);
+
+function cards(data, expanded) {
   if (!data.statuses.length) {
     return data.groups.length && !data.for_operators && h("p", { class: "hint" },
       "Call ", h("code", null, "rec.Watch(exporter, listener, breaker)"), " to see here what each is doing now, and whether anything is lost.");
   }
-  return data.statuses.map((status) => card(status, data));
+  const shown = data.statuses.filter((status) => expanded || data.statuses.length <= MOST_CARDS || needsAttention(status));
+  // Two small cards share the height of an exporter's.
+  const small = shown.filter((status) => !status.items), unpaired = small.length % 2 ? small.at(-1) : null;
+  return shown.map((status) => card(status, data, status.items || status === unpaired));
 }
 
-function card(status, data) {
-  const tone = stateTone(status.state);
-  const breaker = status.component === "exporter" && data.groups.find((g) => sameLabel(g, status))?.periods.at(-1);
+// others gives a line to the components that have no card.
+function others(data, expanded) {
+  if (data.statuses.length <= MOST_CARDS) return null;
+  const calm = data.statuses.filter((status) => !needsAttention(status)).sort((a, b) => Boolean(unused(a)) - Boolean(unused(b)));
+  return [
+    !expanded && h("ul", null, calm.slice(0, MOST_LINES).map((status) =>
+      h("li", { key: keyOf(status) }, sign(statusTone(status)), status.name,
+        h("span", { class: "hint" }, status.items ? `${number(status.items.delivered)} delivered` : spaced(status.state))))),
+    expandButton("cards", expanded, `Show all ${number(data.statuses.length)} as cards`),
+  ];
+}
+
+function expandButton(list, expanded, text) {
+  return h("button", { class: "link", "data-action": "expand", "data-list": list, "aria-expanded": expanded }, expanded ? "Show fewer" : text);
+}
+
+function card(status, data, tall) {
+  const tone = statusTone(status);
+  const breaker = status.items && data.groups.find((g) => sameLabel(g, status))?.periods.at(-1);
   const tripped = status.state === "failing" && breaker && breaker.state !== "closed";
-  return h("article", { class: `card ${tone}` },
+  return h("article", { key: keyOf(status), class: `card ${tone}${tall ? " tall" : ""}` },
     h("header", null,
-      h("h2", { title: status.name }, status.name),
+      h("h2", null, status.name),
       h("span", { class: "kind" }, status.component),
-      badge(tone, spaced(status.state))),
+      badge(tone, tone === "unsure" && status.warning ? status.warning : spaced(status.state))),
     h("p", { class: "since" }, since(status, data.now_ms), tripped && ` · breaker ${spaced(breaker.state)}`),
-    h("p", { class: "next" }, nextStep(status, data.now_ms)),
-    h("p", null, errorLine(status.last_error)),
-    status.items ? itemCounts(status.items) : failureMeter(status));
+    status.activity && h("p", { key: "next", class: "next" }, status.activity),
+    message(status.last_error, status.status_code),
+    status.items ? exporterFacts(status, data.now_ms) : failureMeter(status));
 }
 
 function since(status, now) {
-  if (!status.since_ms) return status.failures ? "Failing" : "No failure so far";
-  const when = `${clock(status.since_ms)}, ${duration(now - status.since_ms)} ago`;
-  if (status.failures || stateTone(status.state) === "bad") return `Failing since ${when}`;
-  return status.state === "stopped" ? "Stopped" : `No failure since ${when}`;
+  if (status.state === "stopped") return "Stopped";
+  if (status.failures || stateTone(status.state) === "bad") return status.since_ms ? `Failing since ${moment(status.since_ms, now)}` : "Failing";
+  const lastLoss = status.losses?.[0]?.last_ms;
+  if (lastLoss >= (status.since_ms ?? 0)) return `Last loss at ${moment(lastLoss, now)}`;
+  if (status.since_ms) return `No failure since ${moment(status.since_ms, now)}`;
+  return unused(status) ? "Nothing to send so far" : "No failure so far";
 }
 
-function nextStep(status, now) {
-  if (status.next_try_ms) {
-    return ["Next try in ", h("b", null, duration(status.next_try_ms - now)), ", chosen by the ", h("b", null, status.wait_source)];
-  }
-  if (status.state === "half_open") return "One call may pass, as a probe";
-  if (status.state === "failing") return "Trying now";
-  return status.state === "gave_up" && "It accepts no more connections";
+function exporterFacts(status, now) {
+  const { queue, forecast, failover, pace } = status;
+  return [
+    itemCounts(status.items),
+    queue && h("div", { key: "queue", class: "queue" }, meter(queue.bytes, queue.capacity_bytes), queue.summary),
+    forecast?.summary && h("p", { key: "forecast", class: "forecast" }, forecast.summary),
+    status.history && !unused(status) && chart(status.history),
+    failover && h("ul", { class: "destinations", "aria-label": "Destinations" },
+      failover.destinations.map((d, i) => destination(d, i === failover.active, failover.since_ms, now))),
+    h("p", { key: "pace", class: "pace" }, [!failover && status.address, !unused(status) && pace?.summary].filter(Boolean).join(" · ")),
+  ];
 }
 
 function itemCounts(items) {
@@ -45,6 +77,15 @@ function itemCounts(items) {
     const lost = items[count] > 0 && (count === "dropped" || count === "rejected");
     return h("div", { class: lost ? "lost" : null }, h("dt", null, count, lost && sign("bad")), h("dd", null, number(items[count])));
   }));
+}
+
+function destination(status, inUse, switched, now) {
+  return h("li", null,
+    h("p", null,
+      sign(stateTone(status.state)), h("b", null, status.name), h("span", { class: "visually-hidden" }, spaced(status.state)),
+      h("span", { class: "hint" }, status.address),
+      inUse && h("b", { class: "in-use" }, "in use", switched && ` for ${duration(Math.max(now - switched, SECOND))}`)),
+    !inUse && status.last_error && errorLine(status.last_error, status.status_code)); // the card has the other's
 }
 
 // failureMeter shows the failures in a row against their limit.

@@ -12,6 +12,7 @@ function h(tag, props, ...children) {
   return { tag, key, css, attributes, children };
 }
 
+const SVG_TAGS = new Set(["svg", "path"]);
 const descriptions = new WeakMap();
 const kindOf = (d) => (typeof d === "string" ? "#text" : `${d.tag} ${d.key ?? ""}`);
 
@@ -33,12 +34,18 @@ function patch(parent, ...children) {
   }
 }
 
+// show is patch for an element that is hidden while it has no children.
+function show(parent, ...children) {
+  patch(parent, children);
+  parent.hidden = !parent.firstChild;
+}
+
 function update(node, d) {
   if (typeof d === "string") {
     if (node && node.data !== d) node.data = d;
     return node ?? document.createTextNode(d);
   }
-  node ??= document.createElement(d.tag);
+  node ??= SVG_TAGS.has(d.tag) ? document.createElementNS("http://www.w3.org/2000/svg", d.tag) : document.createElement(d.tag);
   const old = descriptions.get(node);
   applyChanges(old?.attributes, d.attributes, (name, value) =>
     value == null ? node.removeAttribute(name) : node.setAttribute(name, value));

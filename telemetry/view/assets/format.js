@@ -25,6 +25,14 @@ function clock(ms, precise) {
   return precise ? `${time}.${String(date.getMilliseconds()).padStart(3, "0")}` : time;
 }
 
+const ago = (then, now) => (now - then < SECOND ? "just now" : `${duration(now - then)} ago`);
+
+// moment gives an instant both ways, with the date if that is not today's.
+function moment(then, now) {
+  const [day, today] = [then, now].map((ms) => new Date(ms).toLocaleDateString());
+  return `${day === today ? "" : `${day} `}${clock(then)}, ${ago(then, now)}`;
+}
+
 // Each tone has a sign as well as a colour.
 const SIGNS = { good: "✓", recovered: "↻", bad: "✕", unsure: "!", busy: "…", idle: "–" };
 
@@ -48,12 +56,27 @@ function callTone(call) {
 const sign = (tone) => h("span", { class: `sign ${tone}`, "aria-hidden": "true" }, SIGNS[tone]);
 const badge = (tone, text) => h("span", { class: `badge ${tone}` }, sign(tone), text);
 
-// errorLine fits an error on one line. It is the middle that gives way, because
-// the cause comes last.
-function errorLine(error = "") {
-  const cut = error.lastIndexOf(": ");
-  const cause = cut > 0 && error.length - cut <= 40 ? error.slice(cut) : "";
-  return h("span", { class: "error", title: error }, h("span", null, error.slice(0, error.length - cause.length)), h("span", null, cause));
+// splitCode takes the status code out of an error, to be shown where nothing cuts it.
+function splitCode(error = "", code) {
+  const start = code && [`HTTP ${code}`, code].find((prefix) => error.startsWith(prefix));
+  return [code && h("b", { class: "code" }, start ?? code), error.slice(start?.length)];
 }
 
-const sameLabel = (a, b) => a.name === b.name && a.component === b.component;
+// errorLine fits an error on one line. It is the middle that gives way, because
+// the cause comes last.
+function errorLine(error, code) {
+  const [chip, text] = splitCode(error, code);
+  const cut = text.lastIndexOf(": ");
+  const cause = cut > 0 && text.length - cut <= 40 ? text.slice(cut) : "";
+  return h("span", { class: "error", title: error }, chip,
+    h("span", null, text.slice(0, text.length - cause.length)), h("span", { class: "cause" }, cause));
+}
+
+// message wraps an error. A very long one is shown in full while it has the focus.
+function message(error, code) {
+  const long = error?.length > 160;
+  return error && h("span", { key: "message", class: long ? "message long" : "message", tabindex: long ? 0 : null }, splitCode(error, code));
+}
+
+const keyOf = ({ component, name }) => `${component}/${name}`;
+const sameLabel = (a, b) => keyOf(a) === keyOf(b);

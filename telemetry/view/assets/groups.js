@@ -1,5 +1,5 @@
-// The timeline's body: for each name, all its attempts on one row, its
-// breaker's band, and a row for each notable call.
+// The timeline's body: for each name, all its attempts on one row, its bands,
+// and a row for each notable call.
 "use strict";
 
 const FIRST_ROWS = 3, MORE_ROWS = 20;
@@ -38,10 +38,10 @@ function groupSection(group, scale, view) {
   const inRange = group.calls.filter((call) => scale.shows(call.start_ms, call.end_ms));
   const extra = view.extraRows.get(group.key) ?? 0;
   // Unless asked for, a quick success is only a mark on the shared row.
-  const candidates = view.outcome || extra ? inRange : inRange.filter((call) =>
-    call.troubled || view.pinned.has(call.id) || (call.end_ms ?? scale.now) - call.start_ms > (call.end_ms ? Infinity : SECOND));
+  const deservesRow = (call) => view.outcome || extra || call.troubled || (!call.end_ms && scale.now - call.start_ms > SECOND);
+  const candidates = group.calls.filter((call) => view.pinned.has(call.id) || (scale.shows(call.start_ms, call.end_ms) && deservesRow(call)));
   const rows = notable(candidates, (view.outcome ? MORE_ROWS : FIRST_ROWS) + extra, view.pinned);
-  const hidden = inRange.length - rows.length, outside = group.calls.length - inRange.length;
+  const hidden = inRange.filter((call) => !rows.includes(call)).length, outside = group.calls.length - inRange.length;
   const fault = view.data.failing.find((f) => sameLabel(f, group));
 
   return h("section", { key: group.key, class: "group", "aria-label": group.name, "data-group": group.key },
@@ -51,11 +51,11 @@ function groupSection(group, scale, view) {
       fault && h("span", { key: "fault", class: "fault" }, sign("bad"), "failing", fault.since_ms && ` since ${clock(fault.since_ms)}`),
       tally(group),
       h("span", { class: "more" },
-        !inRange.length && outside > 0 && h("button", { key: "all", "data-action": "showAll" }, `${plural(outside, "call")} outside this range`),
-        extra > 0 && h("button", { key: "fewer", "data-action": "fewer" }, "Show fewer"),
-        hidden > 0 && h("button", { key: "more", "data-action": "more" }, `Show more (${number(hidden)})`))),
+        !inRange.length && outside > 0 && h("button", { key: "all", class: "link", "data-action": "showAll" }, `${plural(outside, "call")} outside this range`),
+        extra > 0 && h("button", { key: "fewer", class: "link", "data-action": "fewer" }, "Show fewer"),
+        hidden > 0 && h("button", { key: "more", class: "link", "data-action": "more" }, `Show more (${number(hidden)})`))),
     hidden > 0 && sharedRow(group, inRange, scale),
-    group.periods.length > 0 && bandRow(group, scale, view),
+    [...BANDS.keys()].map((band) => bandRow(band, group, scale, view.selected)),
     rows.map((call) => callRow(call, scale, view)));
 }
 
@@ -84,17 +84,10 @@ function sharedRow(group, calls, scale) {
     track(waitsAsOne && waitMarks(scale, attempts), attemptMarks(scale, attempts, true), unsentMarks(scale, unsent)));
 }
 
-function bandRow(group, scale, view) {
-  const { state, start_ms } = group.periods.at(-1);
-  const selected = view.selected?.group === group.key && !view.selected.call;
-  return h("button", { key: "band", class: "row band", "data-action": "select", "aria-expanded": selected },
-    h("span", { class: "label" }, h("span", { class: "what" }, "Breaker", h("small", null, `${spaced(state)} since ${clock(start_ms)}`))),
-    track(bandMarks(scale, group.periods)));
-}
-
 function callRow(call, scale, view) {
   const tone = callTone(call);
-  const error = call.attempts.findLast((a) => a.failed)?.error ?? call.error;
+  // Why items were lost matters more than what the last attempt met.
+  const failure = (call.lost && call.error ? call : call.attempts.findLast((a) => a.failed)) ?? call;
   const countdown = !call.end_ms && call.max_attempts && call.attempts.findLast((a) => "remaining" in a);
   return h("button", {
     key: call.id, class: "row call", "data-action": "select", "data-call": call.id,
@@ -102,8 +95,10 @@ function callRow(call, scale, view) {
   },
   h("span", { class: "label" },
     sign(tone),
-    h("span", { class: "what", title: call.summary }, h("b", { class: tone }, outcomeWords(call.outcome)), h("small", null, call.summary)),
-    h("span", { class: "why" }, countdown && meter(call.max_attempts - countdown.remaining, call.max_attempts), errorLine(error))),
+    h("span", { class: "what" }, h("b", { class: tone }, outcomeWords(call.outcome)), h("small", null, call.summary)),
+    h("span", { class: "why" }, countdown && meter(call.max_attempts - countdown.remaining, call.max_attempts), errorLine(failure.error, failure.status_code))),
   h("span", { class: "visually-hidden" }, `Started ${clock(call.start_ms)}.`, call.wait_summary && ` Waits ${call.wait_summary}.`),
-  track(callMarks(scale, call), ending(scale, call)));
+  scale.shows(call.start_ms, call.end_ms)
+    ? track(callMarks(scale, call), ending(scale, call))
+    : track(h("i", { key: "outside", class: "caption outside" }, `at ${clock(call.start_ms)}, outside this range`)));
 }

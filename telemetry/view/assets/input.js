@@ -1,16 +1,11 @@
-// Turns clicks, keys, drags and the address into changes of the view, and
-// starts the page.
+// Turns clicks, keys and drags into changes of the view, and starts the page.
 "use strict";
 
-const FILTERS = ["name", "outcome", "range"];
 const LEAST_DRAG = 6; // pixels; anything less is a click
 
 const groupOf = (element) => element.closest("[data-group]").dataset.group;
-
-function zoomTo(zoomed) {
-  view.zoomed = zoomed;
-  byId("range").value = zoomed ? "zoomed" : view.range;
-}
+const toggle = (set, member) => set.delete(member) || set.add(member);
+const zoomTo = (zoomed) => Object.assign(view, { zoomed, held: null });
 
 // move scales the window by factor, and shifts it by a share of its span.
 function move(factor, shift) {
@@ -22,22 +17,10 @@ function move(factor, shift) {
 function setFilters(changes) {
   Object.assign(view, changes);
   if ("range" in changes) zoomTo(null);
-  for (const filter of Object.keys(changes)) if (byId(filter).value !== view[filter]) byId(filter).value = view[filter];
-  const chosen = new URLSearchParams(FILTERS.filter((f) => view[f]).map((f) => [f, view[f]]));
-  history.replaceState(null, "", chosen.size ? `#${chosen}` : location.href.split("#")[0]);
-}
-
-function readAddress() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  const option = (filter) => {
-    const value = given.get(filter)?.trim().toLowerCase();
-    return [...byId(filter).options].some((o) => o.value === value && !o.hidden) ? value : "";
-  };
-  setFilters({ name: given.get("name") ?? "", outcome: option("outcome"), range: option("range") });
 }
 
 const actions = {
-  pause: () => (view.paused = !view.paused),
+  pause: () => Object.assign(view, { paused: !view.paused, held: null }),
   zoomIn: () => move(1 / 2, 0),
   zoomOut: () => move(2, 0),
   earlier: () => move(1, -1 / 4),
@@ -49,6 +32,10 @@ const actions = {
   find: () => byId("name").focus(),
   more: (button) => view.extraRows.set(groupOf(button), (view.extraRows.get(groupOf(button)) ?? 0) + MORE_ROWS),
   fewer: (button) => view.extraRows.delete(groupOf(button)),
+  expand: (button) => toggle(view.expanded, button.dataset.list),
+  fold: (summary) => toggle(view.selected.open, Number(summary.dataset.id)),
+  dismiss: () => (view.restart = null),
+  copy,
   theme() {
     const { style } = document.documentElement;
     const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -56,7 +43,8 @@ const actions = {
   },
   select(row, target) {
     const transition = Number(target.closest("[data-transition]")?.dataset.transition);
-    view.selected = { group: groupOf(row), call: Number(row.dataset.call) || null, transition };
+    const { call, band } = row.dataset;
+    view.selected = { group: groupOf(row), call: Number(call) || null, band, open: new Set(transition ? [transition] : []) };
     render();
     byId("detail").focus({ preventScroll: true });
     byId("detail").scrollTop = 0;
@@ -97,6 +85,7 @@ document.addEventListener("mousedown", () => (dragged = false));
 document.addEventListener("click", (event) => {
   const element = event.target.closest("[data-action]");
   if (!element || (dragged && event.detail > 0)) return;
+  event.preventDefault(); // or a summary would toggle its details a second time
   actions[element.dataset.action](element, event.target);
   render();
 });
@@ -130,9 +119,11 @@ for (const filter of FILTERS) {
 }
 addEventListener("hashchange", () => {
   readAddress();
+  if (view.data) noticeRestart(view.data);
   render();
 });
 addEventListener("resize", render);
+document.addEventListener("visibilitychange", render);
 
 readAddress();
 poll();

@@ -2,26 +2,43 @@
 "use strict";
 
 const POLL_INTERVAL = SECOND;
+const STALE_AFTER = 2.5 * SECOND; // without an answer, as from a frozen process
 
 const view = {
   data: null,
+  run: 0, // when the process started that the view is about
+  restart: null, // { before }, with the last words of the earlier process if they are known
+  offline: "", // why the data is stale
   paused: false,
-  offline: "", // why the last fetch failed
   name: "",
   outcome: "",
   range: "",
   zoomed: null, // a fixed window, which overrides range
+  held: null, // the window of a paused view that came from the address
   scale: null, // as last drawn
   extraRows: new Map(), // by group key
-  selected: null, // { group, call } or, for a breaker, { group, transition }
+  expanded: new Set(), // the lists that are shown in full
+  selected: null, // { group, open } and either call or band
   pinned: new Set(), // calls whose rows must not give way to newer ones
 };
 
 function render() {
-  renderTop();
-  const { data } = view;
-  if (!data) return;
-  patch(byId("cards"), cards(data));
+  keepingFocus(() => {
+    renderTop(view);
+    if (view.data && (!document.hidden || !view.scale)) renderBody();
+  });
+  for (const filter of FILTERS) {
+    const value = filter === "range" && view.zoomed ? "zoomed" : view[filter];
+    if (byId(filter).value !== value) byId(filter).value = value;
+  }
+  writeAddress();
+}
+
+function renderBody() {
+  const { data, expanded } = view;
+  patch(byId("cards"), cards(data, expanded.has("cards")));
+  show(byId("others"), others(data, expanded.has("cards")));
+  show(byId("losses"), losses(data, expanded.has("losses")));
   byId("empty").hidden = data.groups.length > 0 || data.for_operators;
   byId("quiet").hidden = data.groups.length > 0 || !data.for_operators;
   byId("timeline").hidden = !data.groups.length;
@@ -29,36 +46,17 @@ function render() {
   if (data.groups.length) renderTimeline();
 }
 
-function renderTop() {
-  const { data, paused, offline } = view;
-  patch(byId("pause"), paused ? "Resume" : "Pause");
-  byId("offline").hidden = !offline;
-  patch(byId("offline"), `The process does not answer (${offline}). `, data && `This is how things stood at ${clock(data.now_ms)}.`);
-  if (!data) return;
-
-  const idle = !data.groups.length && !data.statuses.length;
-  const tone = data.failing.length ? "bad" : data.lost ? "unsure" : idle ? "idle" : "good";
-  byId("headline").className = tone;
-  patch(byId("headline"), sign(tone), h("span", { title: data.headline }, data.headline));
-  byId("clock").className = paused || offline ? "still" : "live";
-  patch(byId("clock"), paused ? "Paused" : offline ? "Offline" : "Live", h("time", null, ` · ${clock(data.now_ms)}`));
-  // Unlike the headline, this changes rarely enough to be read aloud.
-  const summary = data.failing.length ? `${data.failing.length} failing` : "nothing failing";
-  patch(byId("announcement"), summary);
-  document.title = `holdfast: ${summary}`;
-}
-
 function renderTimeline() {
   const { data } = view;
-  const groups = filtered(data.groups, view);
-  const scale = makeScale(view.zoomed ?? liveWindow(view.range, data, groups), Math.max(byId("axis").clientWidth, 1), data.now_ms);
+  const groups = filtered(data.groups, view), fixed = view.zoomed ?? view.held;
+  const scale = makeScale(fixed ?? liveWindow(view.range, data, groups), Math.max(byId("axis").clientWidth, 1), data.now_ms);
   view.scale = scale;
   const rowOf = (element) => Number(element?.closest("[data-call]")?.dataset.call);
   view.pinned = new Set([view.selected?.call, rowOf(document.activeElement), rowOf(document.querySelector(".call:hover"))]);
   for (const key of view.extraRows.keys()) if (!data.groups.some((g) => g.key === key)) view.extraRows.delete(key);
 
   for (const [name, value] of Object.entries(gridStyle(scale))) byId("groups").style.setProperty(name, value);
-  patch(byId("span"), view.zoomed ? `${duration(scale.to - scale.from)} from ${clock(scale.from, true)}` : `Last ${duration(scale.now - scale.from)}`);
+  patch(byId("span"), fixed ? `${duration(scale.to - scale.from)} from ${clock(scale.from, true)}` : `Last ${duration(scale.now - scale.from)}`);
   patch(byId("axis"), axis(scale));
   patch(byId("groups"),
     groups.map((group) => groupSection(group, scale, view)),
@@ -74,27 +72,48 @@ function renderDetail() {
   selected.evicted = !item;
   if (item) Object.assign(selected, { about: group, item, now: data.now_ms });
   const padding = 2 * parseFloat(getComputedStyle(panel).paddingLeft);
-  patch(panel, detail(selected, panel.clientWidth - padding, selected.now));
+  patch(panel, detail(selected, panel.clientWidth - padding));
+}
+
+// noticeRestart lets go of what belonged to an earlier process.
+function noticeRestart(data) {
+  if (view.run && view.run !== data.started_ms) {
+    const before = view.data?.started_ms === view.run && { now_ms: view.data.now_ms, headline: view.data.headline };
+    Object.assign(view, { restart: { before }, selected: null, zoomed: null, held: null });
+  }
+  view.run = data.started_ms;
+}
+
+// A paused page still needs data once, when it is loaded.
+const wantsData = () => !view.paused || !view.data;
+
+function markStale(why) {
+  if (!wantsData()) return;
+  view.offline = why;
+  render();
 }
 
 async function refresh() {
+  const watchdog = setTimeout(() => markStale(FETCH_FAILURES.TimeoutError), STALE_AFTER);
   let data;
   try {
     data = await fetchData(view.data);
   } catch (error) {
-    view.offline = error.message;
-    return renderTop();
+    return markStale(FETCH_FAILURES[error.name] ?? error.message);
+  } finally {
+    clearTimeout(watchdog);
   }
-  if (view.paused) return; // since the request left
-  if (data.started_ms !== view.data?.started_ms) view.selected = null; // another process, other IDs
+  if (!wantsData()) return; // it was paused after the request left
+  noticeRestart(data);
   Object.assign(view, { data, offline: "" });
   render();
 }
 
-// poll never has two requests out, so a slow process is not pressed harder.
+// poll never has two requests out, so a slow process is not pressed harder. It
+// goes on in a background tab, for the sake of the title.
 async function poll() {
   try {
-    if (!view.paused && !(document.hidden && view.data)) await refresh();
+    if (wantsData()) await refresh();
   } finally {
     setTimeout(poll, POLL_INTERVAL);
   }

@@ -29,7 +29,7 @@ function liveWindow(range, data, groups) {
 }
 
 function keptSpan(data, groups) {
-  const starts = groups.flatMap((g) => [g.calls[0], g.transitions[0]]).map((item) => item?.start_ms ?? data.now_ms);
+  const starts = groups.flatMap((g) => [g.calls[0], g.transitions[0], g.switches[0]]).map((item) => item?.start_ms ?? data.now_ms);
   return Math.max(SECOND, 1.02 * (data.now_ms - Math.min(...starts)));
 }
 

@@ -1,9 +1,8 @@
-// Draws attempts, waits and breaker periods along a scale. A track has at most
+// Draws attempts and waits along a scale. A track has at most
 // a mark for every few pixels, however many spans it covers.
 "use strict";
 
 const LEAST_ATTEMPT = 5; // pixels, so that the shortest attempt still shows
-const PROBE_SPACING = 28; // pixels
 const CHARACTER = 5.8; // pixels, a little over the labels' average
 
 // extent returns the pixels between two instants, clipped to the scale.
@@ -116,20 +115,6 @@ function ending(scale, call) {
       css: { left: px(box.left), width: px(box.right - box.left) },
     }, text),
   ];
-}
-
-// bandMarks draws a breaker's periods. Short ones are widened, and probes are
-// thinned out, or those of a long outage would cover the open periods.
-function bandMarks(scale, periods) {
-  const drawn = new Map(); // where each state's last mark ends
-  return periods.filter((p) => scale.shows(p.start_ms, p.end_ms)).map((p) => {
-    const box = extent(scale, p.start_ms, p.end_ms, p.state === "closed" ? 0 : 7);
-    if (box.right < drawn.get(p.state) + (p.state === "half_open" ? PROBE_SPACING : 2)) return null;
-    drawn.set(p.state, box.right);
-    const state = spaced(p.state);
-    const labels = p.state === "closed" ? [state] : [`${state} · ${lengthOf(p, scale.now)}`, state];
-    return mark(`period ${p.state}`, box, labels, { "data-transition": p.transition });
-  });
 }
 
 const track = (...marks) => h("span", { class: "track", "aria-hidden": "true" }, marks);

@@ -1,0 +1,18 @@
+// Keeps the reader's place while the page is redrawn.
+"use strict";
+
+const FOCUSABLE = "button, summary, input, select, a, [tabindex]";
+
+// keepingFocus runs draw. If that moves the focused element, it gets the focus
+// back, and if it removes or hides it, the nearest control does.
+function keepingFocus(draw) {
+  const enclosing = [];
+  for (let element = document.activeElement; element && element !== document.body; element = element.parentElement) enclosing.push(element);
+  draw();
+  const visible = (element) => element.checkVisibility();
+  if (!enclosing.length || (document.activeElement !== document.body && visible(document.activeElement))) return;
+  for (const element of [...enclosing, document.body]) {
+    const next = [element, ...element.querySelectorAll(FOCUSABLE)].find((e) => e.matches(FOCUSABLE) && visible(e));
+    if (next) return next.focus({ preventScroll: true });
+  }
+}
