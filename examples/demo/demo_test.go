@@ -74,7 +74,10 @@ func TestViewShowsEveryKindOfFault(t *testing.T) {
 	var text []byte
 	// Long enough for a second round, should a busy machine miss the first.
 	deadline := time.Now().Add(2 * round)
-	for _, want := range []string{"too many open files", "breaker payments", "charge card (retry)", "(server): HTTP 429"} {
+	for _, want := range []string{
+		"too many open files", "breaker payments", "charge card (retry)", "(server): HTTP 429",
+		"has too many values", "holdfast spool send --rejected", "destination primary -> fallback",
+	} {
 		for !strings.Contains(string(text), want) {
 			if time.Now().After(deadline) {
 				t.Fatalf("no %q in:\n%s", want, text)

@@ -2,8 +2,9 @@
 // through holdfast's, to collectors that throttle, go down and come back. It
 // prints what each collector received, and holdfast's timeline.
 //
-// With -view it repeats those faults, adds accept failures and a failing
-// dependency, and serves the live page. Everything stays on loopback.
+// With -view it repeats those faults, adds accept failures, a failing dependency
+// and a log exporter with a spool and a fallback, and serves the live page.
+// Everything stays on loopback.
 package main
 
 import (

@@ -102,8 +102,10 @@ func (s *shop) visit(ctx context.Context) error {
 // charge calls the dependency. The page shows how each call went.
 func (s *shop) charge(ctx context.Context) error {
 	policy := resilience.Tries(4).Base(300 * time.Millisecond)
+	budget := resilience.NewBudget(0.3, 4)
 	for sleep(ctx, 700*time.Millisecond) {
-		_, _ = resilience.Attempt(ctx, policy, s.pay, resilience.WithName("charge card"), resilience.WithBreaker(s.breaker))
+		_, _ = resilience.Attempt(ctx, policy, s.pay,
+			resilience.WithName("charge card"), resilience.WithBreaker(s.breaker), resilience.WithBudget(budget))
 	}
 	return ctx.Err()
 }

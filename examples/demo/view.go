@@ -42,6 +42,7 @@ func serveView(ctx context.Context, ln net.Listener) error {
 	var wg sync.WaitGroup
 	for _, job := range []func(context.Context) error{
 		shop.accept, shop.visit, shop.charge,
+		func(ctx context.Context) error { return shop.audit(ctx, rec) },
 		func(ctx context.Context) error { return repeatFaults(ctx, holdfast) },
 		func(context.Context) error { return page.Serve(ln) },
 	} {
