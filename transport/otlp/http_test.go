@@ -164,6 +164,19 @@ func TestAnySuccessBodyIsOneDelivery(t *testing.T) {
 	}
 }
 
+func TestASuccessThatIsAWebPageIsReported(t *testing.T) {
+	for body, reports := range map[string]int{"<html>Sign in</html>": 1, "": 0} {
+		inBubble(t, traces, protobufWire, func(r *rig) {
+			r.start(through(func(*http.Request) (*http.Response, error) {
+				return answer(200, http.Header{"Content-Type": {"Text/HTML; charset=utf-8"}}, []byte(body)), nil
+			}))
+			r.queue(5, 1)
+			r.wantStats(otlp.Stats{Delivered: 5})
+			r.wantReports("answered with a web page", reports)
+		})
+	}
+}
+
 type endless struct{ read atomic.Int64 }
 
 func (e *endless) Read(p []byte) (int, error) {

@@ -128,7 +128,7 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	if result.Verdict == classify.Accepted && result.Rejected <= 0 && result.Err != nil {
 		s.queue.observer.Reports.Warn(fmt.Errorf("the collector accepted the data with a warning: %w", result.Err))
 	}
-	if result.WebPage && s.cfg.SpoolOrRefuse {
+	if result.WebPage {
 		s.queue.observer.Reports.Warn(errWebPage)
 	}
 	s.review(r.route, result, r.spans[0], now)
