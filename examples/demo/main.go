@@ -50,11 +50,11 @@ func run(live bool, port uint) error {
 	return serveView(ctx, ln)
 }
 
-// useDefaults keeps the user's own OpenTelemetry settings out of the
-// comparison, and both exporters' complaints out of its table.
+// useDefaults keeps the user's own OpenTelemetry and holdfast settings out of
+// the comparison, and both exporters' complaints out of its table.
 func useDefaults() {
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") || strings.HasPrefix(name, "HOLDFAST_") {
 			os.Unsetenv(name)
 		}
 	}

@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -21,6 +22,13 @@ func newFailover(from *telemetry.Failover, w *wording) *failover {
 		f.Destinations[i] = newCondition(&from.Destinations[i], w)
 	}
 	return f
+}
+
+// covers reports whether spans with that label come from s, or from the breaker
+// of one of its fallbacks.
+func (s *status) covers(l label) bool {
+	isFallback := func(d status) bool { return l == label{s.Name + "." + d.Name, s.Component} }
+	return l == s.label || s.Failover != nil && slices.ContainsFunc(s.Failover.Destinations, isFallback)
 }
 
 type pace struct {

@@ -36,8 +36,8 @@ type groupView struct {
 	InUse       []period                    `json:"destination_periods,omitzero"`
 	Losses      []loss                      `json:"losses,omitzero"`
 	OverBudget  *overBudget                 `json:"over_budget,omitzero"`
-	// Watched says that there is a status of this name, which knows better than
-	// the spans what is failing and lost.
+	// Watched says that a status covers this name, and knows better than the spans
+	// what is failing and lost.
 	Watched bool `json:"watched,omitzero"`
 	// Unchanged has the IDs of the calls, transitions and switches left out because
 	// the reader's cursor shows that it has them.
@@ -62,7 +62,7 @@ func (r *Recorder) snapshot(cursor string, withHistory bool) *snapshot {
 	s.addSteadyBreakers()
 	for i := range s.Groups {
 		g := &s.Groups[i]
-		g.Watched = slices.ContainsFunc(statuses, func(st status) bool { return st.label == g.label })
+		g.Watched = slices.ContainsFunc(statuses, func(st status) bool { return st.covers(g.label) })
 	}
 	// A fixed order, so that rows stay under the pointer.
 	slices.SortFunc(s.Groups, func(a, b groupView) int {

@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
@@ -224,6 +225,18 @@ func TestSwitchesOfDestination(t *testing.T) {
 		check.Equal(t, "band", again.InUse, []struct{ State string }{{"primary"}, {"fallback"}})
 		check.Equal(t, "unchanged", again.Unchanged, []int{first.Groups[0].Switches[0].ID})
 	})
+}
+
+func TestFallbacksBreakerIsNoFaultOfItsOwn(t *testing.T) {
+	r := newFixture(t)
+	opened := circuit.Transition{From: circuit.Closed, To: circuit.Open, At: time.Now()}
+	r.source(telemetry.ComponentExporter, "otlp.fallback").Transition(opened, trace.SpanContext{})
+	contains(t, r.read().Headline, "Failing: otlp.fallback")
+
+	s := exporter(telemetry.StateHealthy, 0)
+	s.Failover = &telemetry.Failover{Destinations: []telemetry.Status{{Name: "primary"}, {Name: "fallback"}}}
+	r.Watch(fixed(s))
+	check.Equal(t, "headline", r.read().Headline, "Nothing is failing. Nothing is lost.")
 }
 
 func TestTransitionHasItsCause(t *testing.T) {

@@ -14,9 +14,11 @@ function cards(data, expanded) {
       "Call ", h("code", null, "rec.Watch(exporter, listener, breaker)"), " to see here what each is doing now, and whether anything is lost.");
   }
   const shown = data.statuses.filter((status) => expanded || data.statuses.length <= MOST_CARDS || needsAttention(status));
+  const exporters = shown.filter((status) => status.items).map((status) => card(status, data));
+  const small = shown.filter((status) => !status.items).map((status) => card(status, data));
+  if (!exporters.length) return small;
   // Two small cards share the height of an exporter's.
-  const small = shown.filter((status) => !status.items), unpaired = small.length % 2 ? small.at(-1) : null;
-  return shown.map((status) => card(status, data, status.items || status === unpaired));
+  return [exporters, small.map((first, i) => i % 2 === 0 && h("div", { class: "pair" }, first, small[i + 1]))];
 }
 
 // others gives a line to the components that have no card.
@@ -35,11 +37,12 @@ function expandButton(list, expanded, text) {
   return h("button", { class: "link", "data-action": "expand", "data-list": list, "aria-expanded": expanded }, expanded ? "Show fewer" : text);
 }
 
-function card(status, data, tall) {
+function card(status, data) {
   const tone = statusTone(status);
-  const breaker = status.items && data.groups.find((g) => sameLabel(g, status))?.periods.at(-1);
+  // The breaker under an exporter's name is its primary destination's.
+  const breaker = status.items && !status.failover?.active && data.groups.find((g) => sameLabel(g, status))?.periods.at(-1);
   const tripped = status.state === "failing" && breaker && breaker.state !== "closed";
-  return h("article", { key: keyOf(status), class: `card ${tone}${tall ? " tall" : ""}` },
+  return h("article", { key: keyOf(status), class: `card ${tone}` },
     h("header", null,
       h("h2", null, status.name),
       h("span", { class: "kind" }, status.component),
@@ -60,12 +63,13 @@ function since(status, now) {
 }
 
 function exporterFacts(status, now) {
-  const { queue, forecast, failover, pace } = status;
+  const { queue, forecast, failover, pace } = status, loss = status.losses?.[0];
   return [
     itemCounts(status.items),
+    loss && !status.last_error && h("p", { key: "loss", class: "last-loss" }, "Last loss:", errorLine(loss.message, loss.status_code)),
     queue && h("div", { key: "queue", class: "queue" }, meter(queue.bytes, queue.capacity_bytes), queue.summary),
     forecast?.summary && h("p", { key: "forecast", class: "forecast" }, forecast.summary),
-    status.history && !unused(status) && chart(status.history),
+    status.history && !unused(status) && chart(status.history, status.items.queued),
     failover && h("ul", { class: "destinations", "aria-label": "Destinations" },
       failover.destinations.map((d, i) => destination(d, i === failover.active, failover.since_ms, now))),
     h("p", { key: "pace", class: "pace" }, [!failover && status.address, !unused(status) && pace?.summary].filter(Boolean).join(" · ")),
@@ -85,7 +89,7 @@ function destination(status, inUse, switched, now) {
       sign(stateTone(status.state)), h("b", null, status.name), h("span", { class: "visually-hidden" }, spaced(status.state)),
       h("span", { class: "hint" }, status.address),
       inUse && h("b", { class: "in-use" }, "in use", switched && ` for ${duration(Math.max(now - switched, SECOND))}`)),
-    !inUse && status.last_error && errorLine(status.last_error, status.status_code)); // the card has the other's
+    !inUse && message(status.last_error, status.status_code)); // the card itself has the error of the one in use
 }
 
 // failureMeter shows the failures in a row against their limit.

@@ -5,17 +5,19 @@ const LEAST_CHART_SPAN = 2 * MINUTE;
 // In hundredths of a plot, so that one lost item among millions still shows.
 const LEAST_LOSS_WIDTH = 1, LEAST_LOSS_HEIGHT = 20;
 
-function chart(history) {
+function chart(history, queuedNow) {
   const { start_ms, step_ms, now_ms } = history;
   const span = Math.max(now_ms - start_ms, LEAST_CHART_SPAN);
   const x = (i) => 100 - (100 * Math.max(now_ms - start_ms - i * step_ms, 0)) / span;
   const [taken, delivered, lost] = [history.taken, history.delivered, history.lost].map((counts) => perSecond(counts, history));
-  const mostQueued = Math.max(...history.queued), fastest = Math.max(...taken, ...delivered, ...lost);
+  // A history is fetched less often than the counts above it, and must not contradict them.
+  const queued = history.queued.with(-1, Math.max(history.queued.at(-1), queuedNow));
+  const mostQueued = Math.max(...queued), fastest = Math.max(...taken, ...delivered, ...lost);
   const heights = (values, most) => values.map((value) => (100 * value) / (most || 1));
 
   return h("div", { key: "chart", class: "chart", role: "img", "aria-label": history.summary, title: history.summary },
     h("p", null, seriesName("queued", `backlog, at most ${number(mostQueued)}`), h("span", null, `last ${span < HOUR - MINUTE ? `${Math.round(span / MINUTE)} min` : "hour"}`)),
-    plot(series("queued", area(heights(history.queued, mostQueued), x))),
+    plot(series("queued", area(heights(queued, mostQueued), x))),
     h("p", null, seriesName("taken", "in"), seriesName("delivered", "delivered"), seriesName("lost", "lost"),
       h("span", null, `up to ${number(Number(fastest.toPrecision(2)))} a second`)),
     plot(
