@@ -10,10 +10,12 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/telemetry/view"
@@ -42,22 +44,34 @@ func findBrowser(t *testing.T) string {
 // A tab shows a recorder's page. Anything that the page writes to the console,
 // such as an exception or a breach of its security policy, fails the test.
 type tab struct {
-	t      *testing.T
-	ctx    context.Context
-	server *httptest.Server
+	t   *testing.T
+	ctx context.Context
+
+	server  *httptest.Server
+	handler atomic.Pointer[http.Handler]
 }
 
+// open serves the recorder's page, and shows it.
 func open(t *testing.T, rec *view.Recorder) *tab {
+	p := newTab(t)
+	p.serve(rec.Handler())
+	mux := http.NewServeMux()
+	mux.HandleFunc(prefix, func(w http.ResponseWriter, r *http.Request) { (*p.handler.Load()).ServeHTTP(w, r) })
+	p.server = httptest.NewServer(mux)
+	t.Cleanup(p.server.Close)
+	p.do(chromedp.Navigate(p.server.URL + prefix))
+	return p
+}
+
+// serve changes what answers at the page's address.
+func (p *tab) serve(h http.Handler) { p.handler.Store(&h) }
+
+func newTab(t *testing.T) *tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(findBrowser(t)), chromedp.WindowSize(1400, 1100), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("enable-precise-memory-info", true), chromedp.Flag("js-flags", "--expose-gc"))
-
-	mux := http.NewServeMux()
-	mux.Handle(prefix, rec.Handler())
-	server := httptest.NewServer(mux)
-	t.Cleanup(server.Close)
 
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
@@ -76,8 +90,9 @@ func open(t *testing.T, rec *view.Recorder) *tab {
 		}
 	})
 
-	p := &tab{t, ctx, server}
-	p.do(chromedp.Navigate(server.URL + prefix))
+	p := &tab{t: t, ctx: ctx}
+	_, err := chromedp.Run(ctx, chromedp.Steps()) // the browser lives as long as its first action's context
+	check.NoError(t, err)
 	return p
 }
 
@@ -121,6 +136,32 @@ func (p *tab) shows(selector string, parts ...string) {
 	p.until("[...document.querySelectorAll(%q)].some((e) => %s)", selector, condition)
 }
 
+// showsWhole waits for an element with that text to lie within the window's width,
+// and within every enclosing element that would cut it.
+func (p *tab) showsWhole(selector, text string) {
+	p.t.Helper()
+	p.until(`[...document.querySelectorAll(%q)].some((e) => {
+		if (!e.textContent.includes(%q)) return false;
+		e.scrollIntoView({block: "center", inline: "nearest"});
+		const box = e.getBoundingClientRect();
+		for (let outer = e; outer; outer = outer.parentElement) {
+			const room = outer.getBoundingClientRect(), cuts = getComputedStyle(outer).overflow !== "visible";
+			if (cuts && (outer.scrollLeft || box.right > room.right + 1 || box.bottom > room.bottom + 1)) return false;
+		}
+		return box.width > 0 && e.scrollWidth <= e.clientWidth + 1 && box.right <= innerWidth;
+	})`, selector, text)
+}
+
+func (p *tab) hasTitle(title string) {
+	p.t.Helper()
+	p.until("document.title === %q", title)
+}
+
+func (p *tab) text(selector string) string {
+	p.t.Helper()
+	return strings.Join(p.all(selector, "textContent"), "\n")
+}
+
 // all returns a property, such as "dataset.outcome", of each matching element.
 func (p *tab) all(selector, property string) []string {
 	p.t.Helper()
@@ -135,6 +176,18 @@ func (p *tab) click(selector string) {
 func (p *tab) press(keys string) {
 	p.t.Helper()
 	p.do(chromedp.KeyEvent(keys))
+}
+
+// tabTo presses Tab until an element that matches the selector has the focus.
+func (p *tab) tabTo(selector string) {
+	p.t.Helper()
+	for range 100 {
+		if eval[bool](p, "document.activeElement.matches(%q)", selector) {
+			return
+		}
+		p.press(kb.Tab)
+	}
+	p.t.Fatalf("Tab never reaches %s", selector)
 }
 
 // choose picks an option of a select element, whose menu is out of a test's reach.

@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry/view"
@@ -27,25 +25,9 @@ func TestOutage(t *testing.T) {
 	p := open(t, rec)
 	p.shows("#empty", "No spans yet", "WithSpanProcessor(rec)")
 
-	collector, err := otlptest.Start()
-	check.NoError(t, err)
-	defer collector.Stop()
-	// The exporter's own spans go to the recorder alone, which keeps the counts round.
-	own := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(rec))
-	exp, err := otlp.NewTraceExporter(t.Context(), otlp.WithEndpoint(collector.Addr()), otlp.WithInsecure(),
-		otlp.WithName("traces"), otlp.WithTracerProvider(own), otlp.WithoutJitter(),
-		// The cap leaves every wait to the breaker, once it has opened.
-		otlp.WithBreaker(3, time.Second), otlp.WithPolicy(resilience.Forever().Cap(200*time.Millisecond)))
-	check.NoError(t, err)
-	app := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(otlp.NewSpanProcessor(exp, sdktrace.WithMaxExportBatchSize(10))))
-	defer func() { check.NoError(t, app.Shutdown(context.Background())) }()
-	rec.Watch(exp)
-	sendBatch := func() {
-		for range 10 {
-			_, span := app.Tracer("app").Start(t.Context(), "work")
-			span.End()
-		}
-	}
+	collector := startBackend(t)
+	// The cap leaves every wait to the breaker, once it has opened.
+	sendBatch := export(t, rec, collector, otlp.WithBreaker(3, time.Second), otlp.WithPolicy(resilience.Forever().Cap(200*time.Millisecond)))
 
 	t.Log("a healthy collector")
 	sendBatch()
@@ -105,7 +87,7 @@ func TestOutage(t *testing.T) {
 
 	t.Log("filters")
 	_, _ = resilience.Attempt(t.Context(), resilience.Tries(1), func(context.Context) (int, error) { return 0, errors.New("busy") },
-		resilience.WithName("orders"+markup), resilience.WithTracerProvider(own))
+		resilience.WithName("orders"+markup), resilience.WithTracerProvider(recording(rec)))
 	p.shows(".group h2", "orders"+markup)
 	for filter, want := range map[string][]string{"failed": {"permanent", "exhausted"}, "recovered": {"recovered"}, "ok": {"ok"}, "dropped": nil} {
 		p.choose("#outcome", filter)

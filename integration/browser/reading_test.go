@@ -1,7 +1,6 @@
 package browser_test
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -9,50 +8,12 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/circuit"
-	"github.com/holdfast/holdfast/internal/record"
-	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/telemetry/view"
 )
-
-const attemptLength = 2 * time.Millisecond
-
-// history writes spans with times in the past.
-type history struct {
-	t      *testing.T
-	tracer trace.Tracer
-}
-
-func newHistory(t *testing.T, rec *view.Recorder) history {
-	return history{t, record.NewTracer(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(rec)))}
-}
-
-func (h history) source(name string) *record.Source {
-	return &record.Source{Name: name, Component: telemetry.ComponentRetry, Tracer: h.tracer}
-}
-
-// call records a call that fails before each wait, and then succeeds.
-func (h history) call(name string, at time.Time, waits ...time.Duration) {
-	c := record.Call{Source: h.source(name)}
-	c.Begin(h.t.Context(), at)
-	for _, wait := range waits {
-		c.BeginAttempt(at)
-		at = at.Add(attemptLength)
-		c.EndAttempt(&record.Result{
-			Err: record.Typed("503", errors.New("busy")), At: at,
-			Wait: record.Wait{Curve: time.Second, Chosen: wait, Source: telemetry.WaitServer},
-		})
-		at = at.Add(wait)
-	}
-	c.BeginAttempt(at)
-	at = at.Add(attemptLength)
-	c.EndAttempt(&record.Result{At: at})
-	c.End(telemetry.OutcomeOK, nil, at)
-}
 
 func TestMinuteAndMillisecondsByKeyboard(t *testing.T) {
 	rec := view.NewRecorder()
@@ -71,7 +32,8 @@ func TestMinuteAndMillisecondsByKeyboard(t *testing.T) {
 
 	p.press(kb.ArrowDown + kb.ArrowDown + kb.Enter)
 	p.shows("#detail", "Attempt 1 took 2 ms", "wait 5 ms")
-	p.press(kb.Tab + kb.Tab + kb.Enter) // past Close, to "Zoom to this call"
+	p.tabTo("[data-action=zoomToCall]")
+	p.press(kb.Enter)
 	p.shows(".call .attempt.failed", "503 · 2 ms")
 	p.shows(".call .wait.server", "5 ms server")
 	p.press(kb.Escape)
@@ -100,20 +62,6 @@ func TestAttemptsThatAreNotKept(t *testing.T) {
 	p.shows(".call .track", "372 attempts not kept")
 	p.click(".call")
 	p.shows("#detail", "Attempt 16 ", "372 attempts not kept", "Attempt 500 ")
-}
-
-func TestFiltersAreInTheAddress(t *testing.T) {
-	rec := view.NewRecorder()
-	p, h := open(t, rec), newHistory(t, rec)
-	for _, name := range []string{"cache", "db"} {
-		h.call(name, time.Now())
-		h.call(name, time.Now(), time.Millisecond)
-	}
-	p.do(chromedp.Navigate(p.server.URL + prefix + "?#name=DB&outcome=%20OK&range=junk"))
-	p.shows(".call[data-outcome=ok]")
-	check.Equal(t, "rows", p.all(".call", "closest('.group').dataset.group"), []string{"retry/db"})
-	p.choose("#outcome", "recovered")
-	check.Equal(t, "address", eval[string](p, "location.hash"), "#name=DB&outcome=recovered")
 }
 
 func TestFullRecorder(t *testing.T) {
