@@ -31,6 +31,21 @@ func end(b []byte, mark int) []byte {
 	return widen(b, mark)
 }
 
+// beginItem and endItem are begin and end for a span or a log record, whose
+// length usually takes two bytes.
+func beginItem(b []byte) (_ []byte, mark int) {
+	b = append(b, field(2).tag(protowire.BytesType), 0, 0)
+	return b, len(b)
+}
+
+func endItem(b []byte, mark int) []byte {
+	if n := len(b) - mark; 1<<7 <= n && n < 1<<14 {
+		b[mark-2], b[mark-1] = byte(n)|0x80, byte(n>>7)
+		return b
+	}
+	return end(append(b[:mark-1], b[mark:]...), mark-1)
+}
+
 func widen(b []byte, mark int) []byte {
 	n := len(b) - mark
 	extra := protowire.SizeVarint(uint64(n)) - 1
@@ -66,13 +81,19 @@ func isASCII(s string) bool {
 			bits |= uint64(s[i])
 		}
 	} else {
-		bits = binary.LittleEndian.Uint64([]byte(s[len(s)-8:]))
+		bits = wordOf(s[len(s)-8:])
 		for ; len(s) > 8; s = s[8:] {
-			bits |= binary.LittleEndian.Uint64([]byte(s[:8]))
+			bits |= wordOf(s)
 		}
 	}
-	return bits&0x8080808080808080 == 0
+	return bits&highBits == 0
 }
+
+// highBits are those of a word that are clear in ASCII.
+const highBits = 0x8080808080808080
+
+// wordOf returns the first eight bytes of s.
+func wordOf(s string) uint64 { return binary.LittleEndian.Uint64([]byte(s[:8])) }
 
 // appendVarint writes an integer field, even a zero.
 func appendVarint(b []byte, f field, v uint64) []byte {

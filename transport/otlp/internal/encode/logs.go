@@ -18,7 +18,7 @@ func LogRecords(records []sdklog.Record) Payload {
 }
 
 func appendLogRecord(b []byte, r *sdklog.Record) []byte {
-	b, mark := begin(b, 2)
+	b, mark := beginItem(b)
 	b = appendTime(b, 1, r.Timestamp())
 	// The API numbers the severities as OTLP does.
 	if severity := r.Severity(); severity <= log.SeverityFatal4 {
@@ -28,7 +28,7 @@ func appendLogRecord(b []byte, r *sdklog.Record) []byte {
 	body := r.Body()
 	b = appendValue(b, 5, &body)
 	r.WalkAttributes(func(attr attribute.KeyValue) bool {
-		b = appendAttribute(b, 6, &attr)
+		b = appendAttributes(b, 6, []attribute.KeyValue{attr})
 		return true
 	})
 	b = appendCount(b, 7, r.DroppedAttributes())
@@ -42,5 +42,5 @@ func appendLogRecord(b []byte, r *sdklog.Record) []byte {
 		b = appendRaw(b, 10, id[:])
 	}
 	b = appendTime(b, 11, r.ObservedTimestamp())
-	return end(appendString(b, 12, r.EventName()), mark)
+	return endItem(appendString(b, 12, r.EventName()), mark)
 }

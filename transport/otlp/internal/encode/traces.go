@@ -28,7 +28,7 @@ func Spans(spans []sdktrace.ReadOnlySpan) Payload {
 }
 
 func appendSpan(b []byte, span sdktrace.ReadOnlySpan, id *trace.SpanContext) []byte {
-	b, mark := begin(b, 2)
+	b, mark := beginItem(b)
 	b = appendIdentity(b, id)
 	parent := span.Parent()
 	if parentID := parent.SpanID(); parentID.IsValid() {
@@ -54,9 +54,9 @@ func appendSpan(b []byte, span sdktrace.ReadOnlySpan, id *trace.SpanContext) []b
 	}
 	b = appendCount(b, 14, span.DroppedLinks())
 	b = appendStatus(b, span.Status())
-	b = protowire.AppendTag(b, 16, protowire.Fixed32Type)
+	b = binary.AppendUvarint(b, protowire.EncodeTag(16, protowire.Fixed32Type))
 	b = binary.LittleEndian.AppendUint32(b, spanFlags(id.TraceFlags(), parent.IsRemote()))
-	return end(b, mark)
+	return endItem(b, mark)
 }
 
 // appendIdentity writes the fields that begin both a span and a link.
