@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+	"github.com/holdfast/holdfast/transport/otlp/internal/spare"
 )
 
 const maxRedirects = 10
@@ -98,14 +99,17 @@ type conn struct {
 	owner *client
 }
 
-var copyBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+var copyBuffers = spare.Pool[[]byte]{Keep: 1}
 
 // ReadFrom writes a usual batch in one system call, where net/http would make
 // a buffer for each request and a call for each 32 KiB.
 func (c *conn) ReadFrom(r io.Reader) (int64, error) {
-	buf := copyBuffers.Get().(*[256 << 10]byte)
-	defer copyBuffers.Put(buf)
-	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, r, buf[:])
+	buf, ok := copyBuffers.Get()
+	if !ok {
+		buf = make([]byte, 256<<10)
+	}
+	defer copyBuffers.Put(buf, false)
+	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, r, buf)
 }
 
 func (c *conn) Close() error {
