@@ -294,13 +294,27 @@ func TestAProcessorThatOutlivesItsExporterSaysSoOnce(t *testing.T) {
 
 func TestShutdownDoesNotWaitForASpanThatCannotBeRead(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
-		r.start()
+		r.start(inBatches)
 		processor, release := otlp.NewSpanProcessor(r.exporter.(*otlp.TraceExporter)), make(chan struct{})
 		processor.OnEnd(slowSpan{spansOf([]int{0}, "")[0], release})
 		check.ErrorHas(r, processor.Shutdown(r.deadlineIn(time.Second)), "1 spans still queued in the span processor")
 		r.wantElapsed(2 * time.Second)
 		close(release)
 		r.wantStats(otlp.Stats{Dropped: 1})
+	})
+}
+
+func TestASpanThatCannotBeReadHoldsUpOnlyItsOwnEnd(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		p, release := &program{rig: r}, make(chan struct{})
+		p.run(batching{})
+		go p.processor.(sdktrace.SpanProcessor).OnEnd(slowSpan{spansOf([]int{-1}, "")[0], release})
+		r.sleep(0)
+		p.emit(3)
+		check.NoError(r, p.processor.Shutdown(r.Context()))
+		r.wantElapsed(0)
+		close(release)
+		r.wantStats(otlp.Stats{Delivered: 3, Dropped: 1})
 	})
 }
 

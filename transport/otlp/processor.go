@@ -6,6 +6,7 @@ import (
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/transport/otlp/internal/batcher"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/selftrace"
@@ -20,12 +21,15 @@ import (
 // It takes the SDK's options and OTEL_BSP_* variables, of which the export
 // timeout has no effect. Its queue holds 16,384 spans unless they say otherwise.
 func NewSpanProcessor(exp *TraceExporter, opts ...sdktrace.BatchSpanProcessorOption) sdktrace.SpanProcessor {
-	return spanProcessor{batcher.New(batcher.SpanSettings(opts), exp.pipeline, *exp.source, exp.encode)}
+	settings := batcher.SpanSettings(opts)
+	if exp.encode != nil {
+		return keepingSpanProcessor{newProcessor(settings, exp.exporter, exp.source, batcher.Kept(exp.encode))}
+	}
+	return spanProcessor{newProcessor(settings, exp.exporter, exp.source, batcher.Encoded)}
 }
 
-type spanProcessor struct {
-	batcher *batcher.Batcher[sdktrace.ReadOnlySpan]
-}
+// A spanProcessor encodes each span as it ends.
+type spanProcessor struct{ processor[*encode.Item] }
 
 func (spanProcessor) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
 
@@ -34,16 +38,25 @@ func (p spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 	if !id.IsSampled() {
 		return
 	}
-	switch scope := s.InstrumentationScope(); selftrace.KindOf(s, id.TraceID(), &scope) {
-	case selftrace.User:
-		p.batcher.Add(s)
-	case selftrace.Own:
-		p.batcher.AddOwn(s)
+	if item := encode.Span(s, &id); item != nil {
+		p.batcher.Add(item, item.Own())
+		item.Release()
 	}
 }
 
-func (p spanProcessor) ForceFlush(ctx context.Context) error { return p.batcher.Flush(ctx) }
-func (p spanProcessor) Shutdown(ctx context.Context) error   { return p.batcher.Shutdown(ctx) }
+// A keepingSpanProcessor keeps the spans for an encoder that takes whole batches.
+type keepingSpanProcessor struct {
+	processor[sdktrace.ReadOnlySpan]
+}
+
+func (keepingSpanProcessor) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
+
+func (p keepingSpanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
+	id, scope := s.SpanContext(), s.InstrumentationScope()
+	if kind := selftrace.KindOf(s, id.TraceID(), &scope); id.IsSampled() && kind != selftrace.Echo {
+		p.batcher.Add(s, kind == selftrace.Own)
+	}
+}
 
 // NewLogProcessor returns a batch log processor for exp. Unlike the SDK's:
 //
@@ -54,19 +67,26 @@ func (p spanProcessor) Shutdown(ctx context.Context) error   { return p.batcher.
 // It takes the SDK's options and OTEL_BLRP_* variables, of which the export
 // timeout has no effect. Its queue holds 16,384 records unless they say otherwise.
 func NewLogProcessor(exp *LogExporter, opts ...sdklog.BatchProcessorOption) sdklog.Processor {
-	return logProcessor{batcher.New(batcher.LogSettings(opts), exp.pipeline, *exp.source, encode.LogRecords)}
+	return logProcessor{newProcessor(batcher.LogSettings(opts), exp.exporter, exp.source, batcher.Encoded)}
 }
 
-type logProcessor struct {
-	batcher *batcher.Batcher[sdklog.Record]
-}
+type logProcessor struct{ processor[*encode.Item] }
 
 func (logProcessor) Enabled(context.Context, sdklog.EnabledParameters) bool { return true }
 
 func (p logProcessor) OnEmit(_ context.Context, r *sdklog.Record) error {
-	p.batcher.Add(r.Clone()) // the processors after this one may change r
+	item := encode.LogRecord(r)
+	p.batcher.Add(item, false)
+	item.Release()
 	return nil
 }
 
-func (p logProcessor) ForceFlush(ctx context.Context) error { return p.batcher.Flush(ctx) }
-func (p logProcessor) Shutdown(ctx context.Context) error   { return p.batcher.Shutdown(ctx) }
+// processor is what the processors share.
+type processor[T any] struct{ batcher *batcher.Batcher[T] }
+
+func newProcessor[T any](s batcher.Settings, e exporter, source *record.Source, newDraft func() batcher.Draft[T]) processor[T] {
+	return processor[T]{batcher.New(s, e.pipeline, *source, newDraft)}
+}
+
+func (p processor[T]) ForceFlush(ctx context.Context) error { return p.batcher.Flush(ctx) }
+func (p processor[T]) Shutdown(ctx context.Context) error   { return p.batcher.Shutdown(ctx) }

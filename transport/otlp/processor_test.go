@@ -21,6 +21,8 @@ import (
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
@@ -178,6 +180,10 @@ func TestOnlyOurProcessorsFlushWaitsForTheBacklog(t *testing.T) {
 	}
 }
 
+// inBatches has an exporter encode whole batches, as one from package official
+// does. Its processor then reads the spans on a goroutine of its own.
+func inBatches(s *config.Settings) { s.EncodeSpans = encode.Spans }
+
 // slowSpan holds up whoever encodes it.
 type slowSpan struct {
 	sdktrace.ReadOnlySpan
@@ -199,7 +205,7 @@ func TestSpansThatTheProcessorDropsAreCounted(t *testing.T) {
 		a := newApp(r).install(func(exp *otlp.TraceExporter) sdktrace.SpanProcessor {
 			processor = otlp.NewSpanProcessor(exp, sdktrace.WithMaxQueueSize(9), sdktrace.WithMaxExportBatchSize(1))
 			return processor
-		}, otlp.WithTracerProvider(r.recording.TracerProvider))
+		}, otlp.WithTracerProvider(r.recording.TracerProvider), inBatches)
 		release := make(chan struct{})
 		processor.OnEnd(slowSpan{spansOf([]int{-1}, "")[0], release})
 		r.sleep(0)

@@ -14,6 +14,7 @@ import (
 type TraceExporter struct {
 	exporter
 	source *record.Source
+	// encode, if it is not nil, takes the place of holdfast's encoder.
 	encode func([]sdktrace.ReadOnlySpan) encode.Payload
 }
 
@@ -33,5 +34,8 @@ func NewTraceExporter(_ context.Context, opts ...Option) (*TraceExporter, error)
 // ExportSpans sends spans, or queues them. Nil means that they are delivered
 // or queued.
 func (e *TraceExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
-	return e.pipeline.Export(ctx, e.encode(spans))
+	if e.encode != nil {
+		return e.pipeline.Export(ctx, e.encode(spans))
+	}
+	return e.pipeline.Export(ctx, encode.Spans(spans))
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
-	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/internal/worker"
 )
 
@@ -23,7 +22,6 @@ import (
 // goroutine only while a batch is ready.
 type Batcher[T any] struct {
 	pipeline *delivery.Pipeline
-	encode   func([]T) encode.Payload
 	queue    *queue[T]
 	metrics  *record.Processor
 	// name is what errors call the batcher.
@@ -42,45 +40,41 @@ type Batcher[T any] struct {
 }
 
 // New returns a batcher for p, which records its metrics with source.
-func New[T any](s Settings, p *delivery.Pipeline, source record.Source, encode func([]T) encode.Payload) *Batcher[T] {
+func New[T any](s Settings, p *delivery.Pipeline, source record.Source, newDraft func() Draft[T]) *Batcher[T] {
 	signal := p.Signal()
 	name := "the " + signal.Kind + " processor"
 	b := &Batcher[T]{
-		pipeline: p, encode: encode, name: name, done: make(chan struct{}),
+		pipeline: p, name: name, done: make(chan struct{}),
 		errFull:    record.Typed("queue_full", fmt.Errorf("%s's queue is full (see WithMaxQueueSize)", name)),
 		errOwnFull: record.Typed("queue_full", fmt.Errorf("%s's room for exporters' own spans is full", name)),
 		errLate:    record.Typed("shutdown", fmt.Errorf("they came too late for %s: %w", name, delivery.ErrShutdown)),
 	}
 	b.life, b.stop = context.WithCancel(context.Background())
-	b.queue = newQueue(s, p.Expect, b.handOver)
+	b.queue = newQueue(s, p.Expect, newDraft, b.handOver)
 	b.metrics = record.NewProcessor(source, signal.Kind, signal.Unit, s.QueueSize, b.queue.size)
 	return b
 }
 
-// Add takes an item of the application's.
-func (b *Batcher[T]) Add(item T) {
-	switch b.queue.add(item, false) {
-	case full:
+// Add takes an item. For a span that an exporter caused, own is true, and Add
+// never blocks. Sending the last batch causes such spans, so those that come too
+// late are no loss.
+func (b *Batcher[T]) Add(item T, own bool) {
+	switch result := b.queue.add(item, own); {
+	case result == full && own:
+		b.pipeline.Drop(1, b.errOwnFull)
+		b.metrics.QueueFull()
+	case result == full:
 		b.pipeline.Drop(1, b.errFull)
 		b.metrics.QueueFull()
-	case closed:
+	case result == closed && !own:
 		b.pipeline.Drop(1, b.errLate)
 		b.metrics.AlreadyShutdown()
 	}
 }
 
-// AddOwn takes a span that an exporter caused, and never blocks. Sending the
-// last batch causes such spans, so those that come too late are no loss.
-func (b *Batcher[T]) AddOwn(item T) {
-	if b.queue.add(item, true) == full {
-		b.pipeline.Drop(1, b.errOwnFull)
-		b.metrics.QueueFull()
-	}
-}
-
-func (b *Batcher[T]) handOver(items []T) {
-	b.metrics.Processed(len(items))
-	switch err := b.pipeline.HandOver(b.life, b.encode(items)); {
+func (b *Batcher[T]) handOver(draft Draft[T], items int) {
+	b.metrics.Processed(items)
+	switch err := b.pipeline.HandOver(b.life, draft.Finish()); {
 	case errors.Is(err, delivery.ErrShutdown):
 		// Once is enough. A handler that logs the error makes another batch.
 		b.orphaned.Do(func() { otel.Handle(err) })

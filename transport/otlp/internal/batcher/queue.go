@@ -20,8 +20,8 @@ const (
 )
 
 type batch[T any] struct {
-	items []T
-	own   int
+	draft      Draft[T] // nil while there are no items
+	items, own int
 	// done, if not nil, is closed when the batch has been consumed.
 	done chan struct{}
 }
@@ -30,10 +30,12 @@ type batch[T any] struct {
 // batches on, in order and one at a time.
 type queue[T any] struct {
 	settings Settings
-	// count is called under the lock for each item that is taken.
-	count func()
-	// consume is called without the lock, and must not keep the slice.
-	consume func([]T)
+	// count is called under the lock for each item that is taken, and newDraft
+	// for each batch.
+	count    func()
+	newDraft func() Draft[T]
+	// consume is called without the lock.
+	consume func(draft Draft[T], items int)
 
 	mu   sync.Mutex
 	room sync.Cond
@@ -44,14 +46,13 @@ type queue[T any] struct {
 	// ready batches wait their turn. While running, the first is being consumed.
 	ready   []batch[T]
 	running bool
-	spare   []T
 	// held and ownHeld count the items in open and ready.
 	held, ownHeld int
 	closed        bool
 }
 
-func newQueue[T any](s Settings, count func(), consume func([]T)) *queue[T] {
-	q := &queue[T]{settings: s, count: count, consume: consume}
+func newQueue[T any](s Settings, count func(), newDraft func() Draft[T], consume func(Draft[T], int)) *queue[T] {
+	q := &queue[T]{settings: s, count: count, newDraft: newDraft, consume: consume}
 	q.room.L = &q.mu
 	return q
 }
@@ -74,8 +75,12 @@ func (q *queue[T]) add(item T, own bool) admission {
 		q.held++
 	}
 	q.count()
-	q.open.items = append(q.open.items, item)
-	switch n := len(q.open.items); {
+	if q.open.items == 0 {
+		q.open.draft = q.newDraft()
+	}
+	q.open.draft.Add(item)
+	q.open.items++
+	switch n := q.open.items; {
 	case n >= q.settings.BatchSize:
 		q.seal()
 	case n > 1:
@@ -96,7 +101,7 @@ func (q *queue[T]) size() int {
 	defer q.mu.Unlock()
 	waiting := q.held
 	if q.running {
-		waiting -= len(q.ready[0].items) - q.ready[0].own
+		waiting -= q.ready[0].items - q.ready[0].own
 	}
 	return min(waiting, q.settings.QueueSize)
 }
@@ -106,7 +111,7 @@ func (q *queue[T]) size() int {
 func (q *queue[T]) timeUp() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.due = len(q.open.items) > 0
+	q.due = q.open.items > 0
 	if !q.running {
 		q.seal()
 	}
@@ -114,35 +119,34 @@ func (q *queue[T]) timeUp() {
 
 // seal makes the open batch ready, unless it is empty.
 func (q *queue[T]) seal() {
-	if len(q.open.items) == 0 {
+	if q.open.items == 0 {
 		return
 	}
 	if q.timer != nil {
 		q.timer.Stop()
 	}
 	q.ready = append(q.ready, q.open)
-	q.open, q.due, q.spare = batch[T]{items: q.spare}, false, nil
+	q.open, q.due = batch[T]{}, false
 	if !q.running {
 		q.running = true
-		go q.run(q.ready[0].items)
+		go q.run(q.ready[0])
 	}
 }
 
-func (q *queue[T]) run(items []T) {
-	for ; items != nil; items = q.next() {
-		q.consume(items)
-		clear(items)
+func (q *queue[T]) run(b batch[T]) {
+	for ; b.items > 0; b = q.next() {
+		q.consume(b.draft, b.items)
 	}
 }
 
-// next lets go of the batch that was consumed, and returns the items of the one
-// after it, or nil.
-func (q *queue[T]) next() []T {
+// next lets go of the batch that was consumed, and returns the one after it, or
+// an empty one.
+func (q *queue[T]) next() batch[T] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	b := q.ready[0]
 	q.ready[0], q.ready = batch[T]{}, q.ready[1:]
-	q.held, q.ownHeld, q.spare = q.held-(len(b.items)-b.own), q.ownHeld-b.own, b.items[:0]
+	q.held, q.ownHeld = q.held-(b.items-b.own), q.ownHeld-b.own
 	q.room.Broadcast()
 	if b.done != nil {
 		close(b.done)
@@ -152,9 +156,9 @@ func (q *queue[T]) next() []T {
 	}
 	q.running = len(q.ready) > 0
 	if !q.running {
-		return nil
+		return batch[T]{}
 	}
-	return q.ready[0].items
+	return q.ready[0]
 }
 
 // drain waits until the items added so far are consumed, and returns zero. If

@@ -88,7 +88,7 @@ type Settings struct {
 
 	Temporality sdkmetric.TemporalitySelector
 	Aggregation sdkmetric.AggregationSelector
-	// EncodeSpans is replaced by package official.
+	// EncodeSpans is nil unless an official exporter encodes the spans.
 	EncodeSpans func([]sdktrace.ReadOnlySpan) encode.Payload
 	// HasTenant says that a header tells whose data it is, so that no request may
 	// be sent without the headers.
@@ -205,7 +205,6 @@ func defaults(signal *encode.Signal, grpc bool) *Settings {
 		Path:            "/v1/" + signal.Name,
 		MaxRequestSize:  64 << 20,
 		MaxResponseSize: 4 << 20,
-		EncodeSpans:     encode.Spans,
 	}
 	if grpc {
 		s.Host, s.MaxRequestSize = "localhost:4317", 4<<20

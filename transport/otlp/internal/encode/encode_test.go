@@ -105,6 +105,27 @@ func TestDecodesAsTheOfficialExportersOutputDoes(t *testing.T) {
 	})
 }
 
+func TestItemsEncodedOneByOneMakeTheSameRequest(t *testing.T) {
+	check.Property(t, func(t *rapid.T) {
+		spans, records := gen{t}.spans(), gen{t}.records()
+		ofSpans, ofRecords := encode.NewBatch(), encode.NewBatch()
+		for _, span := range spans {
+			item := encode.Span(span, new(span.SpanContext()))
+			ofSpans.Add(item)
+			item.Release()
+		}
+		for i := range records {
+			item := encode.LogRecord(&records[i])
+			ofRecords.Add(item)
+			item.Release()
+		}
+		got := []encode.Payload{ofSpans.Finish(), ofRecords.Finish()}
+		if diff := cmp.Diff([]encode.Payload{encode.Spans(spans), encode.LogRecords(records)}, got); diff != "" {
+			t.Fatalf("-together +one by one:\n%s", diff)
+		}
+	})
+}
+
 func TestSliceKeepsEachItemInItsPlace(t *testing.T) {
 	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, _ []byte) {
 		lo := rapid.IntRange(0, ours.Items).Draw(t, "lo")

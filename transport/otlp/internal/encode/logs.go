@@ -8,13 +8,20 @@ import (
 
 // LogRecords encodes an ExportLogsServiceRequest.
 func LogRecords(records []sdklog.Record) Payload {
-	g := groupers.Get().(*grouper)
+	batch := NewBatch()
 	for i := range records {
 		scope := records[i].InstrumentationScope()
-		into := g.next(records[i].Resource(), &scope, false)
+		into := batch.next(records[i].Resource(), &scope, false)
 		into.body = appendLogRecord(into.body, &records[i])
 	}
-	return g.finish()
+	return batch.Finish()
+}
+
+// LogRecord encodes one record.
+func LogRecord(r *sdklog.Record) *Item {
+	item := items.Get().(*Item)
+	*item = Item{r.Resource(), r.InstrumentationScope(), false, appendLogRecord(item.data[:0], r)}
+	return item
 }
 
 func appendLogRecord(b []byte, r *sdklog.Record) []byte {

@@ -20,10 +20,10 @@ const (
 func ResourceMetrics(rm *metricdata.ResourceMetrics) Payload {
 	var skipped int
 	var why error
-	g := groupers.Get().(*grouper)
+	batch := NewBatch()
 	for i := range rm.ScopeMetrics {
 		sm := &rm.ScopeMetrics[i]
-		into := g.find(rm.Resource, &sm.Scope, false)
+		into := batch.find(rm.Resource, &sm.Scope, false)
 		for j := range sm.Metrics {
 			body, points, problem := appendMetric(into.body, &sm.Metrics[j])
 			if problem != nil {
@@ -34,7 +34,7 @@ func ResourceMetrics(rm *metricdata.ResourceMetrics) Payload {
 			into.body, into.items = body, into.items+points
 		}
 	}
-	p := g.finish()
+	p := batch.Finish()
 	p.Skipped, p.WhySkipped = skipped, why
 	return p
 }

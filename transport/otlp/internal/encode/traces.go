@@ -13,18 +13,31 @@ import (
 
 // Spans encodes an ExportTraceServiceRequest.
 func Spans(spans []sdktrace.ReadOnlySpan) Payload {
-	g := groupers.Get().(*grouper)
+	batch := NewBatch()
 	for _, span := range spans {
 		if span == nil {
 			continue
 		}
 		id, scope := span.SpanContext(), span.InstrumentationScope()
 		if kind := selftrace.KindOf(span, id.TraceID(), &scope); kind != selftrace.Echo {
-			into := g.next(span.Resource(), &scope, kind == selftrace.Own)
+			into := batch.next(span.Resource(), &scope, kind == selftrace.Own)
 			into.body = appendSpan(into.body, span, &id)
 		}
 	}
-	return g.finish()
+	return batch.Finish()
+}
+
+// Span encodes one span, whose context is id. It returns nil for a span that is
+// never exported.
+func Span(span sdktrace.ReadOnlySpan, id *trace.SpanContext) *Item {
+	scope := span.InstrumentationScope()
+	kind := selftrace.KindOf(span, id.TraceID(), &scope)
+	if kind == selftrace.Echo {
+		return nil
+	}
+	item := items.Get().(*Item)
+	*item = Item{span.Resource(), scope, kind == selftrace.Own, appendSpan(item.data[:0], span, id)}
+	return item
 }
 
 func appendSpan(b []byte, span sdktrace.ReadOnlySpan, id *trace.SpanContext) []byte {
