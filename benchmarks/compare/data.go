@@ -23,6 +23,14 @@ func recordingProvider() *sdktrace.TracerProvider {
 	return sdktrace.NewTracerProvider(sdktrace.WithSyncer(tracetest.NewNoopExporter()))
 }
 
+// An idleProcessor does nothing with a span, which no real one can beat.
+type idleProcessor struct{}
+
+func (idleProcessor) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
+func (idleProcessor) OnEnd(sdktrace.ReadOnlySpan)                     {}
+func (idleProcessor) ForceFlush(context.Context) error                { return nil }
+func (idleProcessor) Shutdown(context.Context) error                  { return nil }
+
 func spans(n int) []sdktrace.ReadOnlySpan {
 	recorder := tracetest.NewSpanRecorder()
 	tracer := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)).Tracer("shop")

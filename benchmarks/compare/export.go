@@ -75,11 +75,14 @@ func exportComparisons() []comparison {
 			})},
 			candidate{"holdfast", exportPoints(func(addr string) (sdkmetric.Exporter, error) { return otlp.NewMetricExporter(ctx, ours(addr)...) })},
 		),
-		of("A whole span, from Start to the wire",
-			candidate{"otlptracehttp under WithBatcher", startToWire(officialTraces())},
-			candidate{"holdfast under NewSpanProcessor", startToWire(holdfastTraces())},
-			candidate{"limit: the SDK with no batcher or exporter", func(b *testing.B) { emitAll(b, recordingProvider()) }},
-		),
+		// A turn includes connecting and shutting down, so it is longer.
+		{"A whole span, from Start to the wire", schedule{usual.rounds, "40000x"}, timesFaster, []candidate{
+			{"otlptracehttp under WithBatcher", startToWire(officialTraces())},
+			{"holdfast under NewSpanProcessor", startToWire(holdfastTraces())},
+			{"limit: the SDK with no batcher or exporter", func(b *testing.B) {
+				emitAll(b, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(idleProcessor{})))
+			}},
+		}},
 	}
 }
 
