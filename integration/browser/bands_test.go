@@ -32,7 +32,7 @@ func TestTransitionsLineUpWithTheBand(t *testing.T) {
 	p.press(kb.Enter)
 	p.tabTo("details:last-of-type summary")
 	p.press(kb.Enter)
-	p.shows("#detail details[open]", opened.Format("15:04:05.000"), "closed → open", "open for 20 s", "503overloaded")
+	p.shows("#detail details[open]", opened.Format("15:04:05.000"), "closed → open", "open for 20 s", "503 overloaded")
 
 	for _, band := range []string{".band", "#detail .alone"} {
 		offset := eval[float64](p, `[".marker", ".period.open"].map((mark) => document.querySelector(%q + mark).getBoundingClientRect().x).reduce((a, b) => a - b)`, band+" ")

@@ -16,9 +16,8 @@ function cards(data, expanded) {
   const shown = data.statuses.filter((status) => expanded || data.statuses.length <= MOST_CARDS || needsAttention(status));
   const exporters = shown.filter((status) => status.items).map((status) => card(status, data));
   const small = shown.filter((status) => !status.items).map((status) => card(status, data));
-  if (!exporters.length) return small;
-  // Two small cards share the height of an exporter's.
-  return [exporters, small.map((first, i) => i % 2 === 0 && h("div", { class: "pair" }, first, small[i + 1]))];
+  // Two small cards fit in the height of an exporter's. More get a row of their own.
+  return [exporters, exporters.length && small.length === 2 ? h("div", { class: "pair" }, small) : small];
 }
 
 // others gives a line to the components that have no card.
@@ -66,7 +65,7 @@ function exporterFacts(status, now) {
   const { queue, forecast, failover, pace } = status, loss = status.losses?.[0];
   return [
     itemCounts(status.items),
-    loss && !status.last_error && h("p", { key: "loss", class: "last-loss" }, "Last loss:", errorLine(loss.message, loss.status_code)),
+    loss && !status.last_error?.includes(loss.message) && h("p", { key: "loss", class: "last-loss" }, "Last loss:", message(loss.message, loss.status_code)),
     queue && h("div", { key: "queue", class: "queue" }, meter(queue.bytes, queue.capacity_bytes), queue.summary),
     forecast?.summary && h("p", { key: "forecast", class: "forecast" }, forecast.summary),
     status.history && !unused(status) && chart(status.history, status.items.queued),

@@ -56,10 +56,12 @@ function callTone(call) {
 const sign = (tone) => h("span", { class: `sign ${tone}`, "aria-hidden": "true" }, SIGNS[tone]);
 const badge = (tone, text) => h("span", { class: `badge ${tone}` }, sign(tone), text);
 
-// splitCode takes the status code out of an error, to be shown where nothing cuts it.
+// splitCode moves an error's status code to the front, where nothing cuts it.
 function splitCode(error = "", code) {
-  const start = code && [`HTTP ${code}`, code].find((prefix) => error.startsWith(prefix));
-  return [code && h("b", { class: "code" }, start ?? code), error.slice(start?.length)];
+  if (!code) return [null, error];
+  const http = `HTTP ${code} `, chip = (text) => h("b", { class: "code" }, text);
+  if (error.includes(http)) return [chip(http), error.replace(http, "")];
+  return [chip(`${code} `), error.startsWith(code) ? error.slice(code.length).replace(/^:? /, "") : error];
 }
 
 // errorLine fits an error on one line. It is the middle that gives way, because
@@ -69,7 +71,7 @@ function errorLine(error, code) {
   const cut = text.lastIndexOf(": ");
   const cause = cut > 0 && text.length - cut <= 40 ? text.slice(cut) : "";
   return h("span", { class: "error", title: error }, chip,
-    h("span", null, text.slice(0, text.length - cause.length)), h("span", { class: "cause" }, cause));
+    h("span", { class: "middle" }, text.slice(0, text.length - cause.length)), h("span", null, cause));
 }
 
 // message wraps an error. A very long one is shown in full while it has the focus.
