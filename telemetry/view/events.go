@@ -65,8 +65,8 @@ func (t *transition) describe() (glyph, string) {
 		return glyphSwitch, fmt.Sprintf("destination %s -> %s (%s)", t.From, t.To, t.Reason)
 	}
 	text := fmt.Sprintf("breaker %s -> %s (%s)", stateText(t.From), stateText(t.To), strings.ReplaceAll(t.Reason, "_", " "))
-	if t.Cause != "" {
-		text += ": " + withCode(t.StatusCode, t.Cause)
+	if t.CauseText != "" {
+		text += ": " + withCode(t.StatusCode, t.CauseText)
 	}
 	return stateGlyphs[t.To], text
 }

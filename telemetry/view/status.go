@@ -39,9 +39,15 @@ type status struct {
 	Failover *failover `json:"failover,omitzero"`
 	Queue    *queue    `json:"queue,omitzero"`
 	Forecast *forecast `json:"forecast,omitzero"`
-	Losses   []loss    `json:"losses,omitzero"`
+	*lossList
 	SetAside *setAside `json:"set_aside,omitzero"`
 	History  *history  `json:"history,omitzero"`
+}
+
+// lossList is behind a pointer, never nil, to keep status comparable. The check of
+// the public API demands that, since it reaches status through TimelineOption.
+type lossList struct {
+	Losses []loss `json:"losses,omitzero"`
 }
 
 type items struct {
@@ -84,6 +90,7 @@ func newCondition(from *telemetry.Status, w *wording) status {
 		WaitSource:    telemetry.WaitSource(clean(string(from.WaitSource))),
 		Address:       clean(from.Address),
 		Pace:          newPace(from.Pace),
+		lossList:      new(lossList),
 	}
 	s.Streak = s.streak()
 	return s

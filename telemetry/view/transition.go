@@ -13,11 +13,11 @@ type transition struct {
 	slot
 	origin
 	span
-	From       telemetry.State `json:"from"`
-	To         telemetry.State `json:"to"`
-	Reason     string          `json:"reason"`
-	Cause      string          `json:"cause,omitzero"`
-	CauseTrace traceID         `json:"cause_trace_id,omitzero"`
+	From      telemetry.State `json:"from"`
+	To        telemetry.State `json:"to"`
+	Reason    string          `json:"reason"`
+	CauseText string          `json:"cause,omitzero"`
+	Cause     traceID         `json:"cause_trace_id,omitzero"`
 
 	isSwitch bool
 }
@@ -28,14 +28,14 @@ func newTransition(o *observation) *transition {
 		from, to, reason = telemetry.SwitchFromKey, telemetry.DestinationKey, telemetry.SwitchReasonKey
 	}
 	return &transition{
-		origin:     o.origin,
-		span:       o.span,
-		From:       telemetry.State(o.Attributes.text(from)),
-		To:         telemetry.State(o.Attributes.text(to)),
-		Reason:     o.Attributes.text(reason),
-		Cause:      o.cause,
-		CauseTrace: o.causeTrace,
-		isSwitch:   o.kind == kindSwitch,
+		origin:    o.origin,
+		span:      o.span,
+		From:      telemetry.State(o.Attributes.text(from)),
+		To:        telemetry.State(o.Attributes.text(to)),
+		Reason:    o.Attributes.text(reason),
+		CauseText: o.cause,
+		Cause:     o.causeTrace,
+		isSwitch:  o.kind == kindSwitch,
 	}
 }
 
