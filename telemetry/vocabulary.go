@@ -50,6 +50,9 @@ const (
 	// LostKey is how many of those items were rejected or dropped. It is
 	// absent if none was.
 	LostKey = attribute.Key("holdfast.export.lost")
+	// LossMessageKey says why they were, if the span has no error status to say
+	// so, as after a partial success.
+	LossMessageKey = attribute.Key("holdfast.export.loss_message")
 )
 
 // Attributes of an attempt span. DelayKey, WaitKey and WaitSourceKey describe

@@ -46,7 +46,7 @@ func TestPartialSuccess(t *testing.T) {
 	p.shows(".card", "delivered7", "Last loss:", "too old "+markup)
 	p.shows(".loss", "3 items rejected", "too old "+markup)
 	p.choose("#range", "all")
-	p.shows(".call", "3 items lost")
+	p.shows(".call", "3 items lost", "too old")
 }
 
 func TestOldLossesStayInSight(t *testing.T) {

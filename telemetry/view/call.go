@@ -41,6 +41,7 @@ type call struct {
 	MaxAttempts int64     `json:"max_attempts,omitzero"`
 	Items       int64     `json:"items,omitzero"`
 	Lost        int64     `json:"lost,omitzero"`
+	LossMessage string    `json:"loss_message,omitzero"`
 	Attempts    []attempt `json:"attempts"`
 }
 
@@ -78,6 +79,7 @@ func (c *call) update(s span) {
 	c.MaxAttempts, _ = s.Attributes.count(telemetry.MaxAttemptsKey)
 	c.Items, _ = s.Attributes.count(telemetry.ItemsKey)
 	c.Lost, _ = s.Attributes.count(telemetry.LostKey)
+	c.LossMessage = s.Attributes.text(telemetry.LossMessageKey)
 	if made, ok := s.Attributes.count(telemetry.AttemptsKey); ok {
 		c.Made = made
 	}

@@ -56,7 +56,7 @@ func addLoss(losses []loss, c *call) []loss {
 		Rejected: c.Outcome == telemetry.OutcomePermanent || !c.Failed,
 	}
 	if !c.Failed {
-		l.Message = "the backend took only a part of the batch"
+		l.Message = cmp.Or(c.LossMessage, "the backend took only a part of the batch")
 	}
 	same := func(other loss) bool { return other.Reason == l.Reason && other.Rejected == l.Rejected }
 	if len(losses) >= maxReasons && !slices.ContainsFunc(losses, same) {

@@ -192,6 +192,14 @@ func TestLossesOfAnUnwatchedExporterAreBounded(t *testing.T) {
 	contains(t, r.text(), "2 items rejected", "400 busy")
 }
 
+func TestAPartialSuccessOfAnUnwatchedExporterKeepsItsReason(t *testing.T) {
+	r := newFixture(t)
+	batch := begin(r.source(telemetry.ComponentExporter, "otlp"), time.Time{})
+	try(batch, record.Result{})
+	batch.End(telemetry.OutcomeOK, nil, time.Time{}, telemetry.LostKey.Int(3), telemetry.LossMessageKey.String("too old"))
+	contains(t, strings.Join(strings.Fields(r.text()), " "), "3 items rejected, just now: too old", "3 items lost; too old")
+}
+
 func TestCommandForDataSetAside(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("its shells quote differently")

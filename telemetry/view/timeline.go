@@ -147,6 +147,9 @@ func (t *timeline) printCall(c *call) {
 	if a := c.last(); c.Error != "" && (a == nil || !a.Failed || !strings.HasSuffix(c.Error, a.Error)) {
 		text += "; " + withCode(c.StatusCode, c.Error) // the log has only the attempts' errors
 	}
+	if c.LossMessage != "" {
+		text += "; " + c.LossMessage
+	}
 	t.wrap(margin, marginColumns, dim, text)
 }
 

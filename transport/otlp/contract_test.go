@@ -328,13 +328,14 @@ var backoff = contract{
 	}},
 	{"success spans can be left out", func(r *rig) {
 		r.start(otlp.WithoutSuccessSpans(), otlp.WithName("quiet"))
-		r.collector.Script(otlptest.Accept(), unavailable, otlptest.Accept(), otlptest.Partial(1, ""))
+		r.collector.Script(otlptest.Accept(), unavailable, otlptest.Accept(), otlptest.Partial(1, "too old"))
 		r.queue(2, 2)
 		r.sleep(time.Second)
 		check.ErrorIs(r, r.export(2), otlp.ErrRejected)
 		r.sleep(time.Second)
 		check.Equal(r, "outcomes", r.recording.Calls().Strings(telemetry.OutcomeKey), []string{"recovered", "ok"})
 		check.Equal(r, "lost", r.recording.Calls().Strings(telemetry.LostKey), []string{"", "1"})
+		check.Equal(r, "why", r.recording.Calls().Strings(telemetry.LossMessageKey), []string{"", "too old"})
 		check.Equal(r, "attempts", r.recording.Attempts().Strings(telemetry.AttemptKey), []string{"1", "2", "1"})
 		check.Equal(r, "attempts counted", r.recording.Metric(r, "holdfast.retry.attempts"), 4)
 	}},

@@ -22,7 +22,7 @@ function callDetail(call, open, width, now) {
   const scale = makeScale(callWindow(call, now), width, now);
   return [
     h("p", { class: "outcome" }, badge(callTone(call), outcomeWords(call.outcome)), call.summary),
-    message(call.error, call.status_code),
+    message(call.error ?? call.loss_message, call.status_code),
     call.attempts.length > 0 && h("div", { class: "alone" }, track(callMarks(scale, call))),
     h("p", { key: "timing", class: "timing" },
       `${clock(call.start_ms, true)}, for ${lengthOf(call, now)}`,

@@ -69,7 +69,7 @@ function splitCode(error = "", code) {
 function errorLine(error, code) {
   const [chip, text] = splitCode(error, code);
   const cut = text.lastIndexOf(": ");
-  const cause = cut > 0 && text.length - cut <= 40 ? text.slice(cut) : "";
+  const cause = cut > 0 && text.length - cut <= 40 ? text.slice(cut + 1) : "";
   return h("span", { class: "error", title: error }, chip,
     h("span", { class: "middle" }, text.slice(0, text.length - cause.length)), h("span", null, cause));
 }

@@ -87,7 +87,8 @@ function sharedRow(group, calls, scale) {
 function callRow(call, scale, view) {
   const tone = callTone(call);
   // Why items were lost matters more than what the last attempt met.
-  const failure = (call.lost && call.error ? call : call.attempts.findLast((a) => a.failed)) ?? call;
+  const failure = call.loss_message ? { error: call.loss_message }
+    : (call.lost && call.error ? call : call.attempts.findLast((a) => a.failed)) ?? call;
   const countdown = !call.end_ms && call.max_attempts && call.attempts.findLast((a) => "remaining" in a);
   return h("button", {
     key: call.id, class: "row call", "data-action": "select", "data-call": call.id,

@@ -208,16 +208,19 @@ func (s *Spans) endCall(b *Batch, now time.Time) {
 		return
 	}
 	call, outcome, cause := s.callOf(b), cmp.Or(b.outcome, telemetry.OutcomeOK), b.cause
-	var lost []attribute.KeyValue
-	if b.lost > 0 {
-		lost = append(lost, telemetry.LostKey.Int(b.lost))
-	}
-	op := b.operation
+	lost, lostTo, op := b.lost, b.lostTo, b.operation
 	if op != nil && op.Err == nil {
-		op.Err = b.lostTo // as after a partial success
+		op.Err = lostTo // as after a partial success
 	}
 	s.worker.Post(func() {
-		call.End(outcome, cause, now, lost...)
+		var loss []attribute.KeyValue
+		if lost > 0 {
+			loss = append(loss, telemetry.LostKey.Int(lost))
+		}
+		if lostTo != nil && cause == nil {
+			loss = append(loss, telemetry.LossMessageKey.String(record.Message(lostTo)))
+		}
+		call.End(outcome, cause, now, loss...)
 		if op != nil {
 			s.metrics.Operation(*op)
 		}
