@@ -44,8 +44,8 @@ type forecast struct {
 	loss, course string
 }
 
-func newForecast(s *telemetry.Status, now millis) *forecast {
-	from := s.Forecast
+// newForecast needs the state, queue and losses of s.
+func newForecast(from telemetry.Forecast, s *status, now millis) *forecast {
 	if from == (telemetry.Forecast{}) {
 		return nil
 	}
@@ -53,7 +53,7 @@ func newForecast(s *telemetry.Status, now millis) *forecast {
 		Trend: telemetry.Trend(clean(string(from.Trend))), In: finite(from.InPerSecond), Out: finite(from.OutPerSecond),
 		EmptyAt: instant(from.EmptyAt), LossAt: instant(from.LossAt), LossBy: telemetry.Limit(clean(string(from.LossBy))),
 	}
-	f.loss = f.describeLoss(s.Queue.RefusesWhenFull, now)
+	f.loss = f.describeLoss(s, now)
 	if !failing(s.State) { // in an outage it goes without saying
 		f.course = f.describeCourse(now)
 	}
@@ -69,11 +69,14 @@ func finite(n float64) float64 {
 	return n
 }
 
-func (f *forecast) describeLoss(refuses bool, now millis) string {
+func (f *forecast) describeLoss(s *status, now millis) string {
 	begun, in := f.LossAt <= now, roughly(f.LossAt-now)
+	refuses := s.Queue != nil && s.Queue.RefusesWhenFull
 	switch {
 	case f.LossAt == 0:
 		return ""
+	case s.rejecting() && !begun: // the queue's limits are far off, but loss is not
+		return "The backend rejects the data, so each try loses more."
 	case f.LossBy == telemetry.LimitAge && begun:
 		return "The oldest data has reached the age limit and is being dropped."
 	case f.LossBy == telemetry.LimitAge:
@@ -95,5 +98,5 @@ func (f *forecast) describeCourse(now millis) string {
 	case f.Trend == telemetry.TrendNotShrinking:
 		return fmt.Sprintf("The backlog is not shrinking: %s items a second come in and %s go out.", rate(f.In), rate(f.Out))
 	}
-	return "Catching up; it is too early to say for how long."
+	return "There is a backlog, and it is too early to say for how long."
 }

@@ -7,12 +7,8 @@ import (
 	"strings"
 )
 
-const (
-	// maxNamed is how many components the headline names, and maxNameLength how
-	// much of each name it has room for.
-	maxNamed      = 3
-	maxNameLength = 60
-)
+// roomForNames is how many characters of names a sentence has room for.
+const roomForNames = 40
 
 // health answers the first questions: what is failing, since when, is anything
 // lost, and what comes next?
@@ -79,8 +75,14 @@ func (v *groupView) trippedSince() (since millis) {
 }
 
 func (s *snapshot) describeFaults(faults []fault) string {
-	var diverted []fault
+	var losing, behind, diverted []fault
 	for _, st := range s.Statuses {
+		if st.losingData(s.Now) {
+			losing = append(losing, fault{label: st.label})
+		}
+		if st.fallingBehind() {
+			behind = append(behind, fault{label: st.label})
+		}
 		if st.onFallback() {
 			diverted = append(diverted, fault{st.label, st.Failover.Since})
 		}
@@ -90,21 +92,26 @@ func (s *snapshot) describeFaults(faults []fault) string {
 		return "Nothing is recorded yet."
 	case len(faults) > 0:
 		return "Failing: " + s.listFaults(faults) + "."
+	case len(losing) > 0:
+		return "Losing data: " + s.listFaults(losing) + "."
+	case len(behind) > 0:
+		return "Falling behind: " + s.listFaults(behind) + "."
 	case len(diverted) > 0:
 		return "On a fallback: " + s.listFaults(diverted) + "."
 	}
 	return "Nothing is failing."
 }
 
+// listFaults names the first fault with its length, and as many others as fit.
 func (s *snapshot) listFaults(faults []fault) string {
-	var parts []string
-	for _, f := range faults[:min(len(faults), maxNamed)] {
-		parts = append(parts, shorten(f.Name, maxNameLength)+forHowLong(f.Since, s.Now))
+	text, room := shorten(faults[0].Name, roomForNames)+forHowLong(faults[0].Since, s.Now), roomForNames-len(faults[0].Name)
+	for i, f := range faults[1:] {
+		if room -= len(f.Name); room < 0 {
+			return fmt.Sprintf("%s, and %d more", text, len(faults)-1-i)
+		}
+		text += ", " + f.Name
 	}
-	if more := len(faults) - maxNamed; more > 0 {
-		parts = append(parts, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(parts, ", ")
+	return text
 }
 
 func (s *snapshot) describeLoss(h *health, last millis) string {

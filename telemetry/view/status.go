@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -66,8 +67,8 @@ func newStatus(from *telemetry.Status, w *wording, now millis) status {
 		s.Items = new(items(from.Items))
 		s.Failover = newFailover(from.Failover, w)
 		s.Queue = newQueue(from.Queue)
-		s.Forecast = newForecast(from, now)
 		s.Losses = newLosses(from.Losses, w)
+		s.Forecast = newForecast(from.Forecast, &s, now)
 		s.SetAside = newSetAside(from.SetAside)
 		s.Warning = s.warning(now)
 	}
@@ -139,7 +140,7 @@ func (s *status) activity(now millis) string {
 
 func (s *status) warning(now millis) string {
 	switch {
-	case len(s.Losses) > 0 && now-s.Losses[0].Last < recentLoss:
+	case s.losingData(now):
 		return "losing data"
 	case s.fallingBehind():
 		return "falling behind"
@@ -153,10 +154,29 @@ func (s *status) warning(now millis) string {
 	return ""
 }
 
+// losingData reports a recent loss, unless the exporter has recovered since.
+func (s *status) losingData(now millis) bool {
+	if len(s.Losses) == 0 {
+		return false
+	}
+	last := s.Losses[0].Last
+	return now-last < recentLoss && (failing(s.State) || last >= s.Since)
+}
+
+// rejecting reports that the present failure is one that loses the batch, so
+// that the queue is no protection.
+func (s *status) rejecting() bool {
+	return failing(s.State) && slices.ContainsFunc(s.Losses, func(l loss) bool {
+		return l.Rejected && l.Reason == s.LastErrorType && l.Last > s.Since-second // a loss may be noted before its failure
+	})
+}
+
 func (s *status) onFallback() bool { return s.Failover != nil && s.Failover.Active > 0 }
 
+// fallingBehind reports a backend that works, but too slowly.
 func (s *status) fallingBehind() bool {
-	return s.Forecast != nil && (s.Forecast.Trend == telemetry.TrendNotShrinking || s.Forecast.LossAt != 0)
+	f := s.Forecast
+	return !failing(s.State) && f != nil && (f.Trend == telemetry.TrendNotShrinking || f.LossAt != 0)
 }
 
 func failing(state telemetry.State) bool {

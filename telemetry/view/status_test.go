@@ -124,14 +124,14 @@ func TestForecast(t *testing.T) {
 			"The queue is full and new data is being refused.":                 {failing, true, loss(-time.Second, telemetry.LimitSize)},
 			"The oldest data has reached the age limit and is being dropped.":  {failing, false, loss(-time.Second, telemetry.LimitAge)},
 
-			"The backlog will be gone in about 7 s.":            {healthy, false, telemetry.Forecast{Trend: telemetry.TrendShrinking, EmptyAt: in(7 * time.Second)}},
-			"Catching up; it is too early to say for how long.": {healthy, false, telemetry.Forecast{Trend: telemetry.TrendUnknown, InPerSecond: math.NaN()}},
+			"The backlog will be gone in about 7 s.":                       {healthy, false, telemetry.Forecast{Trend: telemetry.TrendShrinking, EmptyAt: in(7 * time.Second)}},
+			"There is a backlog, and it is too early to say for how long.": {healthy, false, telemetry.Forecast{Trend: telemetry.TrendUnknown, InPerSecond: math.NaN()}},
 			"The backlog is not shrinking: 2,000 items a second come in and 0.5 go out.": {
 				healthy, false, telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: 2000, OutPerSecond: 0.5},
 			},
 		} {
 			s := exporter(c.state, 10)
-			s.Forecast, s.Queue.RefusesWhenFull = c.forecast, c.refuses
+			s.Forecast, s.Queue = c.forecast, telemetry.Queue{Capacity: 1 << 20, RefusesWhenFull: c.refuses}
 			d, text := show(t, s)
 			check.Equal(t, "forecast", d.Statuses[0].Forecast.Summary, want)
 			contains(t, d.Headline, "Nothing is lost: 10 items queued. "+want)
@@ -159,6 +159,63 @@ func TestHeadlineHasTheWorstForecast(t *testing.T) {
 			contains(t, r.read().Headline, c.want)
 		}
 	})
+}
+
+func TestHeadlineOpensWithTheWorstCondition(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newFixture(t)
+		expect := func(s telemetry.Status, name, want string) {
+			t.Helper()
+			s.Name = name
+			r.Watch(fixed(s))
+			first, _, _ := strings.Cut(r.read().Headline, ". ")
+			check.Equal(t, "first sentence", first, want)
+		}
+		s := exporter(telemetry.StateHealthy, 1)
+		s.Forecast.Trend = telemetry.TrendNotShrinking
+		expect(s, "slow", "Falling behind: slow")
+		s.Items.Rejected, s.Losses = 3, rejected("rejected", time.Now())
+		expect(s, "partial", "Losing data: partial")
+
+		s = exporter(telemetry.StateFailing, 1)
+		s.Since = time.Now().Add(-time.Minute)
+		expect(s, "traces", "Failing: traces for 60 s")
+		expect(s, "logs", "Failing: traces for 60 s, logs")
+		expect(s, strings.Repeat("long", 10), "Failing: traces for 60 s, logs, and 1 more")
+	})
+}
+
+func rejected(reason string, at time.Time) *telemetry.Losses {
+	return &telemetry.Losses{ByReason: []telemetry.Loss{{Items: 3, Rejected: true, Reason: reason, First: at, Last: at}}}
+}
+
+func TestLossIsNotPutOffWhileTheBackendRejects(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const rejecting, later = "The backend rejects the data, so each try loses more.", "Loss begins in about 24 h, at the age limit."
+		now := time.Now()
+		for _, c := range []struct {
+			losses *telemetry.Losses
+			want   string
+		}{
+			{rejected("400", now), rejecting},
+			{rejected("422", now), later},
+			{rejected("400", now.Add(-time.Minute)), later},
+		} {
+			s := exporter(telemetry.StateFailing, 10)
+			s.Since, s.LastErrorType, s.Losses = now, "400", c.losses
+			s.Forecast = telemetry.Forecast{LossAt: now.Add(24 * time.Hour), LossBy: telemetry.LimitAge}
+			d, _ := show(t, s)
+			check.Equal(t, "forecast", d.Statuses[0].Forecast.Summary, c.want)
+			contains(t, d.Headline, c.want)
+		}
+	})
+}
+
+func TestRecoveryEndsLosingData(t *testing.T) {
+	s := exporter(telemetry.StateHealthy, 0)
+	s.Since, s.Items.Rejected, s.Losses = time.Now(), 3, rejected("400", time.Now().Add(-time.Second))
+	_, text := show(t, s)
+	contains(t, text, "Nothing is failing.", "healthy, but lost data earlier")
 }
 
 func TestLossOutlastsHealthyMinutes(t *testing.T) {

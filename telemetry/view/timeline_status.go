@@ -97,7 +97,7 @@ func (t *timeline) printUnwatched(g *groupView) {
 	}
 	if b := g.OverBudget; b != nil {
 		t.paragraph(statusIndent, yellow, fmt.Sprintf("retry budget of %s ran out: %s, the last %s",
-			shorten(g.Name, maxNameLength), b.Summary, ago(b.Last, t.Now)))
+			shorten(g.Name, roomForNames), b.Summary, ago(b.Last, t.Now)))
 	}
 }
 
