@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/telemetry/view"
 )
 
@@ -48,6 +50,31 @@ func TestReloadShowsTheSameView(t *testing.T) {
 			t.Errorf("after %s, a reload moved the window from %.1f to %.1f", keys, ends, got)
 		}
 	}
+}
+
+func TestOpenRowStaysInSight(t *testing.T) {
+	rec := view.NewRecorder()
+	p, h := open(t, rec), newHistory(t, rec)
+	p.do(chromedp.EmulateViewport(1280, 600))
+	for _, name := range []string{"traces", "metrics", "logs"} { // one line of cards, or two beside the detail
+		stage(rec, telemetry.Status{Name: name, Items: telemetry.Items{Delivered: 1}}, telemetry.History{})
+		h.call(name, time.Now(), time.Millisecond)
+	}
+	p.choose("#range", "all")
+	p.until(`document.querySelectorAll(".call").length === 3`)
+	p.press(kb.ArrowDown)
+	top := func() float64 { return eval[float64](p, `document.querySelector(".call").getBoundingClientRect().top`) }
+	before := top()
+	for _, key := range []string{kb.Enter, kb.Escape, kb.Enter} {
+		p.press(key)
+		if now := top(); math.Abs(now-before) > 2 {
+			t.Errorf("after %q, the row moved from %.0f to %.0f", key, before, now)
+		}
+	}
+
+	link := eval[string](p, "location.href")
+	p.do(chromedp.Navigate("about:blank"), chromedp.Navigate(link))
+	p.until(`selectedRow()?.getBoundingClientRect().bottom <= innerHeight + 1`)
 }
 
 func TestLinkToACallThatIsNotKept(t *testing.T) {

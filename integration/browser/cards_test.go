@@ -1,6 +1,8 @@
 package browser_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/telemetry/view"
 	"github.com/holdfast/holdfast/transport/otlp"
@@ -89,11 +92,22 @@ func TestChartOfAnHour(t *testing.T) {
 	p.shows(".card", "queued2,000", "backlog, at most 2,000")
 }
 
+func TestABatchInFlightIsNoMountain(t *testing.T) {
+	rec := view.NewRecorder()
+	p := open(t, rec)
+	past := telemetry.History{Start: time.Now().Add(-time.Minute), Step: 10 * time.Second}
+	past.Intervals = slices.Repeat([]telemetry.Interval{{Taken: 1000, Delivered: 1000, Queued: 50}}, 6)
+	stage(rec, telemetry.Status{Items: telemetry.Items{Delivered: 6000}}, past)
+	p.shows(".chart", "backlog, at most 50")
+	check.Equal(t, "height of 100", eval[int](p, `Math.round(document.querySelector("path.series-queued").getBBox().height)`), 5)
+}
+
 func TestFallback(t *testing.T) {
 	rec, primary, fallback := view.NewRecorder(), startBackend(t), startBackend(t)
 	p := open(t, rec)
 	sendBatch := export(t, rec, primary, otlp.WithBreaker(2, 500*time.Millisecond),
 		otlp.WithFallback(otlp.WithEndpoint(fallback.Addr()), otlp.WithInsecure()))
+	p.click("#others button")
 	p.shows(".destinations li:has(.in-use)", "primary", primary.Addr())
 
 	primary.Always(otlptest.Fail(http.StatusServiceUnavailable, "upgrading"))
@@ -106,11 +120,24 @@ func TestFallback(t *testing.T) {
 	p.shows("#detail", "primary → fallback")
 }
 
+func TestBreakerGetsACardAtItsFirstFailure(t *testing.T) {
+	rec, breaker := view.NewRecorder(), resilience.NewBreaker(5, time.Hour, resilience.WithName("db"))
+	p := open(t, rec)
+	rec.Watch(breaker)
+	p.shows("#others li", "db", "closed")
+	check.Equal(t, "cards", p.text(".card"), "")
+
+	_ = breaker.Do(t.Context(), func(context.Context) error { return errors.New("busy") })
+	p.shows(".card.good", "Calls still pass", "4 from opening")
+	check.NoError(t, breaker.Do(t.Context(), func(context.Context) error { return nil }))
+	p.shows(".card.good", "No failure since")
+}
+
 func TestAmongManyOnlyTroubleGetsACard(t *testing.T) {
 	rec := view.NewRecorder()
 	p := open(t, rec)
 	for i := range 20 {
-		stage(rec, telemetry.Status{Name: fmt.Sprint("tenant ", i)}, telemetry.History{})
+		stage(rec, telemetry.Status{Name: fmt.Sprint("tenant ", i), Items: telemetry.Items{Delivered: 1}}, telemetry.History{})
 	}
 	stage(rec, telemetry.Status{State: telemetry.StateFailing}, telemetry.History{})
 	p.shows("#others", "tenant 0", "Show all 21")

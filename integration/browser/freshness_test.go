@@ -63,11 +63,13 @@ func TestStoppedProcessInABackgroundTab(t *testing.T) {
 	check.Equal(t, "the icon is the same", p.icon() == failing, false)
 }
 
-func TestPauseIsInTheTitle(t *testing.T) {
+func TestPauseIsInSightAndInTheTitle(t *testing.T) {
 	p := open(t, view.NewRecorder())
 	p.hasTitle(healthyTitle)
 	p.press("p")
 	p.hasTitle("Paused · " + healthyTitle)
+	p.shows("#paused", "Paused at")
+	check.Equal(t, "the notice's position", eval[string](p, `getComputedStyle(byId("paused")).position`), "fixed")
 	p.press("p")
 	p.hasTitle(healthyTitle)
 }

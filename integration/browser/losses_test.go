@@ -67,6 +67,26 @@ func TestOldLossesStayInSight(t *testing.T) {
 	p.shows(".loss", "9 h", "message 7")
 }
 
+func TestOneCommandForEachSpool(t *testing.T) {
+	rec := view.NewRecorder()
+	p := open(t, rec)
+	stage(rec, telemetry.Status{Name: "traces", SetAside: telemetry.SetAside{Items: 2, Dir: "/spool"}}, telemetry.History{})
+	stage(rec, telemetry.Status{Name: "logs", SetAside: telemetry.SetAside{Items: 3, Dir: "/spool"}}, telemetry.History{})
+	stage(rec, telemetry.Status{Name: "audit", SetAside: telemetry.SetAside{Items: 1, Dir: "/audit"}}, telemetry.History{})
+	p.shows(".loss", "1 rejected item set aside", "audit", "URL /audit")
+	p.shows(".loss", "5 rejected items set aside", "traces, logs", "URL /spool")
+	check.Equal(t, "rows", len(p.all(".loss", "id")), 2)
+}
+
+func TestGRPCCodeIsSaidOnce(t *testing.T) {
+	rec := view.NewRecorder()
+	p := open(t, rec)
+	stage(rec, telemetry.Status{
+		State: telemetry.StateFailing, LastErrorType: "INVALID_ARGUMENT", LastError: "rpc error: code = InvalidArgument desc = no such label",
+	}, telemetry.History{})
+	p.shows(".card .message", "INVALID_ARGUMENT no such label")
+}
+
 func TestBudgetThatRanOut(t *testing.T) {
 	rec := view.NewRecorder()
 	p, budget := open(t, rec), resilience.NewBudget(0.01, 1)
@@ -83,7 +103,7 @@ func TestBudgetThatRanOut(t *testing.T) {
 func TestLongErrorOnAPhone(t *testing.T) {
 	rec, backend := view.NewRecorder(), startBackend(t)
 	p := open(t, rec)
-	p.do(chromedp.EmulateViewport(390, 800))
+	p.do(chromedp.EmulateViewport(320, 800))
 	p.choose("#range", "all")
 	backend.Always(otlptest.Fail(http.StatusUnprocessableEntity, strings.Repeat("x", 300)+strings.Repeat(" and so on", 50)))
 	export(t, rec, backend, otlp.WithName(strings.Repeat("name", 30)))()
@@ -95,7 +115,8 @@ func TestLongErrorOnAPhone(t *testing.T) {
 		p.showsWhole(place, "10 items lost")
 	}
 	p.showsWhole(".loss b", "10 items rejected")
-	check.Equal(t, "it scrolls sideways", eval[bool](p, "document.documentElement.scrollWidth > innerWidth"), false)
+	check.Equal(t, "it scrolls sideways", eval[bool](p, "document.documentElement.scrollWidth > document.documentElement.clientWidth"), false)
+	check.Equal(t, "the name has the card's width", eval[bool](p, `document.querySelector(".card h2").offsetWidth > 200`), true)
 
 	p.tabTo(".loss .message")
 	p.until("document.activeElement.scrollHeight === document.activeElement.clientHeight")

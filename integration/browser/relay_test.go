@@ -48,6 +48,8 @@ func TestRelaySpeaksToOperators(t *testing.T) {
 
 	p.do(chromedp.Navigate(page))
 	p.shows("#quiet", "Nothing has been sent yet.")
+	p.shows("#others", "relay.listen", "relay.logs")
+	check.Equal(t, "cards", p.text(".card"), "")
 	check.Equal(t, "advice on code", goAdvice.FindString(eval[string](p, "document.body.innerText")), "")
 
 	resp, err := http.Post(receiver+"/v1/logs", "application/json", strings.NewReader(`{"resourceLogs":[{"scopeLogs":[{"logRecords":[{}]}]}]}`))

@@ -76,7 +76,7 @@ func (f *forecast) describeLoss(s *status, now millis) string {
 	case f.LossAt == 0:
 		return ""
 	case s.rejecting() && !begun: // the queue's limits are far off, but loss is not
-		return "The backend rejects the data, so each try loses more."
+		return "Each try loses more data."
 	case f.LossBy == telemetry.LimitAge && begun:
 		return "The oldest data has reached the age limit and is being dropped."
 	case f.LossBy == telemetry.LimitAge:

@@ -191,7 +191,7 @@ func rejected(reason string, at time.Time) *telemetry.Losses {
 
 func TestLossIsNotPutOffWhileTheBackendRejects(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const rejecting, later = "The backend rejects the data, so each try loses more.", "Loss begins in about 24 h, at the age limit."
+		const rejecting, later = "Each try loses more data.", "Loss begins in about 24 h, at the age limit."
 		now := time.Now()
 		for _, c := range []struct {
 			losses *telemetry.Losses

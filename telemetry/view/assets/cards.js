@@ -1,19 +1,26 @@
 // The present state of each watched exporter, listener and breaker.
 "use strict";
 
-// Among more than MOST_CARDS components, only those that need attention get a card.
 const MOST_CARDS = 8, MOST_LINES = 12;
 
 const statusTone = (status) => (status.warning && stateTone(status.state) === "good" ? "unsure" : stateTone(status.state));
 const needsAttention = (status) => ["bad", "unsure"].includes(statusTone(status));
 const unused = ({ items }) => items && !Object.values(items).some(Boolean);
 
+// withCards picks the components that have had something to send or have ever
+// failed, so that a card does not come and go with each failure. If those are
+// many, it picks only the ones that need attention.
+function withCards(statuses) {
+  const eventful = statuses.filter((status) => needsAttention(status) || status.since_ms || (status.items && !unused(status)));
+  return eventful.length > MOST_CARDS ? eventful.filter(needsAttention) : eventful;
+}
+
 function cards(data, expanded) {
   if (!data.statuses.length) {
     return data.groups.length && !data.for_operators && h("p", { class: "hint" },
       "Call ", h("code", null, "rec.Watch(exporter, listener, breaker)"), " to see here what each is doing now, and whether anything is lost.");
   }
-  const shown = data.statuses.filter((status) => expanded || data.statuses.length <= MOST_CARDS || needsAttention(status));
+  const shown = expanded ? data.statuses : withCards(data.statuses);
   const exporters = shown.filter((status) => status.items).map((status) => card(status, data));
   const small = shown.filter((status) => !status.items).map((status) => card(status, data));
   // Two small cards fit in the height of an exporter's. More get a row of their own.
@@ -21,15 +28,19 @@ function cards(data, expanded) {
 }
 
 // others gives a line to the components that have no card.
-function others(data, expanded) {
-  if (data.statuses.length <= MOST_CARDS) return null;
-  const calm = data.statuses.filter((status) => !needsAttention(status)).sort((a, b) => Boolean(unused(a)) - Boolean(unused(b)));
-  return [
+function others({ statuses }, expanded) {
+  const carded = new Set(withCards(statuses));
+  const calm = statuses.filter((status) => !carded.has(status)).sort((a, b) => Boolean(unused(a)) - Boolean(unused(b)));
+  return calm.length > 0 && [
     !expanded && h("ul", null, calm.slice(0, MOST_LINES).map((status) =>
-      h("li", { key: keyOf(status) }, sign(statusTone(status)), status.name,
-        h("span", { class: "hint" }, status.items ? `${number(status.items.delivered)} delivered` : spaced(status.state))))),
-    expandButton("cards", expanded, `Show all ${number(data.statuses.length)} as cards`),
+      h("li", { key: keyOf(status) }, sign(statusTone(status)), status.name, h("span", { class: "hint" }, inBrief(status))))),
+    expandButton("cards", expanded, statuses.length > 1 ? `Show all ${number(statuses.length)} as cards` : "Show as a card"),
   ];
+}
+
+function inBrief(status) {
+  if (!status.items || status.state !== "healthy") return spaced(status.state);
+  return unused(status) ? "nothing to send" : `${number(status.items.delivered)} delivered`;
 }
 
 function expandButton(list, expanded, text) {
@@ -43,8 +54,7 @@ function card(status, data) {
   const tripped = status.state === "failing" && breaker && breaker.state !== "closed";
   return h("article", { key: keyOf(status), class: `card ${tone}` },
     h("header", null,
-      h("h2", null, status.name),
-      h("span", { class: "kind" }, status.component),
+      h("div", null, h("h2", null, status.name), " ", h("span", { class: "kind" }, status.component)),
       badge(tone, tone === "unsure" && status.warning ? status.warning : spaced(status.state))),
     h("p", { class: "since" }, since(status, data.now_ms), tripped && ` · breaker ${spaced(breaker.state)}`),
     status.activity && h("p", { key: "next", class: "next" }, status.activity),
@@ -54,6 +64,7 @@ function card(status, data) {
 
 function since(status, now) {
   if (status.state === "stopped") return "Stopped";
+  if (status.failures && status.state === "closed") return "Calls still pass";
   if (status.failures || stateTone(status.state) === "bad") return status.since_ms ? `Failing since ${moment(status.since_ms, now)}` : "Failing";
   const lastLoss = status.losses?.[0]?.last_ms;
   if (lastLoss >= (status.since_ms ?? 0)) return `Last loss at ${moment(lastLoss, now)}`;

@@ -13,11 +13,13 @@ function chart(history, queuedNow) {
   // A history is fetched less often than the counts above it, and must not contradict them.
   const queued = history.queued.with(-1, Math.max(history.queued.at(-1), queuedNow));
   const mostQueued = Math.max(...queued), fastest = Math.max(...taken, ...delivered, ...lost);
+  // A backlog of less than one step's items is low, or a batch in flight would look like an outage.
+  const fullHeight = Math.max(mostQueued, ...history.taken);
   const heights = (values, most) => values.map((value) => (100 * value) / (most || 1));
 
   return h("div", { key: "chart", class: "chart", role: "img", "aria-label": history.summary, title: history.summary },
     h("p", null, seriesName("queued", `backlog, at most ${number(mostQueued)}`), h("span", null, `last ${span < HOUR - MINUTE ? `${Math.round(span / MINUTE)} min` : "hour"}`)),
-    plot(series("queued", area(heights(queued, mostQueued), x))),
+    plot(series("queued", area(heights(queued, fullHeight), x))),
     h("p", null, seriesName("taken", "in"), seriesName("delivered", "delivered"), seriesName("lost", "lost"),
       h("span", null, `up to ${number(Number(fastest.toPrecision(2)))} a second`)),
     plot(

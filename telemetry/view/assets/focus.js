@@ -16,3 +16,13 @@ function keepingFocus(draw) {
     if (next) return next.focus({ preventScroll: true });
   }
 }
+
+const selectedRow = () => document.querySelector('.row[aria-expanded="true"]');
+
+// holdingStill runs draw, and scrolls so that row stays where it was. The detail
+// narrows the page, which makes the cards above the row take more lines.
+function holdingStill(row, draw) {
+  const before = row?.getBoundingClientRect().top;
+  draw();
+  if (row?.isConnected) scrollBy(0, row.getBoundingClientRect().top - before);
+}

@@ -61,7 +61,8 @@ function splitCode(error = "", code) {
   if (!code) return [null, error];
   const http = `HTTP ${code} `, chip = (text) => h("b", { class: "code" }, text);
   if (error.includes(http)) return [chip(http), error.replace(http, "")];
-  return [chip(`${code} `), error.startsWith(code) ? error.slice(code.length).replace(/^:? /, "") : error];
+  const rest = error.startsWith(code) ? error.slice(code.length).replace(/^:? /, "") : error;
+  return [chip(`${code} `), rest.replace(/rpc error: code = \w+ desc = /, "")]; // gRPC's way to say the code
 }
 
 // errorLine fits an error on one line. It is the middle that gives way, because

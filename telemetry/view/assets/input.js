@@ -44,15 +44,21 @@ const actions = {
   select(row, target) {
     const transition = Number(target.closest("[data-transition]")?.dataset.transition);
     const { call, band } = row.dataset;
-    view.selected = { group: groupOf(row), call: Number(call) || null, band, open: new Set(transition ? [transition] : []) };
-    render();
+    holdingStill(row.closest(".row"), () => {
+      view.selected = { group: groupOf(row), call: Number(call) || null, band, open: new Set(transition ? [transition] : []) };
+      render();
+    });
     byId("detail").focus({ preventScroll: true });
     byId("detail").scrollTop = 0;
     byId("detail").querySelector("[open]")?.scrollIntoView({ block: "nearest" });
   },
   close() {
-    document.querySelector('.row[aria-expanded="true"]')?.focus({ preventScroll: true });
-    view.selected = null;
+    const row = selectedRow();
+    row?.focus({ preventScroll: true });
+    holdingStill(row, () => {
+      view.selected = null;
+      render();
+    });
   },
 };
 

@@ -11,7 +11,7 @@ function losses(data, expanded) {
   const lists = [
     // The latest are chosen, but keep their places while losses go on.
     lost.slice(0, expanded ? Infinity : FIRST_LOSSES).sort((a, b) => b.loss.first_ms - a.loss.first_ms).map(({ source, loss }) => lossRow(source, loss, data.now_ms)),
-    data.statuses.filter((status) => status.set_aside).map(setAsideRow),
+    setAsideRows(data.statuses.filter((status) => status.set_aside)),
     data.groups.filter((group) => group.over_budget).map((group) => budgetRow(group, data.now_ms)),
   ];
   const long = lost.length > FIRST_LOSSES || lists.some((rows) => rows.length > FIRST_LOSSES);
@@ -25,9 +25,14 @@ function lossRow(source, loss, now) {
   return listRow(`${loss.rejected} ${loss.reason}`, "bad", source, loss.summary, when(loss, now), message(loss.message, loss.status_code));
 }
 
-function setAsideRow(status) {
-  const { summary, command } = status.set_aside;
-  return listRow("set aside", "unsure", status, summary, "to send them again, fill in URL and run:", copyable(command, "command"));
+// setAsideRows has a row for each spool, since one command resends all its signals.
+function setAsideRows(statuses) {
+  return [...Map.groupBy(statuses, (status) => status.set_aside.dir).values()].map((sharing) => {
+    const source = { component: "spool", name: sharing.map((status) => status.name).join(", ") };
+    const items = sharing.reduce((sum, status) => sum + status.set_aside.items, 0);
+    return listRow("set aside", "unsure", source, `${plural(items, "rejected item")} set aside`,
+      "to send them again, fill in URL and run:", copyable(sharing[0].set_aside.command, "command"));
+  });
 }
 
 function budgetRow(group, now) {

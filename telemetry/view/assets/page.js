@@ -104,9 +104,11 @@ async function refresh() {
     clearTimeout(watchdog);
   }
   if (!wantsData()) return; // it was paused after the request left
+  const first = !view.data;
   noticeRestart(data);
   Object.assign(view, { data, offline: "" });
   render();
+  if (first) selectedRow()?.scrollIntoView({ block: "nearest" }); // it is what a link is about
 }
 
 // poll never has two requests out, so a slow process is not pressed harder. It

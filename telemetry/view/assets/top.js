@@ -24,7 +24,9 @@ function renderTop(view) {
   if (!data) return;
 
   byId("headline").className = tone;
-  patch(byId("headline"), sign(tone), h("span", null, offline && `At ${clock(data.now_ms)}: `, data.headline));
+  // Only its first words are in colour, so that a long one stays calm.
+  const [, verdict, rest] = data.headline.match(/^(.*?[:.])(.*)$/s);
+  patch(byId("headline"), sign(tone), h("span", null, offline && `At ${clock(data.now_ms)}: `, h("b", null, verdict), rest));
   byId("clock").className = freshness;
   patch(byId("clock"), { stale: "Stale", paused: "Paused", live: "Live" }[freshness], h("time", null, ` · ${clock(data.now_ms)}`));
   patch(byId("started"), `Counted since the process started at ${moment(data.started_ms, data.now_ms)}.`);
@@ -44,7 +46,8 @@ function shortSummary({ data, restart }) {
   return [restart && "restarted", failing, warning].filter(Boolean).join(", ") || "nothing failing";
 }
 
-function renderNotices({ data, offline, restart }) {
+function renderNotices({ data, offline, paused, restart }) {
+  show(byId("paused"), paused && data && `Paused at ${clock(data.now_ms)}`);
   show(byId("offline"), offline && h("span", null,
     h("b", null, "Stale: the process does not answer"), ` (${offline}). `, data && `This is how things stood at ${clock(data.now_ms)}.`));
   show(byId("restarted"), restart && [
