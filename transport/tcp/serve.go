@@ -36,14 +36,14 @@ func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, ne
 		return errors.New("tcp.Serve needs a listener and a handler")
 	}
 	listener := listenerFor(ln, opts)
-	s := &server{settings: listener.with(opts), listener: listener, handle: handle, open: map[*net.Conn]struct{}{}}
+	s := &server{settings: listener.with(opts), listener: listener, handle: handle, open: map[*connection]struct{}{}}
 	s.source.Component = telemetry.ComponentConnection
 	if s.maxConns > 0 {
 		s.slots = make(chan struct{}, s.maxConns)
 	}
 
-	handlerCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer s.drain(cancel)
+	values := context.WithoutCancel(ctx)
+	defer s.drain()
 
 	// The listener closes when ctx ends or the loop does, whichever is first.
 	accepting, stop := context.WithCancel(ctx)
@@ -61,7 +61,7 @@ func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, ne
 			}
 			return err
 		}
-		s.serve(handlerCtx, conn, s.limiter == nil || s.limiter.Allow())
+		s.serve(values, conn, s.limiter == nil || s.limiter.Allow())
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -77,7 +77,14 @@ type server struct {
 	running  sync.WaitGroup
 
 	mu   sync.Mutex
-	open map[*net.Conn]struct{} // by address, since a Conn need not be comparable
+	open map[*connection]struct{}
+}
+
+// A connection is what it takes to abort a handler. The handlers' contexts share
+// no parent that could cancel them, since it would keep a second set like open.
+type connection struct {
+	conn   net.Conn
+	cancel context.CancelFunc
 }
 
 // takeSlot waits until another connection may be open. It returns false if the
@@ -95,13 +102,11 @@ func (s *server) takeSlot(ctx context.Context) bool {
 }
 
 // drain waits for the handlers, and aborts them when the grace period is over.
-func (s *server) drain(cancel context.CancelFunc) {
-	defer cancel()
+func (s *server) drain() {
 	aborted := make(chan struct{})
 	graceOver := time.AfterFunc(s.grace, func() {
 		defer close(aborted)
-		cancel()
-		s.closeAll()
+		s.abortAll()
 	})
 	s.running.Wait()
 	if !graceOver.Stop() {
@@ -109,13 +114,16 @@ func (s *server) drain(cancel context.CancelFunc) {
 	}
 }
 
-func (s *server) closeAll() {
+func (s *server) abortAll() {
 	s.mu.Lock()
 	open := slices.Collect(maps.Keys(s.open))
 	s.mu.Unlock()
+	for _, held := range open {
+		held.cancel()
+	}
 	var closing sync.WaitGroup // concurrently, in case one blocks
 	for _, held := range open {
-		conn := *held
+		conn := held.conn
 		if c, ok := conn.(*tls.Conn); ok {
 			conn = c.NetConn() // c.Close could block, sending its alert to a peer that does not read
 		}
@@ -126,19 +134,24 @@ func (s *server) closeAll() {
 
 // serve runs conn's handler in a goroutine, which owns conn.
 func (s *server) serve(ctx context.Context, conn net.Conn, admitted bool) {
+	ctx, cancel := context.WithCancel(ctx)
+	held := &connection{conn, cancel}
 	s.mu.Lock()
-	s.open[&conn] = struct{}{}
+	s.open[held] = struct{}{}
 	s.mu.Unlock()
-	s.running.Go(func() {
-		defer s.release(&conn)
+	s.running.Add(1) // Go would allocate a second closure
+	go func() {
+		defer s.running.Done()
+		defer s.release(held)
 		s.run(ctx, conn, admitted)
-	})
+	}()
 }
 
-func (s *server) release(conn *net.Conn) {
-	(*conn).Close()
+func (s *server) release(held *connection) {
+	held.cancel()
+	held.conn.Close()
 	s.mu.Lock()
-	delete(s.open, conn)
+	delete(s.open, held)
 	s.mu.Unlock()
 	for l := s.listener; l != nil; l = l.beneath {
 		l.connClosed.raise()
@@ -150,9 +163,6 @@ func (s *server) release(conn *net.Conn) {
 
 // run calls the handler, and records how that went.
 func (s *server) run(ctx context.Context, conn net.Conn, admitted bool) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-
 	began := time.Now()
 	var span *record.Connection
 	if s.connectionSpans {
