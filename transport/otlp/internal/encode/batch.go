@@ -48,7 +48,7 @@ type scopeKey struct {
 	attrs                    attribute.Distinct
 }
 
-var batches = spare.Pool[*Batch]{Keep: 2}
+var batches spare.Pool[*Batch]
 
 // NewBatch returns an empty batch.
 func NewBatch() *Batch {
@@ -149,11 +149,8 @@ func (batch *Batch) release() {
 			retained += cap(unused.body)
 		}
 	}
-	if retained > maxPooledBytes {
-		return
-	}
 	clear(batch.indexOf)
 	clear(batch.placeOf)
 	*batch = Batch{resources: batch.resources[:0], scopes: batch.scopes[:0], indexOf: batch.indexOf, placeOf: batch.placeOf}
-	batches.Put(batch, retained > maxKeptBytes)
+	batches.Put(batch, retained)
 }

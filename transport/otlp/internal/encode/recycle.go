@@ -6,16 +6,12 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/internal/spare"
 )
 
-// These keep a huge batch from pinning its space. A buffer is kept for good up to
-// the first size, and until the garbage collector takes it up to the second.
-const maxKeptBytes, maxPooledBytes = 512 << 10, 8 << 20
-
-var requests = spare.Pool[[]byte]{Keep: 2}
+var requests spare.Pool[[]byte]
 
 // Recycle offers the Data of a payload for reuse. Nothing may refer to it.
 func Recycle(data []byte) {
-	if 0 < cap(data) && cap(data) <= maxPooledBytes {
-		requests.Put(data, cap(data) > maxKeptBytes)
+	if cap(data) > 0 {
+		requests.Put(data, cap(data))
 	}
 }
 

@@ -99,7 +99,7 @@ type conn struct {
 	owner *client
 }
 
-var copyBuffers = spare.Pool[[]byte]{Keep: 1}
+var copyBuffers spare.Pool[[]byte]
 
 // ReadFrom writes a usual batch in one system call, where net/http would make
 // a buffer for each request and a call for each 32 KiB.
@@ -108,7 +108,7 @@ func (c *conn) ReadFrom(r io.Reader) (int64, error) {
 	if !ok {
 		buf = make([]byte, 256<<10)
 	}
-	defer copyBuffers.Put(buf, false)
+	defer copyBuffers.Put(buf, len(buf))
 	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, r, buf)
 }
 

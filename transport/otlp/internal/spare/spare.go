@@ -4,15 +4,24 @@ package spare
 
 import "sync"
 
-// A Pool holds on to a few values for good, and to the others as a sync.Pool does.
-// It is safe for concurrent use.
-type Pool[T any] struct {
-	// Keep is how many it holds on to.
-	Keep int
+// What a pool holds on to for good: enough for a few usual batches in flight.
+const maxKept, maxKeptBytes = 8, 1536 << 10
 
-	mu   sync.Mutex
-	kept []T
-	rest sync.Pool
+// maxPooledBytes keeps a huge batch from pinning its space at all.
+const maxPooledBytes = 8 << 20
+
+// A Pool holds on to a few values for good, and to the others as a sync.Pool does.
+// The zero value is ready, and is safe for concurrent use.
+type Pool[T any] struct {
+	mu        sync.Mutex
+	kept      []sized[T]
+	keptBytes int
+	rest      sync.Pool
+}
+
+type sized[T any] struct {
+	value T
+	bytes int
 }
 
 // Get returns a value that was given to the pool, if there is one. The latest is
@@ -25,18 +34,20 @@ func (p *Pool[T]) Get() (value T, ok bool) {
 		value, ok = p.rest.Get().(T)
 		return value, ok
 	}
-	value, p.kept[last] = p.kept[last], value
-	p.kept = p.kept[:last]
-	return value, true
+	latest := p.kept[last]
+	p.kept[last] = sized[T]{}
+	p.kept, p.keptBytes = p.kept[:last], p.keptBytes-latest.bytes
+	return latest.value, true
 }
 
-// Put gives the pool a value. One that is outsized is not held on to.
-func (p *Pool[T]) Put(value T, outsized bool) {
+// Put offers the pool a value that holds that many bytes.
+func (p *Pool[T]) Put(value T, bytes int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if outsized || len(p.kept) >= p.Keep {
+	switch {
+	case len(p.kept) < maxKept && p.keptBytes+bytes <= maxKeptBytes:
+		p.kept, p.keptBytes = append(p.kept, sized[T]{value, bytes}), p.keptBytes+bytes
+	case bytes <= maxPooledBytes:
 		p.rest.Put(value)
-		return
 	}
-	p.kept = append(p.kept, value)
 }
