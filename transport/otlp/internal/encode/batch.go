@@ -23,7 +23,7 @@ type Batch struct {
 
 	// Items come in runs, so remember where the last one went.
 	lastResource *resource.Resource
-	lastScope    instrumentation.Scope
+	lastScope    scopeID
 	last         *group
 }
 
@@ -43,9 +43,19 @@ type resourceKey struct {
 }
 
 type scopeKey struct {
-	resource                 resourceKey
+	resource resourceKey
+	scope    scopeID
+}
+
+// A scopeID is quicker to compare than a scope, whose attributes are compared
+// one by one.
+type scopeID struct {
 	name, version, schemaURL string
 	attrs                    attribute.Distinct
+}
+
+func idOf(scope *instrumentation.Scope) scopeID {
+	return scopeID{scope.Name, scope.Version, scope.SchemaURL, scope.Attributes.Equivalent()}
 }
 
 var batches spare.Pool[*Batch]
@@ -66,8 +76,8 @@ func (batch *Batch) Add(item *Item) {
 
 // next counts an item and returns the group to append it to.
 func (batch *Batch) next(res *resource.Resource, scope *instrumentation.Scope, own bool) *group {
-	if batch.last == nil || res != batch.lastResource || own != batch.last.own || *scope != batch.lastScope {
-		batch.lastResource, batch.lastScope, batch.last = res, *scope, batch.find(res, scope, own)
+	if id := idOf(scope); batch.last == nil || res != batch.lastResource || own != batch.last.own || id != batch.lastScope {
+		batch.lastResource, batch.lastScope, batch.last = res, id, batch.find(res, scope, own)
 	}
 	batch.last.items++
 	// append grows a large buffer by a quarter, and so would copy it many times.
@@ -78,10 +88,7 @@ func (batch *Batch) next(res *resource.Resource, scope *instrumentation.Scope, o
 }
 
 func (batch *Batch) find(res *resource.Resource, scope *instrumentation.Scope, own bool) *group {
-	key := scopeKey{
-		resourceKey{res.Equivalent(), res.SchemaURL(), own},
-		scope.Name, scope.Version, scope.SchemaURL, scope.Attributes.Equivalent(),
-	}
+	key := scopeKey{resourceKey{res.Equivalent(), res.SchemaURL(), own}, idOf(scope)}
 	if index, ok := batch.indexOf[key]; ok {
 		return &batch.scopes[index]
 	}
