@@ -72,9 +72,15 @@ func (w *Worker) waiting() int {
 // CatchUp waits for the tasks posted so far, or until ctx ends. It does not
 // wait for a worker that is overloaded.
 func (w *Worker) CatchUp(ctx context.Context) {
-	if !w.Overloaded() {
+	if !w.idle() && !w.Overloaded() {
 		w.wait(ctx)
 	}
+}
+
+func (w *Worker) idle() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return !w.running
 }
 
 func (w *Worker) wait(ctx context.Context) {
