@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp"
+
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
@@ -131,6 +133,19 @@ func TestBreakerGetsACardAtItsFirstFailure(t *testing.T) {
 	p.shows(".card.good", "Calls still pass", "4 from opening")
 	check.NoError(t, breaker.Do(t.Context(), func(context.Context) error { return nil }))
 	p.shows(".card.good", "No failure since")
+}
+
+func TestTheWorstCardIsFirstOnAPhone(t *testing.T) {
+	rec := view.NewRecorder()
+	p := open(t, rec)
+	p.do(chromedp.EmulateViewport(390, 800))
+	stage(rec, telemetry.Status{Items: telemetry.Items{Delivered: 1}}, telemetry.History{})
+	stage(rec, telemetry.Status{Name: "metrics", Items: telemetry.Items{Dropped: 1}}, telemetry.History{})
+	stage(rec, telemetry.Status{Name: "logs", State: telemetry.StateFailing}, telemetry.History{})
+	p.shows(".card", "logs")
+	check.Equal(t, "from the top", eval[[]string](p,
+		`[...document.querySelectorAll(".card")].sort((a, b) => a.offsetTop - b.offsetTop).map((e) => e.querySelector("h2").textContent)`),
+		[]string{"logs", "metrics", "traces"})
 }
 
 func TestAmongManyOnlyTroubleGetsACard(t *testing.T) {

@@ -104,12 +104,14 @@ func (s *snapshot) describeFaults(faults []fault) string {
 
 // listFaults names the first fault with its length, and as many others as fit.
 func (s *snapshot) listFaults(faults []fault) string {
-	text, room := shorten(faults[0].Name, roomForNames)+forHowLong(faults[0].Since, s.Now), roomForNames-len(faults[0].Name)
-	for i, f := range faults[1:] {
+	first, others := faults[0], faults[1:]
+	text := shorten(first.Name, roomForNames) + forHowLong(first.Since, s.Now)
+	room, separator := roomForNames-len(first.Name), ", also "
+	for i, f := range others {
 		if room -= len(f.Name); room < 0 {
-			return fmt.Sprintf("%s, and %d more", text, len(faults)-1-i)
+			return fmt.Sprintf("%s, and %d more", text, len(others)-i)
 		}
-		text += ", " + f.Name
+		text, separator = text+separator+f.Name, ", "
 	}
 	return text
 }

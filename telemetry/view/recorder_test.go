@@ -195,7 +195,7 @@ func TestHeadline(t *testing.T) {
 		r.fail("b", errBusy)
 		r.fail("c", errBusy)
 		time.Sleep(time.Second)
-		expect("Failing: otlp for 2 min 32 s, a, b, c. 7 items lost.")
+		expect("Failing: otlp for 2 min 32 s, also a, b, c. 7 items lost.")
 	})
 }
 

@@ -154,13 +154,17 @@ func (s *status) warning(now millis) string {
 	return ""
 }
 
-// losingData reports a recent loss, unless the exporter has recovered since.
+// losingData reports a recent loss, unless the exporter has since recovered or
+// switched to a destination that works.
 func (s *status) losingData(now millis) bool {
 	if len(s.Losses) == 0 {
 		return false
 	}
-	last := s.Losses[0].Last
-	return now-last < recentLoss && (failing(s.State) || last >= s.Since)
+	last, recovered := s.Losses[0].Last, s.Since
+	if s.Failover != nil {
+		recovered = max(recovered, s.Failover.Since)
+	}
+	return now-last < recentLoss && (failing(s.State) || last >= recovered)
 }
 
 // rejecting reports that the present failure is one that loses the batch, so

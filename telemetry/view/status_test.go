@@ -180,8 +180,8 @@ func TestHeadlineOpensWithTheWorstCondition(t *testing.T) {
 		s = exporter(telemetry.StateFailing, 1)
 		s.Since = time.Now().Add(-time.Minute)
 		expect(s, "traces", "Failing: traces for 60 s")
-		expect(s, "logs", "Failing: traces for 60 s, logs")
-		expect(s, strings.Repeat("long", 10), "Failing: traces for 60 s, logs, and 1 more")
+		expect(s, "logs", "Failing: traces for 60 s, also logs")
+		expect(s, strings.Repeat("long", 10), "Failing: traces for 60 s, also logs, and 1 more")
 	})
 }
 
@@ -216,6 +216,10 @@ func TestRecoveryEndsLosingData(t *testing.T) {
 	s.Since, s.Items.Rejected, s.Losses = time.Now(), 3, rejected("400", time.Now().Add(-time.Second))
 	_, text := show(t, s)
 	contains(t, text, "Nothing is failing.", "healthy, but lost data earlier")
+
+	s.Since, s.Failover = time.Time{}, &telemetry.Failover{Destinations: make([]telemetry.Status, 2), Active: 1, Since: time.Now()}
+	_, text = show(t, s)
+	contains(t, text, "On a fallback: otlp", "healthy, but on a fallback")
 }
 
 func TestLossOutlastsHealthyMinutes(t *testing.T) {
@@ -247,6 +251,13 @@ func TestLossesOfAnUnwatchedExporterAreBounded(t *testing.T) {
 	check.Equal(t, "reasons, items", []int{len(losses), total}, []int{9, 100})
 	check.Equal(t, "the latest reason", losses[0].Reason, "other")
 	contains(t, r.text(), "2 items rejected", "400 busy")
+}
+
+func TestStatusCodeIsSaidOnceAndFirst(t *testing.T) {
+	s := exporter(telemetry.StateFailing, 0)
+	s.LastErrorType, s.LastError = "400", "rejected: HTTP 400 Bad Request"
+	_, text := show(t, s)
+	contains(t, text, "last error: HTTP 400 rejected: Bad Request")
 }
 
 func TestAPartialSuccessOfAnUnwatchedExporterKeepsItsReason(t *testing.T) {

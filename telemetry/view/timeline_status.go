@@ -107,5 +107,8 @@ func withCode(code, message string) string {
 	if code == "" || strings.HasPrefix(message, code) || strings.HasPrefix(message, "HTTP "+code) {
 		return message
 	}
+	if http := "HTTP " + code + " "; strings.Contains(message, http) {
+		return http + strings.Replace(message, http, "", 1)
+	}
 	return code + " " + message
 }
