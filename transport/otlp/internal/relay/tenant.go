@@ -6,10 +6,12 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
 	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/transport/otlp/internal/receive"
 	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
 )
 
@@ -22,6 +24,7 @@ type backend struct {
 	options []otlp.Option
 	via     string
 	monitor *monitor
+	past    pastLosses
 }
 
 func newBackend(s *settings, plan memoryPlan, via string, m *monitor) *backend {
@@ -40,7 +43,7 @@ func newBackend(s *settings, plan memoryPlan, via string, m *monitor) *backend {
 	for _, fallback := range s.fallbacks {
 		options = append(options, otlp.WithFallback(otlp.WithEndpointURL(fallback)))
 	}
-	return &backend{options, via, m}
+	return &backend{options: options, via: via, monitor: m}
 }
 
 // A tenant has a forwarder of its own, and so its own spool, requests, pauses and
@@ -72,8 +75,23 @@ func (b *backend) open(id tenantID, dir string) (*tenant, error) {
 	if t.forwarder, err = otlp.NewForwarder(context.Background(), append(own, b.options...)...); err != nil {
 		return nil, errors.New(inOperatorsWords.Replace(err.Error()))
 	}
-	t.unwatch = b.monitor.recorder.Watch(t.forwarder.Reporters()...)
+	t.unwatch = b.watch(t)
 	return t, nil
+}
+
+// watch puts a tenant's exporters on the page, until stop is called.
+func (b *backend) watch(t *tenant) (stop func()) {
+	var reporters []telemetry.Reporter
+	for _, signal := range receive.Signals {
+		reporters = append(reporters, b.past.reporterOf(t.pipelines[signal]))
+	}
+	unwatch := b.monitor.recorder.Watch(reporters...)
+	return func() {
+		unwatch()
+		for _, reporter := range reporters {
+			b.past.remember(reporter.Status())
+		}
+	}
 }
 
 func (t *tenant) queued() int64 {

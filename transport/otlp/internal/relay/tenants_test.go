@@ -76,6 +76,22 @@ func TestTenantsAreBoundedAndOnlyAnIdleOneGivesWay(t *testing.T) {
 	awaitSpans(t, collector, orgID, map[string]string{"a": "a", "b": "b", "c": "c", "none": ""})
 }
 
+func TestATenantThatComesBackStillShowsItsLosses(t *testing.T) {
+	relay.SetIdleAfter(t, 0)
+	collector := startCollector(t)
+	collector.Decide(func(req otlptest.Request) otlptest.Reply {
+		if req.Traces.ResourceSpans().At(0).ScopeSpans().At(0).Spans().At(0).Name() == "bad" {
+			return otlptest.Fail(400, "bad span")
+		}
+		return otlptest.Accept()
+	})
+	r := start(t, collector.URL(), t.TempDir(), "--pass-header", orgID, "--max-tenants=1")
+	for _, request := range [][2]string{{"bad", "a"}, {"good", "b"}, {"bad", "a"}, {"good", "b"}, {"good", "a"}} {
+		check.Eventually(t, "a place", func() bool { return r.send(request[0], orgID, request[1]).status != 503 })
+	}
+	contains(t, "the page", r.get("/?format=text").body, "2 items lost, the last", "2 items rejected")
+}
+
 func TestATenantThatOnlyTheOtherRelaySawIsTakenOver(t *testing.T) {
 	down, collector, spool := startCollector(t), startCollector(t), t.TempDir()
 	down.Always(unavailable)
