@@ -20,19 +20,49 @@ const (
 	bytesValue
 )
 
-func appendSet(b []byte, f field, set *attribute.Set) []byte {
-	var one [1]attribute.KeyValue
-	for i := range set.Len() {
-		one[0], _ = set.Get(i)
-		b = appendAttributes(b, f, one[:])
+func appendAttributes(b []byte, f field, attrs []attribute.KeyValue) []byte {
+	for i := range attrs {
+		b = appendAttribute(b, f, &attrs[i])
 	}
 	return b
 }
 
-// appendAttribute writes any attribute. appendAttributes is quicker.
+func appendSet(b []byte, f field, set *attribute.Set) []byte {
+	for i := range set.Len() {
+		attr, _ := set.Get(i)
+		b = appendAttribute(b, f, &attr)
+	}
+	return b
+}
+
+// appendAttribute is where most of the time goes. The usual attribute is a
+// scalar, all ASCII, and so short that each of its lengths is one byte that is
+// known beforehand, so that one is written straight out.
 func appendAttribute(b []byte, f field, attr *attribute.KeyValue) []byte {
+	const keyTag, valueTag = 1<<3 | byte(protowire.BytesType), 2<<3 | byte(protowire.BytesType)
+	key, text := string(attr.Key), attr.Value.AsString()
+	if len(key)+len(text) <= 112 && isASCII(key) {
+		head := append(append(b, f.tag(protowire.BytesType), 0, keyTag, byte(len(key))), key...)
+		var all []byte
+		switch attr.Value.Type() {
+		case attribute.STRING:
+			if isASCII(text) {
+				all = append(append(head, valueTag, 0, stringValue.tag(protowire.BytesType), byte(len(text))), text...)
+			}
+		case attribute.INT64:
+			all = appendVarint(append(head, valueTag, 0), intValue, uint64(attr.Value.AsInt64()))
+		case attribute.BOOL:
+			all = appendVarint(append(head, valueTag, 0), boolValue, protowire.EncodeBool(attr.Value.AsBool()))
+		case attribute.FLOAT64:
+			all = appendDouble(append(head, valueTag, 0), doubleValue, attr.Value.AsFloat64())
+		}
+		if all != nil {
+			all[len(b)+1], all[len(head)+1] = byte(len(all)-len(b)-2), byte(len(all)-len(head)-2)
+			return all
+		}
+	}
 	b, mark := begin(b, f)
-	b = appendString(b, 1, string(attr.Key))
+	b = appendString(b, 1, key)
 	return end(appendValue(b, 2, &attr.Value), mark)
 }
 

@@ -81,19 +81,13 @@ func isASCII(s string) bool {
 			bits |= uint64(s[i])
 		}
 	} else {
-		bits = wordOf(s[len(s)-8:])
+		bits = binary.LittleEndian.Uint64([]byte(s[len(s)-8:]))
 		for ; len(s) > 8; s = s[8:] {
-			bits |= wordOf(s)
+			bits |= binary.LittleEndian.Uint64([]byte(s[:8]))
 		}
 	}
-	return bits&highBits == 0
+	return bits&0x8080808080808080 == 0
 }
-
-// highBits are those of a word that are clear in ASCII.
-const highBits = 0x8080808080808080
-
-// wordOf returns the first eight bytes of s.
-func wordOf(s string) uint64 { return binary.LittleEndian.Uint64([]byte(s[:8])) }
 
 // appendVarint writes an integer field, even a zero.
 func appendVarint(b []byte, f field, v uint64) []byte {

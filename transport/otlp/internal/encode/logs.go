@@ -35,7 +35,7 @@ func appendLogRecord(b []byte, r *sdklog.Record) []byte {
 	body := r.Body()
 	b = appendValue(b, 5, &body)
 	r.WalkAttributes(func(attr attribute.KeyValue) bool {
-		b = appendAttributes(b, 6, []attribute.KeyValue{attr})
+		b = appendAttribute(b, 6, &attr)
 		return true
 	})
 	b = appendCount(b, 7, r.DroppedAttributes())
