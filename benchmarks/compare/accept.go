@@ -2,7 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
+	"flag"
+	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"testing"
@@ -10,17 +14,52 @@ import (
 	"github.com/holdfast/holdfast/transport/tcp"
 )
 
-// The loops differ by little, so they take many short turns. The bare loop runs
-// twice: how far it is from itself shows what the method can resolve.
-func acceptComparisons() []comparison {
-	return []comparison{{"Accept, echo, close", schedule{601, "100x"}, percentMore, []candidate{
-		{"a bare loop", echoes(bareLoop)},
-		{"Serve", echoes(func(ctx context.Context, ln net.Listener) {
-			_ = tcp.Serve(ctx, ln, func(_ context.Context, conn net.Conn) { echo(conn) }) // a failure shows in the client
-		})},
-		{"the bare loop over NewListener", echoes(func(ctx context.Context, ln net.Listener) { bareLoop(ctx, tcp.NewListener(ln)) })},
-		{"control: the bare loop again", echoes(bareLoop)},
-	}}}
+const (
+	acceptTitle = "Accept, echo, close"
+	// The loops differ by less than the machine's speed does from one moment to the
+	// next. So they all run throughout, and take many short turns.
+	acceptRounds, connectionsPerTurn = 3001, 25
+)
+
+// The bare loop runs twice: how far it is from itself shows what the method can
+// resolve.
+var acceptLoops = []struct {
+	name  string
+	serve func(context.Context, net.Listener)
+}{
+	{"a bare loop", bareLoop},
+	{"Serve", func(ctx context.Context, ln net.Listener) {
+		_ = tcp.Serve(ctx, ln, func(_ context.Context, conn net.Conn) { echo(conn) }) // a failure shows in the client
+	}},
+	{"the bare loop over NewListener", func(ctx context.Context, ln net.Listener) { bareLoop(ctx, tcp.NewListener(ln)) }},
+	{"control: the bare loop again", bareLoop},
+}
+
+func compareAccepts(out io.Writer, rounds int) error {
+	if err := flag.Set("test.benchtime", "1x"); err != nil {
+		return err
+	}
+	nanos := make([][]float64, len(acceptLoops))
+	result := testing.Benchmark(func(b *testing.B) {
+		var clients []func(times int)
+		for _, loop := range acceptLoops {
+			clients = append(clients, startLoop(b, loop.serve))
+		}
+		for range rounds {
+			for _, i := range rand.Perm(len(clients)) {
+				used := cpuOf(b, func() { clients[i](connectionsPerTurn) })
+				nanos[i] = append(nanos[i], float64(used)/connectionsPerTurn)
+			}
+		}
+	})
+	if result.N == 0 {
+		return errors.New(acceptTitle + " failed; go test -bench says why")
+	}
+	table := newTable(out, acceptTitle)
+	for i, loop := range acceptLoops {
+		fmt.Fprintln(table, percentMore.row(loop.name, nanos, i))
+	}
+	return table.Flush()
 }
 
 func bareLoop(ctx context.Context, ln net.Listener) {
@@ -39,17 +78,15 @@ func echo(conn net.Conn) {
 	_, _ = conn.Write(message[:n])
 }
 
-func echoes(serve func(context.Context, net.Listener)) func(*testing.B) {
-	return func(b *testing.B) {
-		ln, err := net.Listen("tcp", "127.0.0.1:0")
-		must(b, err)
-		var server sync.WaitGroup
-		server.Go(func() { serve(b.Context(), ln) })
-		b.Cleanup(server.Wait)
-		connect := func(times int) { callRemote[struct{}](b, "Connect", Connections{ln.Addr().String(), times}) }
-		connect(3) // so that the loop has started
-		measure(b, func() { connect(b.N) })
-	}
+// startLoop serves until b ends, and returns a function that connects to the loop.
+func startLoop(b *testing.B, serve func(context.Context, net.Listener)) (connect func(times int)) {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	must(b, err)
+	var server sync.WaitGroup
+	server.Go(func() { serve(b.Context(), ln) })
+	b.Cleanup(server.Wait)
+	addr := ln.Addr().String()
+	return func(times int) { callRemote[struct{}](b, "Connect", Connections{addr, times}) }
 }
 
 // Connections says where to connect, and how often.

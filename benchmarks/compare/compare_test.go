@@ -18,6 +18,12 @@ func Benchmark(b *testing.B) {
 			b.Run(c.name+"/"+candidate.name, candidate.run)
 		}
 	}
+	for _, loop := range acceptLoops {
+		b.Run(acceptTitle+"/"+loop.name, func(b *testing.B) {
+			connect := startLoop(b, loop.serve)
+			measure(b, func() { connect(b.N) })
+		})
+	}
 }
 
 // Each candidate checks its own work, so one round shows that they all do it.
@@ -29,6 +35,9 @@ func TestEveryCandidateDoesItsWork(t *testing.T) {
 		if !strings.Contains(out.String(), "\n"+c.name+"\n  "+c.candidates[0].name) {
 			t.Errorf("%s is missing from:\n%s", c.name, &out)
 		}
+	}
+	if !strings.Contains(out.String(), acceptTitle) {
+		t.Errorf("%s is missing from:\n%s", acceptTitle, &out)
 	}
 }
 

@@ -66,11 +66,7 @@ func (c comparison) run(out io.Writer, override schedule) error {
 	}
 	table := newTable(out, c.name)
 	for i, candidate := range c.candidates {
-		_, typical, _ := median(nanos[i])
-		fmt.Fprintf(table, "  %s\t%s\t", candidate.name, duration(typical))
-		if i > 0 {
-			fmt.Fprint(table, c.scale.compare(nanos[i], nanos[0]))
-		}
+		fmt.Fprint(table, c.scale.row(candidate.name, nanos, i))
 		fmt.Fprintf(table, "\t%d allocs\t%d B", last[i].AllocsPerOp(), last[i].AllocedBytesPerOp())
 		for unit, value := range last[i].Extra {
 			fmt.Fprintf(table, "\t%.0f %s", value, unit)
@@ -78,6 +74,16 @@ func (c comparison) run(out io.Writer, override schedule) error {
 		fmt.Fprintln(table)
 	}
 	return table.Flush()
+}
+
+// row begins a table's row for candidate i, given every candidate's times.
+func (s scale) row(name string, nanos [][]float64, i int) string {
+	_, typical, _ := median(nanos[i])
+	row := fmt.Sprintf("  %s\t%s\t", name, duration(typical))
+	if i > 0 {
+		row += s.compare(nanos[i], nanos[0])
+	}
+	return row
 }
 
 // compare takes two candidates' times, round by round.

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"io"
@@ -19,7 +20,7 @@ import (
 )
 
 func comparisons() []comparison {
-	return slices.Concat(exportComparisons(), acceptComparisons(), coreComparisons(), growthComparisons())
+	return slices.Concat(exportComparisons(), coreComparisons(), growthComparisons())
 }
 
 func main() {
@@ -47,6 +48,11 @@ func run(out io.Writer, only *regexp.Regexp, override schedule, sustainFor time.
 			if err := c.run(out, override); err != nil {
 				return err
 			}
+		}
+	}
+	if only.MatchString(acceptTitle) {
+		if err := compareAccepts(out, cmp.Or(override.rounds, acceptRounds)); err != nil {
+			return err
 		}
 	}
 	if only.MatchString("sustained") {
