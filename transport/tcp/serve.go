@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"runtime/debug"
 	"slices"
@@ -36,13 +35,12 @@ func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, ne
 		return errors.New("tcp.Serve needs a listener and a handler")
 	}
 	listener := listenerFor(ln, opts)
-	s := &server{settings: listener.with(opts), listener: listener, handle: handle, open: map[*connection]struct{}{}}
+	s := &server{settings: listener.with(opts), listener: listener, handle: handle, contexts: newBaseContexts(ctx)}
 	s.source.Component = telemetry.ComponentConnection
 	if s.maxConns > 0 {
 		s.slots = make(chan struct{}, s.maxConns)
 	}
 
-	values := context.WithoutCancel(ctx)
 	defer s.drain()
 
 	// The listener closes when ctx ends or the loop does, whichever is first.
@@ -61,7 +59,7 @@ func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, ne
 			}
 			return err
 		}
-		s.serve(values, conn, s.limiter == nil || s.limiter.Allow())
+		s.serve(conn, s.limiter == nil || s.limiter.Allow())
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -73,18 +71,20 @@ type server struct {
 	settings
 	listener *Listener
 	handle   func(context.Context, net.Conn)
+	contexts *baseContexts
 	slots    chan struct{} // one for each open connection; nil if there is no cap
 	running  sync.WaitGroup
 
 	mu   sync.Mutex
-	open map[*connection]struct{}
+	open []*connection // in no order
 }
 
 // A connection is what it takes to abort a handler. The handlers' contexts share
 // no parent that could cancel them, since it would keep a second set like open.
 type connection struct {
-	conn   net.Conn
-	cancel context.CancelFunc
+	conn  net.Conn
+	ctx   handlerContext
+	index int // in open, and guarded as that is
 }
 
 // takeSlot waits until another connection may be open. It returns false if the
@@ -116,10 +116,10 @@ func (s *server) drain() {
 
 func (s *server) abortAll() {
 	s.mu.Lock()
-	open := slices.Collect(maps.Keys(s.open))
+	open := slices.Clone(s.open)
 	s.mu.Unlock()
 	for _, held := range open {
-		held.cancel()
+		held.ctx.cancel()
 	}
 	var closing sync.WaitGroup // concurrently, in case one blocks
 	for _, held := range open {
@@ -133,25 +133,26 @@ func (s *server) abortAll() {
 }
 
 // serve runs conn's handler in a goroutine, which owns conn.
-func (s *server) serve(ctx context.Context, conn net.Conn, admitted bool) {
-	ctx, cancel := context.WithCancel(ctx)
-	held := &connection{conn, cancel}
+func (s *server) serve(conn net.Conn, admitted bool) {
+	held := &connection{conn: conn, ctx: handlerContext{base: s.contexts}}
 	s.mu.Lock()
-	s.open[held] = struct{}{}
+	held.index, s.open = len(s.open), append(s.open, held)
 	s.mu.Unlock()
 	s.running.Add(1) // Go would allocate a second closure
 	go func() {
 		defer s.running.Done()
 		defer s.release(held)
-		s.run(ctx, conn, admitted)
+		s.run(&held.ctx, held.conn, admitted)
 	}()
 }
 
 func (s *server) release(held *connection) {
-	held.cancel()
+	held.ctx.cancel()
 	held.conn.Close()
 	s.mu.Lock()
-	delete(s.open, held)
+	last := len(s.open) - 1
+	s.open[held.index], s.open[last].index = s.open[last], held.index
+	s.open = slices.Delete(s.open, last, last+1)
 	s.mu.Unlock()
 	for l := s.listener; l != nil; l = l.beneath {
 		l.connClosed.raise()

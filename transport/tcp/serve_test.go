@@ -151,6 +151,56 @@ func TestServeEndsWhatOutlastsTheGracePeriod(t *testing.T) {
 	}
 }
 
+func TestServeAbortsWhicheverConnectionsAreLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inner := newFake()
+		stop := serve(t, inner, echo)
+		var conns []net.Conn
+		for range 6 {
+			conns = append(conns, inner.dial())
+			synctest.Wait()
+		}
+		for _, i := range []int{0, 5, 3} {
+			check.NoError(t, conns[i].Close())
+			synctest.Wait()
+		}
+		stop()
+		for _, i := range []int{1, 2, 4} {
+			checkClosed(t, conns[i])
+		}
+	})
+}
+
+func TestAHandlersContextHasTheValuesAndEndsWithTheHandler(t *testing.T) {
+	type key struct{}
+	for name, use := range map[string]func(context.Context) context.Context{
+		"unused until then": func(ctx context.Context) context.Context { return ctx },
+		"with a child": func(ctx context.Context) context.Context {
+			child, cancel := context.WithCancel(ctx)
+			t.Cleanup(cancel)
+			check.NoError(t, child.Err())
+			return child
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			inner, kept := newFake(), make(chan context.Context, 1)
+			serving, stop := context.WithTimeout(context.WithValue(t.Context(), key{}, name), time.Hour)
+			done := inBackground(func() error {
+				return tcp.Serve(serving, inner, func(ctx context.Context, _ net.Conn) { kept <- use(ctx) })
+			})
+			checkClosed(t, inner.dial())
+			ctx := <-kept
+			check.ErrorIs(t, ctx.Err(), context.Canceled)
+			check.ErrorIs(t, context.Cause(ctx), context.Canceled)
+			<-ctx.Done()
+			_, hasDeadline := ctx.Deadline()
+			check.Equal(t, "value and deadline", []any{ctx.Value(key{}), hasDeadline}, []any{name, false})
+			stop()
+			check.NoError(t, <-done)
+		})
+	}
+}
+
 func TestServeStopsDuringABackoff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		inner := newFake().failWith(errShort)
