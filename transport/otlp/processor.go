@@ -17,6 +17,8 @@ import (
 //   - It does not wait for each response, so a slow backend cannot fill its queue.
 //   - Its ForceFlush waits for the exporter's backlog too.
 //   - Spans that it holds or drops are in the exporter's [Stats].
+//   - It encodes a span as the span ends, and keeps only the bytes. For an
+//     exporter from package official it keeps the spans, as the SDK's does.
 //
 // It takes the SDK's options and OTEL_BSP_* variables, of which the export
 // timeout has no effect. Its queue holds 16,384 spans unless they say otherwise.
