@@ -53,7 +53,7 @@ func compareAccepts(out io.Writer, rounds int) error {
 		}
 	})
 	if result.N == 0 {
-		return errors.New(acceptTitle + " failed; go test -bench says why")
+		return errors.New("the accept loops failed; go test -bench says why")
 	}
 	table := newTable(out, acceptTitle)
 	for i, loop := range acceptLoops {

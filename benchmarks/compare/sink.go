@@ -48,7 +48,7 @@ func (r *Remote) Listen(protocol string, addr *string) error {
 type Received struct{ Requests, Bytes int64 }
 
 // Received replies with the counts since it was last called.
-func (r *Remote) Received(_ struct{}, counts *Received) error {
+func (r *Remote) Received(_ struct{}, counts *Received) error { //nolint:unparam // net/rpc needs the error
 	*counts = Received{r.sink.requests.Swap(0), r.sink.bytes.Swap(0)}
 	return nil
 }

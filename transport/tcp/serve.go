@@ -138,8 +138,8 @@ func (s *server) serve(conn net.Conn, admitted bool) {
 	s.mu.Lock()
 	held.index, s.open = len(s.open), append(s.open, held)
 	s.mu.Unlock()
-	s.running.Add(1) // Go would allocate a second closure
-	go func() {
+	s.running.Add(1)
+	go func() { //nolint:modernize // running.Go would allocate a second closure
 		defer s.running.Done()
 		defer s.release(held)
 		s.run(&held.ctx, held.conn, admitted)
