@@ -67,9 +67,13 @@ func NewListener(ln net.Listener, opts ...Option) *Listener {
 func (l *Listener) Accept() (net.Conn, error) {
 	earlier := l.gaveUp.Load()
 	select {
-	case l.acceptLock <- struct{}{}:
-	case <-l.closed:
-		return nil, l.opError(net.ErrClosed)
+	case l.acceptLock <- struct{}{}: // it is usually free, and a select of one case is much cheaper
+	default:
+		select {
+		case l.acceptLock <- struct{}{}:
+		case <-l.closed:
+			return nil, l.opError(net.ErrClosed)
+		}
 	}
 	defer func() { <-l.acceptLock }()
 	if latest := l.gaveUp.Load(); latest != earlier {
