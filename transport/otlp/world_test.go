@@ -258,9 +258,10 @@ func (w *world) expect(ids []int, always behavior) {
 type orderCheck struct {
 	signal  string
 	batches map[int]*exported // by item
-	// lastFailure is when a batch that had been failing for 5 s last did. A
-	// request that follows at once may pass the batches below it.
-	lastFailure  time.Time
+	// lateFailures are when a batch that had been failing for 5 s failed again. A
+	// request that follows at once may pass the batches below it, even if another
+	// destination fails before it is answered.
+	lateFailures []time.Time
 	excusedBelow int
 }
 
@@ -276,7 +277,7 @@ func (o *orderCheck) failed(ids []int, now time.Time) {
 		o.batches[id].failingSince = cmp.Or(o.batches[id].failingSince, now)
 	}
 	if o.batches[ids[0]].failingFor(5 * time.Second) {
-		o.lastFailure = now
+		o.lateFailures = append(o.lateFailures, now)
 	}
 }
 
@@ -288,7 +289,7 @@ func (o *orderCheck) accepted(t *testing.T, ids []int, newest int, began time.Ti
 	case o.signal == "metrics", o.signal == "logs" && late > 15*time.Second && !first.failingFor(5*time.Second):
 		t.Errorf("item %d was accepted after item %d, which is %v younger", ids[0], newest, late)
 	}
-	if began.Equal(o.lastFailure) {
+	if slices.ContainsFunc(o.lateFailures, began.Equal) {
 		o.excusedBelow = max(o.excusedBelow, slices.Max(ids))
 	}
 }
