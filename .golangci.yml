@@ -6,6 +6,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - modernize
@@ -15,6 +16,10 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^synctest\.Test$
+          msg: Use check.InBubble, which cannot crash the race detector of Go 1.26.
     nolintlint:
       require-explanation: true
       require-specific: true

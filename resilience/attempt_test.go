@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -90,7 +89,7 @@ func TestAttemptTimelines(t *testing.T) {
 	} {
 		for _, quiet := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, "/quiet=", quiet), func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
+				check.InBubble(t, func(t *testing.T) {
 					began, r := time.Now(), spantest.New()
 					opts := recordedIn(r, resilience.WithName("fetch"))
 					ctx, cancel := context.WithCancelCause(t.Context())
@@ -140,7 +139,7 @@ func TestAttemptTimelines(t *testing.T) {
 }
 
 func TestAnAttemptsSpanEndsBeforeItsWait(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := spantest.New()
 		var inside trace.SpanContext
 		var notified []any

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -37,7 +36,7 @@ func allow(ctx context.Context, t *testing.T, b *resilience.Breaker) resilience.
 }
 
 func TestBreakerTimeline(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r, began := spantest.New(), time.Now()
 		b := resilience.NewBreaker(2, 10*time.Second, recordedIn(r, resilience.WithName("db"))...)
 		ctx, request := r.TracerProvider.Tracer("app").Start(t.Context(), "request")
@@ -79,7 +78,7 @@ func TestBreakerTimeline(t *testing.T) {
 }
 
 func TestBreakerDefaults(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		for _, b := range []*resilience.Breaker{{}, resilience.NewBreaker(-1, 0)} {
 			for range 5 {
 				check.ErrorIs(t, b.Do(t.Context(), fail), errFlaky)
@@ -90,7 +89,7 @@ func TestBreakerDefaults(t *testing.T) {
 }
 
 func TestExactlyOneProbeEnters(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		b := halfOpen()
 		var entered atomic.Int32
 		var wg sync.WaitGroup
@@ -109,7 +108,7 @@ func TestExactlyOneProbeEnters(t *testing.T) {
 }
 
 func TestACallFromBeforeTheTripChangesNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		b := resilience.NewBreaker(1, time.Second)
 		early := allow(t.Context(), t, b)
 		late := func(want resilience.State) {
@@ -130,7 +129,7 @@ func TestACallFromBeforeTheTripChangesNothing(t *testing.T) {
 }
 
 func TestAProbeThatPanicsOrExits(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		for want, end := range abnormalEnds {
 			b := halfOpen()
 			check.Equal(t, "panic", abnormally(t, func() {
@@ -145,7 +144,7 @@ func TestAProbeThatPanicsOrExits(t *testing.T) {
 }
 
 func TestAProbeThatNeverReturns(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		for timeout, opt := range map[time.Duration]resilience.Option{
 			30 * time.Second: resilience.WithProbeTimeout(0), time.Minute: resilience.WithProbeTimeout(time.Minute),
 		} {
@@ -165,7 +164,7 @@ func TestAProbeThatNeverReturns(t *testing.T) {
 }
 
 func TestCancelingCountsNeitherWayAndADeadlineFails(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		b := halfOpen()
 		ctx, cancel := context.WithCancel(t.Context())
 		probe := allow(ctx, t, b)
@@ -204,7 +203,7 @@ func TestCallbacksMayUseTheBreakerAndGetTransitionsInOrder(t *testing.T) {
 	var heard []resilience.State // the callback never runs twice at once
 	r := spantest.New()
 	r.TracerProvider.RegisterSpanProcessor(reader{read: func() { b.Status() }})
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		b = resilience.NewBreaker(1, ms, recordedIn(r, resilience.WithOnStateChange(func(from, to resilience.State) {
 			if heard = append(heard, from, to); to == resilience.Open {
 				_ = b.Do(t.Context(), succeed)
@@ -232,7 +231,7 @@ func TestCallbacksMayUseTheBreakerAndGetTransitionsInOrder(t *testing.T) {
 }
 
 func TestACallbackThatPanicsSilencesNoLaterTransition(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		var heard []resilience.State
 		b := resilience.NewBreaker(1, time.Second, resilience.WithOnStateChange(func(_, to resilience.State) {
 			if heard = append(heard, to); to == resilience.Open {

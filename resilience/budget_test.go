@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -28,7 +27,7 @@ func retries(ctx context.Context, limit int, opts ...resilience.Option) int {
 }
 
 func TestASpentBudgetStopsACallAtOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r, began := spantest.New(), time.Now()
 		n, err := resilience.Attempt(t.Context(), resilience.Forever(), failing(errFatal, errFlaky, errFatal),
 			recordedIn(r, resilience.WithName("fetch"), resilience.WithBudget(resilience.NewBudget(0.1, 1)))...)
@@ -62,7 +61,7 @@ func TestWhatABudgetSavesAndEarns(t *testing.T) {
 		{resilience.NewBudget(0, math.MaxInt), 50, 1, 50},
 		{nil, 50, 1, 50},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		check.InBubble(t, func(t *testing.T) {
 			opt := resilience.WithBudget(tc.budget)
 			check.Equal(t, fmt.Sprint("saved in case ", i), retries(t.Context(), 50, opt), tc.saved)
 			for range tc.calls - 1 { // the call that spends is the last to earn
@@ -75,7 +74,7 @@ func TestWhatABudgetSavesAndEarns(t *testing.T) {
 }
 
 func TestABudgetPaysOnlyForRetriesThatAreMade(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		ctx, opt := t.Context(), resilience.WithBudget(resilience.NewBudget(0, 3))
 		retries(ctx, 0, opt)
 		_, _ = resilience.AttemptIf(ctx, resilience.Tries(3), failing(errFatal), notFatal, opt)
@@ -97,7 +96,7 @@ func TestABudgetPaysOnlyForRetriesThatAreMade(t *testing.T) {
 }
 
 func TestARefusedCallEarnsNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		ctx, opt, open := t.Context(), resilience.WithBudget(resilience.NewBudget(0.1, 3)), resilience.NewBreaker(1, time.Hour)
 		retries(ctx, 50, opt)
 		_ = open.Do(ctx, fail)
@@ -109,7 +108,7 @@ func TestARefusedCallEarnsNothing(t *testing.T) {
 }
 
 func TestManyCallersShareABudget(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		opt := resilience.WithBudget(resilience.NewBudget(0.1, 10))
 		var total atomic.Int64
 		var callers sync.WaitGroup

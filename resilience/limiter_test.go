@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -44,7 +43,7 @@ func TestLimiterTimelines(t *testing.T) {
 		"no burst":                  {10, -1, time.Hour, []int{0, 0}, never},
 		"no limit":                  {math.Inf(1), 0, time.Hour, []int{1000, 1000}, 0},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		check.InBubble(t, func(t *testing.T) {
 			l := resilience.NewLimiter(tc.perSecond, tc.burst)
 			taken := []int{drain(l)}
 			for len(taken) < len(tc.taken) {
@@ -65,7 +64,7 @@ func TestLimiterKeepsItsBoundAndRetryAfterIsAccurate(t *testing.T) {
 		perSecond, burst := rapid.Float64Range(0.001, 1e7).Draw(rt, "rate"), rapid.IntRange(1, 20).Draw(rt, "burst")
 		idle := time.Duration(rapid.Int64Range(0, int64(9000*time.Hour)).Draw(rt, "idle"))
 		var broken string
-		synctest.Test(t, func(*testing.T) {
+		check.InBubble(t, func(*testing.T) {
 			l := resilience.NewLimiter(perSecond, burst)
 			time.Sleep(idle)
 			began, taken := time.Now(), drain(l)
@@ -87,7 +86,7 @@ func TestLimiterKeepsItsBoundAndRetryAfterIsAccurate(t *testing.T) {
 }
 
 func TestLimiterUnderContention(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := spantest.New()
 		l := resilience.NewLimiter(100, 20, recordedIn(r, resilience.WithName("api"))...)
 		var taken atomic.Int64

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -60,7 +59,7 @@ func TestFailureRate(t *testing.T) {
 }
 
 func TestFailureRateKeepsOneProbeAndStartsAfresh(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		ctx, r := t.Context(), spantest.New()
 		b := resilience.NewBreaker(5, time.Second, recordedIn(r, resilience.WithFailureRate(0.5, 4))...)
 		check.Equal(t, "opens at", opensAt(ctx, b, "xx.x"), 4)

@@ -51,7 +51,7 @@ func TestOnePolicyGivesEveryTransportTheSameSchedule(t *testing.T) {
 		telemetry.ComponentGRPC:     with(invoke),
 	} {
 		t.Run(string(component), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				rec := spantest.New()
 				run(t, policy, rec.TracerProvider)
 				synctest.Wait()
@@ -87,7 +87,7 @@ func TestJitterLengthensEachWaitByUpToItself(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var shares []float64
 			for range 25 {
-				synctest.Test(t, func(t *testing.T) {
+				check.InBubble(t, func(t *testing.T) {
 					rec, policy := spantest.New(), resilience.Tries(failures+1)
 					run(t, policy, rec.TracerProvider)
 					attempts := rec.Attempts()

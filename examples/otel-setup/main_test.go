@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -18,7 +17,7 @@ import (
 // runAgainst runs the program, and returns the paths that took its data.
 func runAgainst(t *testing.T, decide func(otlptest.Request) otlptest.Reply) (paths map[string]bool, err error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {}))
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		collector, startErr := otlptest.Start(otlptest.InMemory())
 		check.NoError(t, startErr)
 		defer collector.Stop()

@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"testing/synctest"
 
 	"github.com/holdfast/holdfast/internal/check"
 )
@@ -38,7 +37,7 @@ func TestOutput(t *testing.T) {
 	defer out.Close()
 	stdout := os.Stdout
 	os.Stdout = out
-	synctest.Test(t, func(*testing.T) { main() })
+	check.InBubble(t, func(*testing.T) { main() })
 	os.Stdout = stdout
 
 	got, err := os.ReadFile(out.Name())

@@ -3,7 +3,6 @@ package main
 import (
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	"github.com/holdfast/holdfast/internal/check"
 )
@@ -18,6 +17,6 @@ fails 1 in 20  yes          1052      1.05       1000
 
 func TestOutput(t *testing.T) {
 	var got strings.Builder
-	synctest.Test(t, func(*testing.T) { report(&got) })
+	check.InBubble(t, func(*testing.T) { report(&got) })
 	check.Equal(t, "output", got.String(), want)
 }

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	"google.golang.org/grpc/test/bufconn"
 
@@ -14,7 +13,7 @@ import (
 )
 
 func TestRun(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		ln := bufconn.Listen(1 << 16) // in memory, so that the bubble's clock can run
 		base := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return ln.DialContext(ctx) }}
 		defer base.CloseIdleConnections()

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -54,7 +53,7 @@ func readRules(t *testing.T) []rule {
 // holds about a quarter of an hour.
 func scrapeAnOutage(t *testing.T) (scrapes [][]string) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {}))
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		collector, err := otlptest.Start(otlptest.InMemory(), otlptest.CountOnly())
 		check.NoError(t, err)
 		defer collector.Stop()

@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -34,7 +33,7 @@ func TestFloodEvictsOnlyItsOwnKind(t *testing.T) {
 		"another breaker":           func(r *fixture, _ int) { r.flap("cache") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				r := newFixture(t, view.WithMaxBytes(smallRecorder))
 				breaker := resilience.NewBreaker(1, time.Hour, r.named("guard")...)
 				r.fail("db", errBusy, resilience.WithBreaker(breaker))

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"regexp"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -76,7 +75,7 @@ func TestRequests(t *testing.T) {
 
 // The document is a promise to users: fields may be added, and none changed.
 func TestJSON(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		r.tp = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(r), sdktrace.WithIDGenerator(newSeededIDs()))
 		source := r.source(telemetry.ComponentExporter, "otlp")
@@ -113,7 +112,7 @@ func TestJSONTakesAnyAttribute(t *testing.T) {
 }
 
 func TestCursorLeavesOutWhatIsUnchanged(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		source := r.source(telemetry.ComponentBreaker, "db")
 		begin(source, time.Time{}).End(telemetry.OutcomeOK, nil, time.Time{})

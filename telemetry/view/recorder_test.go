@@ -6,7 +6,6 @@ import (
 	"io"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -20,7 +19,7 @@ import (
 )
 
 func TestEachOutcomeSaysWhyTheCallEnded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		r.call("ok")
 		r.call("recovered", errBusy, resilience.RetryAfter(errBusy, 2*time.Second))
@@ -55,7 +54,7 @@ func TestEachOutcomeSaysWhyTheCallEnded(t *testing.T) {
 }
 
 func TestCallInProgress(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		go func() {
 			_, _ = resilience.Attempt(t.Context(), resilience.Tries(2).Base(10*time.Second), func(context.Context) (int, error) {
@@ -93,7 +92,7 @@ func TestFailingAcceptShowsDistanceToGivingUp(t *testing.T) {
 }
 
 func TestWaitEndsWithTheNextAttemptOrTheCall(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		c := begin(r.source(telemetry.ComponentExporter, "otlp"), time.Time{})
 		for _, slept := range []time.Duration{time.Minute, time.Second, 2 * time.Second} {
@@ -111,7 +110,7 @@ func TestWaitEndsWithTheNextAttemptOrTheCall(t *testing.T) {
 }
 
 func TestSpansStartedLate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		opts := r.named("quiet", resilience.WithoutSuccessSpans())
 		attempt(t.Context(), resilience.Tries(3), opts)
@@ -136,7 +135,7 @@ func TestKeepsOnlyHoldfastsCalls(t *testing.T) {
 }
 
 func TestBreakerBand(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		breaker := resilience.NewBreaker(1, time.Second, r.named("db")...)
 		r.Watch(breaker)
@@ -155,7 +154,7 @@ func TestBreakerBand(t *testing.T) {
 }
 
 func TestHeadline(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		expect := func(want string) {
 			t.Helper()

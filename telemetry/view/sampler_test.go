@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -38,7 +37,7 @@ func TestEveryRetryIsSeenAndTheApplicationStaysAtOnePercent(t *testing.T) {
 	const requests = 2000
 	// run returns the recorder, and the application's spans that were exported.
 	run := func(t *testing.T, sampler sdktrace.Sampler) (r *fixture, exported []string) {
-		synctest.Test(t, func(*testing.T) {
+		check.InBubble(t, func(*testing.T) {
 			rec, backend := view.NewRecorder(view.WithMaxBytes(64<<20)), tracetest.NewInMemoryExporter()
 			r = &fixture{rec, t, sdktrace.NewTracerProvider(sdktrace.WithSampler(sampler), sdktrace.WithIDGenerator(newSeededIDs()),
 				sdktrace.WithSpanProcessor(rec), sdktrace.WithSyncer(backend))}

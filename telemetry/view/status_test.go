@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -71,7 +70,7 @@ func show(t *testing.T, s telemetry.Status) (d document, text string) {
 }
 
 func TestTimelineOfAnExporter(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		time.Sleep(time.Minute)
 		r.Watch(withHistory{fixed(troubledExporter()), lastMinute()})
@@ -80,7 +79,7 @@ func TestTimelineOfAnExporter(t *testing.T) {
 }
 
 func TestActivity(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		for _, c := range []struct {
 			queued   int64
 			inFlight int
@@ -106,7 +105,7 @@ func TestActivity(t *testing.T) {
 }
 
 func TestForecast(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		in := time.Now().Add
 		loss := func(d time.Duration, by telemetry.Limit) telemetry.Forecast {
 			return telemetry.Forecast{Trend: telemetry.TrendNotShrinking, LossAt: in(d), LossBy: by}
@@ -141,7 +140,7 @@ func TestForecast(t *testing.T) {
 }
 
 func TestHeadlineHasTheWorstForecast(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r, in := newFixture(t), time.Now().Add
 		for _, c := range []struct {
 			telemetry.Forecast
@@ -162,7 +161,7 @@ func TestHeadlineHasTheWorstForecast(t *testing.T) {
 }
 
 func TestHeadlineOpensWithTheWorstCondition(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		expect := func(s telemetry.Status, name, want string) {
 			t.Helper()
@@ -190,7 +189,7 @@ func rejected(reason string, at time.Time) *telemetry.Losses {
 }
 
 func TestLossIsNotPutOffWhileTheBackendRejects(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		const rejecting, later = "Each try loses more data.", "Loss begins in about 24 h, at the age limit."
 		now := time.Now()
 		for _, c := range []struct {
@@ -223,7 +222,7 @@ func TestRecoveryEndsLosingData(t *testing.T) {
 }
 
 func TestLossOutlastsHealthyMinutes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		s := exporter(telemetry.StateHealthy, 0)
 		s.Items.Rejected = 3
 		s.Losses = &telemetry.Losses{ByReason: []telemetry.Loss{{
@@ -284,7 +283,7 @@ func TestCommandForDataSetAside(t *testing.T) {
 }
 
 func TestSwitchesOfDestination(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		source := r.source(telemetry.ComponentExporter, "otlp")
 		time.Sleep(time.Second)
@@ -326,7 +325,7 @@ func TestTransitionHasItsCause(t *testing.T) {
 }
 
 func TestBudgetThatRanOut(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		opts := r.named("db", resilience.WithBudget(resilience.NewBudget(0.01, 1)))
 		for range 3 {

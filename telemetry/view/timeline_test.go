@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -44,7 +43,7 @@ func timeless(timeline string, start time.Time) string {
 }
 
 func TestTimelineOfRetries(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r, start := newFixture(t), time.Now()
 		breaker := resilience.NewBreaker(3, 2*time.Second, r.named("guard")...)
 		r.Watch(breaker)
@@ -93,7 +92,7 @@ func (r *fixture) outage(batches, probes int) {
 }
 
 func TestTimelineOfAnOutageFitsAScreen(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r, start := newFixture(t), time.Now()
 		r.outage(400, 12)
 		checkGolden(t, "outage.txt", timeless(r.text(view.WithRows(0)), start))
@@ -105,7 +104,7 @@ func TestTimelineOfAnOutageFitsAScreen(t *testing.T) {
 }
 
 func TestLongOutageReadsAsOpen(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)
 		r.outage(200, 200)
 		contains(t, r.text(), "  breaker     /###/###/###/")

@@ -270,7 +270,7 @@ type rig struct {
 }
 
 func inBubble(t *testing.T, s signal, w wire, test func(*rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		test(&rig{
 			T: t, signal: s, wire: w, began: time.Now(), reports: listen(t),
 			collector: startCollector(t, otlptest.InMemory()), recording: spantest.New(),

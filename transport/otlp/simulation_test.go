@@ -41,7 +41,7 @@ func TestSimulation(t *testing.T) {
 				}
 			}()
 			// The bubble itself fails the test if a goroutine is left behind.
-			synctest.Test(t, func(t *testing.T) { simulate(t, uint64(seed)) })
+			check.InBubble(t, func(t *testing.T) { simulate(t, uint64(seed)) })
 		})
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
@@ -89,7 +88,7 @@ func TestServersHints(t *testing.T) {
 		"pushback of 30 digits": {hint: reply{pushback: []string{strings.Repeat("9", 30)}}, retryAt: never},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				tc.hint.code = codes.ResourceExhausted
 				r := inMemory(t, []reply{tc.hint, {}}, tc.opts...)
 				err := r.call(t.Context())
@@ -105,7 +104,7 @@ func TestServersHints(t *testing.T) {
 }
 
 func TestAHintDoesNotOutliveItsAttempt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := inMemory(t, []reply{{code: codes.Unavailable, pushback: []string{"500"}}})
 		time.AfterFunc(100*ms, r.server.Stop)
 		err := r.call(t.Context())
@@ -131,7 +130,7 @@ func TestTheCallersContext(t *testing.T) {
 		"already past":           {unavailable, time.Hour, 0, codes.DeadlineExceeded, context.DeadlineExceeded, 0, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				r := inMemory(t, []reply{tc.reply})
 				ctx, cancel := context.WithTimeout(t.Context(), tc.timeout)
 				defer cancel()
@@ -165,7 +164,7 @@ func TestCodesCanBeAdded(t *testing.T) {
 }
 
 func TestBreaker(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		breaker := resilience.NewBreaker(4, time.Second)
 		vetoed, unavailable := reply{code: codes.Aborted, pushback: []string{"-1"}}, reply{code: codes.Unavailable}
 		r := inMemory(t, []reply{

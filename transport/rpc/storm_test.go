@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc"
@@ -21,7 +20,7 @@ import (
 )
 
 func TestBudget(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		down := reply{code: codes.Unavailable, retryInfo: time.Second}
 		r := inMemory(t, []reply{down}, rpc.WithBudget(resilience.NewBudget(0.1, 2)))
 		err := r.call(t.Context())
@@ -51,7 +50,7 @@ func TestAttemptTimeout(t *testing.T) {
 		"the server's own deadline": {[]reply{{code: codes.DeadlineExceeded}}, time.Hour, codes.DeadlineExceeded, 1, 1, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				breaker := new(resilience.Breaker)
 				r := inMemory(t, tc.replies, rpc.WithAttemptTimeout(time.Second), rpc.WithBreaker(breaker))
 				ctx, cancel := context.WithTimeout(t.Context(), tc.timeout)

@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
@@ -36,7 +35,7 @@ func through(f *fake) tcp.Option {
 }
 
 func TestDialerFollowsTheCurve(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		rec, f := spantest.New(), newFake(errRefused, &net.DNSError{IsNotFound: true}, errShort, nil)
 		conn, err := tcp.NewDialer(through(f), tries(4), tcp.WithTracerProvider(rec.TracerProvider), tcp.WithMeterProvider(rec.MeterProvider)).
 			DialContext(t.Context(), "tcp", peer)
@@ -51,7 +50,7 @@ func TestDialerFollowsTheCurve(t *testing.T) {
 }
 
 func TestDialerGivesUpOrIsCanceled(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		f := newFake().failWith(errRefused)
 		_, err := tcp.NewDialer(through(f)).DialContext(t.Context(), "tcp", peer)
 		check.ErrorIs(t, err, resilience.ErrExhausted, syscall.ECONNREFUSED)
@@ -67,7 +66,7 @@ func TestDialerGivesUpOrIsCanceled(t *testing.T) {
 }
 
 func TestDialerTimesOutAnAttempt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		began := time.Now()
 		_, err := tcp.NewDialer(tries(3), tcp.WithAttemptTimeout(time.Second), tcp.WithDialFunc(func(ctx context.Context, _, _ string) (net.Conn, error) {
 			<-ctx.Done()
@@ -136,7 +135,7 @@ func drain(_ context.Context, conn net.Conn) error {
 }
 
 func TestOnlyAConnectionThatLastedStartsTheCurveAfresh(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		rec, f := spantest.New(), newFake(errRefused, nil, nil, nil, errRefused, nil, nil)
 		lives, errReset := []time.Duration{0, 999 * ms, time.Second, 0, 0}, errors.New("reset")
 		dialer := tcp.NewDialer(through(f), tcp.WithPolicy(resilience.Tries(4).Base(10*ms)), tcp.WithStableAfter(time.Second), tcp.WithTracerProvider(rec.TracerProvider))
@@ -162,7 +161,7 @@ func TestKeepConnectedGoesOnUntilItsContextEnds(t *testing.T) {
 		"while connected": func() *fake { return newFake(nil) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 				defer cancel()
 				f := f()

@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"syscall"
 	"testing"
-	"testing/synctest"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/transport/tcp"
@@ -55,7 +54,7 @@ func TestTemporaryIsNotConsulted(t *testing.T) {
 }
 
 func TestClassifierCanBeReplaced(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		errBusy := errors.New("busy")
 		ln := tcp.NewListener(newFake(errBusy, nil, errShort, nil), tcp.WithClassifier(func(err error) tcp.Class {
 			if errors.Is(err, errBusy) {
@@ -71,7 +70,7 @@ func TestClassifierCanBeReplaced(t *testing.T) {
 }
 
 func TestNestedListenersDoNotMultiplyTheirTries(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake().failWith(errShort)
 		check.ErrorIs(t, acceptOnce(tcp.NewListener(tcp.NewListener(inner, tries(3)))), tcp.ErrGaveUp)
 		check.Equal(t, "accepts", len(inner.acceptedAt()), 3)

@@ -21,7 +21,7 @@ import (
 )
 
 func TestShortageFollowsTheCurveAndSuccessResetsIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake(errShort, errShort, errShort, errShort, nil, errShort, nil)
 		ln, rec := recorded(inner, tries(5), tcp.WithName("front"))
 		check.NoError(t, acceptOnce(ln))
@@ -44,7 +44,7 @@ func TestShortageFollowsTheCurveAndSuccessResetsIt(t *testing.T) {
 }
 
 func TestGivingUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		last := acceptError(syscall.ENFILE)
 		inner := newFake(errShort, errShort, last, errShort, nil)
 		ln, rec := recorded(inner, tries(3))
@@ -70,7 +70,7 @@ func TestGivingUp(t *testing.T) {
 }
 
 func TestDefaultRidesOutTwoMinutes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake().failWith(errShort)
 		check.ErrorIs(t, acceptOnce(tcp.NewListener(inner)), tcp.ErrGaveUp)
 		at := inner.acceptedAt()
@@ -81,7 +81,7 @@ func TestDefaultRidesOutTwoMinutes(t *testing.T) {
 }
 
 func TestForeverNeverGivesUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake(append(slices.Repeat([]error{errShort}, 1000), nil)...)
 		ln, rec := recorded(inner, tcp.WithPolicy(resilience.Forever()))
 		check.NoError(t, acceptOnce(ln))
@@ -91,7 +91,7 @@ func TestForeverNeverGivesUp(t *testing.T) {
 }
 
 func TestConcurrentCallersShareOneRun(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake().failWith(errShort)
 		ln, rec := recorded(inner, tries(3))
 		var callers []<-chan error
@@ -107,7 +107,7 @@ func TestConcurrentCallersShareOneRun(t *testing.T) {
 }
 
 func TestConnectionErrorsAreFree(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake(errAborted, errAborted, errShort, errAborted, errAborted, nil)
 		ln, rec := recorded(inner, tries(2))
 		check.NoError(t, acceptOnce(ln))
@@ -117,14 +117,14 @@ func TestConnectionErrorsAreFree(t *testing.T) {
 }
 
 func TestConnectionErrorsDoNotResetTheCount(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		ln := tcp.NewListener(newFake(errShort, errAborted, errShort, nil), tries(2))
 		check.ErrorIs(t, acceptOnce(ln), tcp.ErrGaveUp)
 	})
 }
 
 func TestEndlessConnectionErrorsDoNotSpin(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake().failWith(errAborted)
 		ln := tcp.NewListener(inner, tries(1))
 		done := inBackground(func() error { return acceptOnce(ln) })
@@ -150,7 +150,7 @@ func TestFatalErrorComesBackAsItIs(t *testing.T) {
 func TestCloseEndsARunWithoutAnError(t *testing.T) {
 	for name, after := range map[string]time.Duration{"during the wait": 5 * ms, "during the next accept": 15 * ms} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				inner := newFake(errShort)
 				ln, rec := recorded(inner, tries(5))
 				done := inBackground(func() error { return acceptOnce(ln) })
@@ -214,7 +214,7 @@ func TestCloseAndDeadlineOnARealListener(t *testing.T) {
 }
 
 func TestDeadlineEndsAWaitButNotTheCount(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake().failWith(errShort)
 		ln, rec := recorded(inner, tries(3))
 		done := inBackground(func() error { return acceptOnce(ln) })
@@ -242,7 +242,7 @@ func TestDeadlineOnAListenerWithoutThem(t *testing.T) {
 }
 
 func TestStatus(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake(errAborted, nil, errShort, errShort, nil).failWith(errShort)
 		ln := tcp.NewListener(inner, tries(3))
 		healthy := telemetry.Status{Name: "tcp.accept", Component: telemetry.ComponentListener, State: telemetry.StateHealthy, MaxFailures: 3}

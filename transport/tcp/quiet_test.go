@@ -5,7 +5,6 @@ import (
 	"net"
 	"os"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -29,7 +28,7 @@ func (l polled) Accept() (net.Conn, error) {
 }
 
 func TestAShortageEndsWithNoClientWaiting(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake(errShort, errShort)
 		ln, rec := recorded(inner, tries(3))
 		done := inBackground(func() error { return acceptOnce(ln) })
@@ -47,7 +46,7 @@ func TestAShortageEndsWithNoClientWaiting(t *testing.T) {
 }
 
 func TestAQuietPeriodAddsUpInALoopThatPolls(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		ln := tcp.NewListener(polled{newFake(errShort, nil, nil, nil), 200 * ms}, tries(2))
 		for _, want := range []telemetry.State{telemetry.StateFailing, telemetry.StateFailing, telemetry.StateHealthy} {
 			check.ErrorIs(t, acceptOnce(ln), os.ErrDeadlineExceeded)
@@ -78,7 +77,7 @@ func TestOnlyALongQuietOrAConnectionResetsTheCount(t *testing.T) {
 		"a connection":  {time.Second, []error{errShort, nil, errShort, nil}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				ln := tcp.NewListener(slow{newFake(tc.script...), tc.delay}, tries(2))
 				check.ErrorIs(t, errors.Join(acceptOnce(ln), acceptOnce(ln)), tc.want)
 			})

@@ -98,7 +98,7 @@ func TestServeDoesNotWaitOnATLSPeerThatWillNotRead(t *testing.T) {
 	server, client := tlsConfigs()
 	client.InsecureSkipVerify = true // the bubble's clock is not the certificate's
 	server.SessionTicketsDisabled = true
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake()
 		stop := serve(t, tls.NewListener(inner, server), echo, tcp.WithGracePeriod(time.Second))
 		checkEchoes(t, tls.Client(inner.dial(), client))
@@ -108,7 +108,7 @@ func TestServeDoesNotWaitOnATLSPeerThatWillNotRead(t *testing.T) {
 }
 
 func TestServeLetsHandlersFinish(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake()
 		stop := serve(t, inner, func(ctx context.Context, conn net.Conn) {
 			time.Sleep(2 * time.Second)
@@ -135,7 +135,7 @@ func TestServeEndsWhatOutlastsTheGracePeriod(t *testing.T) {
 		"waiting on its context": func(ctx context.Context, _ net.Conn) { <-ctx.Done() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				inner := newFake()
 				stop := serve(t, inner, func(ctx context.Context, conn net.Conn) {
 					handle(ctx, conn)
@@ -152,7 +152,7 @@ func TestServeEndsWhatOutlastsTheGracePeriod(t *testing.T) {
 }
 
 func TestServeAbortsWhicheverConnectionsAreLeft(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake()
 		stop := serve(t, inner, echo)
 		var conns []net.Conn
@@ -182,7 +182,7 @@ func TestAHandlersContextHasTheValuesAndEndsWithTheHandler(t *testing.T) {
 			return child
 		},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		check.InBubble(t, func(t *testing.T) {
 			inner, kept := newFake(), make(chan context.Context, 1)
 			serving, stop := context.WithTimeout(context.WithValue(t.Context(), key{}, name), time.Hour)
 			done := inBackground(func() error {
@@ -202,7 +202,7 @@ func TestAHandlersContextHasTheValuesAndEndsWithTheHandler(t *testing.T) {
 }
 
 func TestServeStopsDuringABackoff(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake().failWith(errShort)
 		stop := serve(t, inner, echo, tries(5))
 		time.Sleep(15 * ms)
@@ -224,7 +224,7 @@ func TestServeWithoutAHandler(t *testing.T) {
 }
 
 func TestServeDrainsAfterGivingUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake(nil).failWith(errShort)
 		err := tcp.Serve(t.Context(), inner, echo, tries(3), tcp.WithGracePeriod(time.Second))
 		check.ErrorIs(t, err, tcp.ErrGaveUp, errShort)
@@ -239,7 +239,7 @@ func TestServeTriesAtOnceWhenAConnectionCloses(t *testing.T) {
 		"a Listener beneath TLS": func(ln *tcp.Listener) net.Listener { return tls.NewListener(ln, new(tls.Config)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				inner := newFake(nil, nil, nil, nil).failWith(errShort)
 				ln, rec := recorded(inner, tries(3))
 				var opened atomic.Int64
@@ -258,7 +258,7 @@ func TestServeTriesAtOnceWhenAConnectionCloses(t *testing.T) {
 }
 
 func TestServeCapsOpenConnections(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake()
 		ln := tcp.NewListener(inner)
 		done := inBackground(func() error { return tcp.Serve(t.Context(), ln, echo, tcp.WithMaxConnections(2)) })
@@ -274,7 +274,7 @@ func TestServeCapsOpenConnections(t *testing.T) {
 }
 
 func TestServeSharesALimiter(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		rec, inner, limiter := spantest.New(), newFake(), resilience.NewLimiter(1, 2)
 		stop := serve(t, inner, echo, tcp.WithLimiter(limiter), tcp.WithMaxConnections(2),
 			tcp.WithConnectionSpans(), tcp.WithTracerProvider(rec.TracerProvider))

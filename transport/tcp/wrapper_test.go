@@ -5,7 +5,6 @@ import (
 	"net"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -32,7 +31,7 @@ func (l *faulty) Accept() (net.Conn, error) {
 }
 
 func TestServeRetriesAWrappersOwnErrors(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake(nil, nil, nil)
 		ln, rec := recorded(inner, tries(3))
 		stop := serve(t, &faulty{ln, []error{errShort, errAborted, errShort}}, echo, tcp.WithGracePeriod(0))
@@ -62,7 +61,7 @@ func TestServeOverAWrapperEndsOnce(t *testing.T) {
 		"a fatal error beneath":     {[]error{broken}, nil, nil, broken, "permanent", telemetry.StateStopped},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				ln, rec := recorded(newFake(tc.inner...), append(tc.opts, tries(2))...)
 				check.ErrorIs(t, tcp.Serve(t.Context(), &faulty{ln, tc.wrapper}, echo), tc.want)
 				check.Equal(t, "outcomes", rec.Calls().Strings(telemetry.OutcomeKey), []string{tc.outcome})
@@ -73,7 +72,7 @@ func TestServeOverAWrapperEndsOnce(t *testing.T) {
 }
 
 func TestClosingTheListenerEndsAWrappersWait(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		inner := newFake(nil)
 		ln := tcp.NewListener(inner, tries(3))
 		time.AfterFunc(ms, func() { ln.Close() })

@@ -169,7 +169,7 @@ func TestTheCallersOwnFaultsCountNeitherWay(t *testing.T) {
 }
 
 func TestAFailedRewindIsNoProbe(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		breaker, req := resilience.NewBreaker(1, ms), newRequest(t, http.MethodPut, target, strings.NewReader("order"))
 		req.GetBody = func() (io.ReadCloser, error) { return nil, io.ErrClosedPipe }
 		_, _, err := fetch(web.NewTransport(newFake(reply{status: 503}), policy, web.WithBreaker(breaker)), req)

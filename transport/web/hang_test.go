@@ -25,7 +25,7 @@ func TestAnEarlyAnswerDoesNotWaitForTheUpload(t *testing.T) {
 		"the body is large":            "Content-Length: 1000000",
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				ln := bufconn.Listen(1 << 16)
 				server := &http.Server{Handler: web.Circuit(new(resilience.Breaker))(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 					w.WriteHeader(http.StatusForbidden)
@@ -82,7 +82,7 @@ func TestAHangAfterALargeUploadCounts(t *testing.T) {
 }
 
 func TestACallbackThatPanicsOverAHangDoesNotEndTheProcess(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		breaker := resilience.NewBreaker(1, time.Hour, resilience.WithOnStateChange(func(_, _ resilience.State) { panic("a bug") }))
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(3*time.Second, cancel)

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
@@ -36,7 +35,7 @@ func passes(h http.Handler, key string) bool {
 var rootURL = httptest.NewRequest(http.MethodGet, "/", nil).URL
 
 func TestRateLimitBy(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		ctx, limit := t.Context(), web.RateLimitBy(byHost, 1.0/3, 2)
 		a, b := limit(obey), limit(obey)
 		check.Equal(t, "first", ask(ctx, a, "http://ann.test/"), ok)
@@ -69,7 +68,7 @@ func TestConcurrentRequestsShareANewKeysBucket(t *testing.T) {
 }
 
 func TestAFloodOfKeys(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		h, next, padding := web.RateLimitBy(byHost, 1.0/60, 1)(obey), 0, strings.Repeat("k", 1000)
 		flood := func(n int) {
 			for range n {
@@ -110,7 +109,7 @@ func refusedBy(t *testing.T, transport http.RoundTripper, url string) bool {
 }
 
 func TestBreakerPerHost(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		rec := spantest.New()
 		transport := web.NewTransport(direct(obey), policy, web.WithBreakerPerHost(2, time.Second),
 			web.WithName("shops"), web.WithTracerProvider(rec.TracerProvider), web.WithMeterProvider(rec.MeterProvider))
@@ -147,7 +146,7 @@ func TestBreakerPerHostTakesAFailureRate(t *testing.T) {
 }
 
 func TestAFloodOfHosts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		transport := web.NewTransport(direct(obey), policy, web.WithBreakerPerHost(2, time.Hour), web.WithoutSuccessSpans())
 		refusedBy(t, transport, "http://open.test/?503")
 		refusedBy(t, transport, "http://failing.test/?500")
@@ -172,7 +171,7 @@ func TestAFloodOfHosts(t *testing.T) {
 }
 
 func TestBusierHostsDoNotResetALateOpenBreaker(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		transport := web.NewTransport(direct(obey), policy, web.WithBreakerPerHost(1, time.Hour), web.WithoutSuccessSpans())
 		crawl := func(from, to int) {
 			for i := 3 * from; i < 3*to; i++ {

@@ -49,7 +49,7 @@ func ask(ctx context.Context, h http.Handler, target string) answer {
 }
 
 func TestRateLimit(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		ctx, limiter, reached := t.Context(), resilience.NewLimiter(1.0/3, 2), 0
 		count := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached++ })
 		a, b := web.RateLimit(limiter)(count), web.RateLimit(limiter)(count)
@@ -65,7 +65,7 @@ func TestRateLimit(t *testing.T) {
 }
 
 func TestCircuitOpensAndProbes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		ctx, h := t.Context(), web.Circuit(resilience.NewBreaker(2, 10*time.Second))(obey)
 		for _, status := range []int{500, 404, 502, 429, 500, 599} {
 			check.Equal(t, "closed", ask(ctx, h, "/?"+strconv.Itoa(status)), answer{Status: status})
@@ -83,7 +83,7 @@ func TestCircuitOpensAndProbes(t *testing.T) {
 }
 
 func TestCircuitLetsOneProbeIn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		ctx, guard := t.Context(), web.Circuit(resilience.NewBreaker(1, time.Second))
 		ask(ctx, guard(obey), "/?500")
 		time.Sleep(time.Second)
@@ -123,7 +123,7 @@ func TestCircuitCountsAPanicAndLetsItCarryOn(t *testing.T) {
 }
 
 func TestCircuitCountsAnExitedGoroutine(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		breaker := resilience.NewBreaker(1, time.Second)
 		go ask(t.Context(), web.Circuit(breaker)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { runtime.Goexit() })), "/")
 		synctest.Wait()
@@ -132,7 +132,7 @@ func TestCircuitCountsAnExitedGoroutine(t *testing.T) {
 }
 
 func TestCircuitAndTheRequestsContext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		breaker := resilience.NewBreaker(2, time.Second)
 		guard := web.Circuit(breaker)
 		late := guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

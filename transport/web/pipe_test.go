@@ -7,9 +7,10 @@ import (
 	"net"
 	"net/http"
 	"testing"
-	"testing/synctest"
 
 	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/holdfast/holdfast/internal/check"
 )
 
 // overEachProtocol runs test in a bubble for HTTP/1.1 and for HTTP/2. serve starts
@@ -20,7 +21,7 @@ func overEachProtocol(t *testing.T, test func(t *testing.T, serve func(http.Hand
 			var protocols http.Protocols
 			protocols.SetHTTP1(!h2)
 			protocols.SetUnencryptedHTTP2(h2)
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				test(t, func(h http.HandlerFunc) http.RoundTripper {
 					ln := bufconn.Listen(1 << 16)
 					server := &http.Server{Handler: h, Protocols: &protocols, ErrorLog: log.New(io.Discard, "", 0)}

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -32,7 +31,7 @@ func direct(h http.Handler) http.RoundTripper {
 func TestThreeTiersOverADeadServer(t *testing.T) {
 	perCall := func(calls int, newBudget func() *resilience.Budget) float64 {
 		var requests atomic.Int64
-		synctest.Test(t, func(t *testing.T) {
+		check.InBubble(t, func(t *testing.T) {
 			front := direct(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				requests.Add(1)
 				w.WriteHeader(http.StatusServiceUnavailable)
@@ -74,7 +73,7 @@ func TestASpentBudget(t *testing.T) {
 func TestACrowdMeetsARateLimit(t *testing.T) {
 	succeed := func(opts ...web.Option) int64 {
 		var succeeded atomic.Int64
-		synctest.Test(t, func(t *testing.T) {
+		check.InBubble(t, func(t *testing.T) {
 			transport := web.NewTransport(direct(web.RateLimit(resilience.NewLimiter(50, 9))(obey)), resilience.Tries(4), opts...)
 			var clients sync.WaitGroup
 			for range 100 {
@@ -99,7 +98,7 @@ func TestJitterOnAHintCostsNoAttempt(t *testing.T) {
 		"at the ceiling":    {time.Hour, 10 * time.Second, 20 * time.Second},
 		"near the deadline": {12 * time.Second, time.Minute, 11 * time.Second},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		check.InBubble(t, func(t *testing.T) {
 			waits := map[time.Duration]bool{}
 			for range 50 {
 				ctx, cancel := context.WithTimeout(t.Context(), tc.timeout)

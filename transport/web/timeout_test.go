@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
@@ -60,7 +59,7 @@ func TestEveryAttemptTimesOut(t *testing.T) {
 }
 
 func TestAResponseJustTooLateIsClosed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		base := newFake(reply{status: 200})
 		_, _, err := fetch(web.NewTransport(testkit.RoundTripper(func(req *http.Request) (*http.Response, error) {
 			<-req.Context().Done()

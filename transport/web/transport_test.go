@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
@@ -68,7 +67,7 @@ func TestWhenRequestsAreSent(t *testing.T) {
 		"curve past the deadline": {replies: []reply{{status: 503}}, timeout: 25 * ms, sentAt: curve[:2], status: 503, outcome: "canceled"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				base, rec, req := newFake(tc.replies...), spantest.New(), newRequest(t, http.MethodGet, target, nil)
 				if tc.timeout > 0 {
 					ctx, cancel := context.WithTimeout(t.Context(), tc.timeout)
@@ -92,7 +91,7 @@ func TestWhenRequestsAreSent(t *testing.T) {
 }
 
 func TestNoResponseAtTheLastAttempt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		base := newFake(reply{status: 503}, reply{err: os.ErrDeadlineExceeded})
 		client := http.Client{Transport: web.NewTransport(base, policy)}
 		_, err := client.Get(target) //nolint:bodyclose // there is none
@@ -103,7 +102,7 @@ func TestNoResponseAtTheLastAttempt(t *testing.T) {
 }
 
 func TestCanceledDuringAWait(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(15*ms, cancel)
 		base := newFake(reply{status: 503})
@@ -156,7 +155,7 @@ func TestWhichRequestsAreRepeated(t *testing.T) {
 		{"NoBody", "PUT", func(req *http.Request) { req.Body, req.GetBody = http.NoBody, nil }, nil, 4},
 	} {
 		t.Run(tc.method+" "+tc.name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				for _, failure := range []reply{{status: 503}, {err: io.EOF}} {
 					base, req := newFake(failure), newRequest(t, tc.method, target, strings.NewReader("order"))
 					if tc.change != nil {
@@ -173,7 +172,7 @@ func TestWhichRequestsAreRepeated(t *testing.T) {
 }
 
 func TestRewindFails(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		errGone := errors.New("the file is gone")
 		base, req := newFake(reply{status: 503}), newRequest(t, http.MethodPut, target, strings.NewReader("order"))
 		req.GetBody = func() (io.ReadCloser, error) { return nil, errGone }
@@ -185,7 +184,7 @@ func TestRewindFails(t *testing.T) {
 }
 
 func TestTransportWithABreaker(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		base := newFake(reply{status: 500}, reply{status: 404}, reply{status: 500}, reply{err: io.EOF}, reply{status: 503}, reply{status: 200})
 		transport := web.NewTransport(base, policy, web.WithBreaker(resilience.NewBreaker(3, time.Second)))
 		get := func(want int) {
@@ -210,7 +209,7 @@ func TestTransportWithABreaker(t *testing.T) {
 }
 
 func TestTransportSpans(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		rec, base := spantest.New(), newFake(reply{status: 429, retryAfter: "1"}, reply{err: io.EOF}, reply{status: 200})
 		var parents []trace.SpanID
 		transport := web.NewTransport(testkit.RoundTripper(func(req *http.Request) (*http.Response, error) {
@@ -251,7 +250,7 @@ func TestTransportWithoutSuccessSpans(t *testing.T) {
 }
 
 func TestSecretsStayOutOfSpansAndErrors(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		const url = "https://user:secret@api.test/secret?token=secret"
 		rec := spantest.New()
 		base := newFake(reply{status: 503}, reply{err: errors.New(`Get "https://user:secret@api.test/?token=secret": EOF`)})

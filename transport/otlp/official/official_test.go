@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -24,7 +23,7 @@ func TestOfficialRequestsSurviveAnOutage(t *testing.T) {
 	for contentType, encoding := range map[string]otlptracehttp.Encoding{
 		"application/x-protobuf": otlptracehttp.EncodingProtobuf, "application/json": otlptracehttp.EncodingJSON,
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		check.InBubble(t, func(t *testing.T) {
 			collector, err := otlptest.Start(otlptest.InMemory())
 			check.NoError(t, err)
 			defer collector.Stop()

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
@@ -104,7 +103,7 @@ func TestTheSpecificationsStatusTable(t *testing.T) {
 	denied := map[codes.Code]bool{codes.Unauthenticated: true, codes.PermissionDenied: true, codes.NotFound: true, codes.Unimplemented: true}
 	for code := codes.Canceled; code <= codes.Unauthenticated+1; code++ {
 		for _, hint := range []time.Duration{0, 7 * time.Second} {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				s := status.New(code, "the server's words")
 				if hint > 0 {
 					s, _ = s.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(hint)})
@@ -129,7 +128,7 @@ func TestTheSpecificationsStatusTable(t *testing.T) {
 
 func TestOnlyInvalidArgumentIsFinalByDefault(t *testing.T) {
 	for code := codes.Canceled; code <= codes.Unauthenticated+1; code++ {
-		synctest.Test(t, func(t *testing.T) {
+		check.InBubble(t, func(t *testing.T) {
 			exp := (&server{firstErr: status.Error(code, "the server's words")}).inMemory(t, grpc.EmptyServerOption{})
 			_ = exp.ExportSpans(t.Context(), spans(1, 0))
 			time.Sleep(time.Minute)
@@ -144,7 +143,7 @@ func TestOnlyInvalidArgumentIsFinalByDefault(t *testing.T) {
 
 // Tempo 2 limits bytes with a token bucket, and sends no RetryInfo.
 func TestARateLimitWithoutRetryInfoLosesNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		const perSecond, burst = 100_000, 150_000
 		var mu sync.Mutex
 		tokens, filled := float64(burst), time.Now()
@@ -174,7 +173,7 @@ func TestARateLimitWithoutRetryInfoLosesNothing(t *testing.T) {
 // A proxy that does not speak gRPC answers with HTTP, or resets the stream.
 func TestErrorsOfTheTransportLoseNothing(t *testing.T) {
 	for _, fault := range []int{400, 404, 408, 500, 502, 522, 0} {
-		synctest.Test(t, func(t *testing.T) {
+		check.InBubble(t, func(t *testing.T) {
 			s, backend, ln, until := new(server), grpc.NewServer(), bufconn.Listen(1<<20), time.Now().Add(2*time.Second)
 			ptraceotlp.RegisterGRPCServer(backend, s)
 			proxy := &http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
@@ -300,7 +299,7 @@ func TestATargetsSecretsAreNotItsAddress(t *testing.T) {
 }
 
 func TestABorrowedConnectionIsWokenAndLeftOpen(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		collector, err := otlptest.Start(otlptest.InMemory())
 		check.NoError(t, err)
 		defer collector.Stop()

@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -11,7 +10,7 @@ import (
 // What the pipeline does with its parts is tested through the exporters.
 
 func TestTheMonitorAdvancesAfterEachUpdateAndWhenAsked(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		began := time.Now()
 		var calls []time.Duration
 		m := &monitor{advance: func(now time.Time) time.Time {
@@ -32,7 +31,7 @@ func TestTheMonitorAdvancesAfterEachUpdateAndWhenAsked(t *testing.T) {
 }
 
 func TestAwaitChecksAgainOnAnUpdateOrInTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		began, m := time.Now(), &monitor{advance: func(time.Time) time.Time { return time.Time{} }}
 		time.AfterFunc(time.Second, func() { m.update(func(time.Time) {}) })
 		var checks []time.Duration

@@ -36,7 +36,7 @@ type rig struct {
 }
 
 func inBubble(t *testing.T, test func(*rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		r := &rig{T: t, recording: spantest.New()}
 		otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
 			r.mu.Lock()

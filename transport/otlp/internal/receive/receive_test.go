@@ -134,7 +134,7 @@ func TestWhatGrowsOnceReadIsHeldToTheLimitToo(t *testing.T) {
 
 func TestLargeRequestsTakeTurnsAndDelayNoSmallOne(t *testing.T) {
 	bomb := gzipped(sized(t, maxBytes))
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		var held atomic.Int64
 		proceed := make(chan struct{})
 		h := handler(func(_ context.Context, _ *encode.Signal, p encode.Payload) error {
@@ -216,7 +216,7 @@ func TestStalledUploadsBlockNobodyAndGiveUpTheirMemory(t *testing.T) {
 }
 
 func TestEachProblemIsReportedAtOnceAndThenSummed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		var tally receive.Tally
 		add := func(problem string) int {
 			return tally.Add(receive.Answer{Problem: problem, Message: "why"}, time.Now())

@@ -134,7 +134,7 @@ type history struct {
 func TestPowerLoss(t *testing.T) {
 	failures := 0
 	for seed := range uint64(*histories) {
-		synctest.Test(t, func(t *testing.T) {
+		check.InBubble(t, func(t *testing.T) {
 			random, scratch := rand.New(rand.NewPCG(seed, 0)), t.TempDir()
 			h := &history{waiting: map[uint64]int{}, segments: map[uint64]string{}}
 			disk := &volatile{names: map[string]*inode{}, syncedNames: map[string]*inode{}}

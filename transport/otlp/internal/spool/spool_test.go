@@ -359,7 +359,7 @@ func (d *failing) WriteAt(path string, data []byte, offset int64) error {
 }
 
 func TestAFailedWriteLeavesNothingAndProgressIsTriedAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		disk := new(failing)
 		r := openRig(t, Config{Path: t.TempDir(), Disk: disk})
 		records := r.append(1, 2)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -18,7 +17,7 @@ func (f *fixedWire) Send(context.Context, wire.Request) wire.Result { return f.r
 func (*fixedWire) Close() error                                     { return nil }
 
 func TestPatienceStartsOverWithProgressAndAllowsOnePause(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		start, gaveUp, failures := time.Now(), make(chan time.Duration, 1), 0
 		backend := new(fixedWire)
 		w := &watchedWire{Wire: backend, patience: 30 * time.Second, longestPause: time.Hour, onFailure: func(error) { failures++ }}

@@ -205,7 +205,7 @@ func TestMemoryIsCompressedOnlyForABacklogOrForRoom(t *testing.T) {
 }
 
 func TestALongBacklogHasFewEntriesAndLeavesInOrder(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		u, random := newUser(t, spooled(t)), rand.New(rand.NewPCG(1, 1))
 		began, delivered := time.Now(), map[uint64]bool{}
 		for i := range 3 * maxEntries {
@@ -231,7 +231,7 @@ func TestALongBacklogHasFewEntriesAndLeavesInOrder(t *testing.T) {
 
 func TestTheSpoolStaysWithinItsLimitAndNearIt(t *testing.T) {
 	for _, limit := range []int64{32 << 10, 300 << 10} {
-		synctest.Test(t, func(t *testing.T) {
+		check.InBubble(t, func(t *testing.T) {
 			cfg := spooled(t)
 			cfg.SpoolBytes = limit
 			u := newUser(t, cfg)
@@ -254,7 +254,7 @@ func TestTheSpoolStaysWithinItsLimitAndNearIt(t *testing.T) {
 }
 
 func TestASmallerLimitDropsNoMoreThanItMust(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		cfg := spooled(t)
 		u := newUser(t, cfg)
 		for range 100 {
@@ -268,7 +268,7 @@ func TestASmallerLimitDropsNoMoreThanItMust(t *testing.T) {
 }
 
 func TestColdBatchesExpire(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		u := newUser(t, spooled(t))
 		for range 2 * maxEntries {
 			u.export(4)
@@ -294,7 +294,7 @@ func TestAPinnedEntryIsNotEvictedNorAnOversizedOneKept(t *testing.T) {
 }
 
 func TestWhatCouldNotBeWrittenIsWrittenSoon(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		u := newUser(t, spooled(t))
 		u.device.full.Store(true)
 		for range 100 {
@@ -313,7 +313,7 @@ func TestWhatCouldNotBeWrittenIsWrittenSoon(t *testing.T) {
 }
 
 func TestASegmentThatCannotBeReadIsWaitedForAndThenGivenUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		u := newUser(t, spooled(t))
 		u.export(10)
 		u.restart(u.cfg)
@@ -333,7 +333,7 @@ type halves struct{}
 func (halves) Slice(data []byte, lo, hi int) []byte { return data[lo*len(data)/2 : hi*len(data)/2] }
 
 func TestARejectedPartIsSetAsideEvenIfTheRestIsDeliveredFirst(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		cfg := spooled(t)
 		cfg.RejectedBytes, cfg.Slicer = 1<<20, halves{}
 		u := newUser(t, cfg)
@@ -355,7 +355,7 @@ func TestARejectedPartIsSetAsideEvenIfTheRestIsDeliveredFirst(t *testing.T) {
 }
 
 func TestOnlyCommitWaitsForTheDiskAndOnlyIfAsked(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		cfg := spooled(t)
 		for _, cfg.SyncWrites = range []bool{false, true} {
 			u := newUser(t, cfg)

@@ -13,7 +13,7 @@ import (
 // Each bubble also fails if it ends with the worker's goroutine still there.
 
 func TestTasksRunInOrderAndPostDoesNotWait(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		var w worker.Worker
 		var order []int
 		began := time.Now()
@@ -34,7 +34,7 @@ func TestTasksRunInOrderAndPostDoesNotWait(t *testing.T) {
 }
 
 func TestCatchUpEndsWithItsContextAndSkipsAnOverloadedWorker(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
 		var w worker.Worker
 		stuck, began := make(chan struct{}), time.Now()
 		w.Post(func() { <-stuck })
@@ -66,7 +66,7 @@ func TestCloseWaitsOnlyWhileTasksMakeProgress(t *testing.T) {
 		"a context that ended": {each: 700 * time.Millisecond, took: worker.Grace, started: 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
 				var w worker.Worker
 				started, began := make(chan struct{}, 6), time.Now()
 				for range 5 {
