@@ -13,8 +13,8 @@ type chore struct {
 	running sync.Mutex
 
 	mu      sync.Mutex
-	timer   *time.Timer // nil unless a run is to come
-	due     time.Time
+	due     time.Time // zero unless a run is to come
+	timer   *time.Timer
 	stopped bool
 }
 
@@ -23,8 +23,15 @@ func (c *chore) within(d time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	due := time.Now().Add(d)
-	if !c.stopped && (c.timer == nil || due.Before(c.due) && c.timer.Stop()) {
-		c.timer, c.due = time.AfterFunc(d, c.fire), due
+	if !c.stopped && (c.due.IsZero() || due.Before(c.due) && c.timer.Stop()) {
+		c.due = due
+		if d > 0 {
+			c.timer = time.AfterFunc(d, c.fire)
+		} else {
+			// Timers that are already due can crash a user's synctest tests under
+			// the race detector of Go 1.26.
+			go c.fire()
+		}
 	}
 }
 
@@ -33,7 +40,7 @@ func (c *chore) fire() {
 	defer c.running.Unlock()
 	c.mu.Lock()
 	stopped := c.stopped
-	c.timer = nil
+	c.due = time.Time{}
 	c.mu.Unlock()
 	if !stopped {
 		c.run()
