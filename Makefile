@@ -26,10 +26,11 @@ view:
 RACE = $(if $(or $(CI),$(filter 1,$(shell go env CGO_ENABLED))),-race,$(warning no cgo, so no race detector))
 
 # The exporters' tests of much data would take many minutes under the race
-# detector. So -short leaves them out, and they run afterwards without it.
+# detector. So -short leaves them out, and they run afterwards without it. So do
+# the other tests in bubbles, which have one processor under it with Go 1.26.
 test:
 	$(call each,go test $(RACE) -short -timeout 30m ./...)
-	go test -timeout 30m ./transport/otlp
+	go test -timeout 30m ./resilience ./telemetry/... ./transport/...
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "needs gofmt: $$unformatted"; exit 1; }

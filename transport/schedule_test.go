@@ -20,9 +20,9 @@ import (
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/memnet"
 	"github.com/holdfast/holdfast/internal/spantest"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
@@ -138,7 +138,7 @@ func (l *shortListener) Accept() (net.Conn, error) {
 }
 
 func accept(t *testing.T, policy resilience.Retry, tp trace.TracerProvider, opts ...tcp.Option) {
-	ln := tcp.NewListener(&shortListener{Listener: bufconn.Listen(1)}, append(opts, tcp.WithPolicy(policy), tcp.WithTracerProvider(tp))...)
+	ln := tcp.NewListener(&shortListener{Listener: memnet.Listen()}, append(opts, tcp.WithPolicy(policy), tcp.WithTracerProvider(tp))...)
 	defer ln.Close()
 	conn, err := ln.Accept()
 	check.NoError(t, err)
@@ -154,7 +154,7 @@ func dial(t *testing.T, policy resilience.Retry, tp trace.TracerProvider, opts .
 }
 
 func get(t *testing.T, policy resilience.Retry, tp trace.TracerProvider, opts ...web.Option) {
-	ln, calls := bufconn.Listen(1<<16), 0
+	ln, calls := memnet.Listen(), 0
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if calls++; calls <= failures {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -163,7 +163,7 @@ func get(t *testing.T, policy resilience.Retry, tp trace.TracerProvider, opts ..
 	go func() { _ = server.Serve(ln) }()
 	defer server.Close()
 
-	base := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return ln.DialContext(ctx) }}
+	base := &http.Transport{DialContext: ln.DialContext}
 	client := &http.Client{Transport: web.NewTransport(base, policy, append(opts, web.WithTracerProvider(tp))...)}
 	defer client.CloseIdleConnections()
 	resp, err := client.Get("http://api.test/")
@@ -172,7 +172,7 @@ func get(t *testing.T, policy resilience.Retry, tp trace.TracerProvider, opts ..
 }
 
 func invoke(t *testing.T, policy resilience.Retry, tp trace.TracerProvider, opts ...rpc.Option) {
-	ln, calls := bufconn.Listen(1<<16), 0
+	ln, calls := memnet.Listen(), 0
 	server := grpc.NewServer(grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 		if calls++; calls <= failures {
 			return nil, status.Error(codes.Unavailable, "busy")
@@ -184,7 +184,7 @@ func invoke(t *testing.T, policy resilience.Retry, tp trace.TracerProvider, opts
 	defer server.Stop()
 
 	cc, err := grpc.NewClient("passthrough:///api.test", grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return ln.DialContext(ctx) }),
+		grpc.WithContextDialer(ln.Dial),
 		grpc.WithUnaryInterceptor(rpc.UnaryRetry(policy, append(opts, rpc.WithTracerProvider(tp))...)))
 	check.NoError(t, err)
 	defer cc.Close()

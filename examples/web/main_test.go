@@ -1,21 +1,18 @@
 package main
 
 import (
-	"context"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc/test/bufconn"
-
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/memnet"
 )
 
 func TestRun(t *testing.T) {
 	check.InBubble(t, func(t *testing.T) {
-		ln := bufconn.Listen(1 << 16) // in memory, so that the bubble's clock can run
-		base := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return ln.DialContext(ctx) }}
+		ln := memnet.Listen() // in memory, so that the bubble's clock can run
+		base := &http.Transport{DialContext: ln.DialContext}
 		defer base.CloseIdleConnections()
 
 		var out strings.Builder

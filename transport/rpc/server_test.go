@@ -16,10 +16,10 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/memnet"
 	"github.com/holdfast/holdfast/internal/spantest"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/transport/rpc"
@@ -71,8 +71,8 @@ func overLoopback(t *testing.T, replies []reply, opts ...rpc.Option) *fixture {
 
 // inMemory connects a fixture in a way that suits a synctest bubble.
 func inMemory(t *testing.T, replies []reply, opts ...rpc.Option) *fixture {
-	ln := bufconn.Listen(1 << 16)
-	dialer := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return ln.DialContext(ctx) })
+	ln := memnet.Listen()
+	dialer := grpc.WithContextDialer(ln.Dial)
 	return newFixture(t, ln, "passthrough:///orders.test:443?token=secret", dialer, replies, opts)
 }
 

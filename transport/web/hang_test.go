@@ -12,9 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"google.golang.org/grpc/test/bufconn"
-
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/memnet"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/transport/web"
 )
@@ -26,7 +25,7 @@ func TestAnEarlyAnswerDoesNotWaitForTheUpload(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			check.InBubble(t, func(t *testing.T) {
-				ln := bufconn.Listen(1 << 16)
+				ln := memnet.Listen()
 				server := &http.Server{Handler: web.Circuit(new(resilience.Breaker))(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 					w.WriteHeader(http.StatusForbidden)
 					send(w, "no uploads")
@@ -34,7 +33,7 @@ func TestAnEarlyAnswerDoesNotWaitForTheUpload(t *testing.T) {
 				go func() { _ = server.Serve(ln) }()
 				defer time.Sleep(time.Minute) // the server lingers before it closes such a connection
 				defer server.Close()
-				conn, err := ln.Dial()
+				conn, err := ln.Dial(t.Context(), "")
 				check.NoError(t, err)
 				defer conn.Close()
 				check.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))

@@ -1,16 +1,13 @@
 package web_test
 
 import (
-	"context"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"testing"
 
-	"google.golang.org/grpc/test/bufconn"
-
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/memnet"
 )
 
 // overEachProtocol runs test in a bubble for HTTP/1.1 and for HTTP/2. serve starts
@@ -23,10 +20,10 @@ func overEachProtocol(t *testing.T, test func(t *testing.T, serve func(http.Hand
 			protocols.SetUnencryptedHTTP2(h2)
 			check.InBubble(t, func(t *testing.T) {
 				test(t, func(h http.HandlerFunc) http.RoundTripper {
-					ln := bufconn.Listen(1 << 16)
+					ln := memnet.Listen()
 					server := &http.Server{Handler: h, Protocols: &protocols, ErrorLog: log.New(io.Discard, "", 0)}
 					go func() { _ = server.Serve(ln) }()
-					base := &http.Transport{Protocols: &protocols, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return ln.DialContext(ctx) }}
+					base := &http.Transport{Protocols: &protocols, DialContext: ln.DialContext}
 					t.Cleanup(func() {
 						base.CloseIdleConnections()
 						server.Close()

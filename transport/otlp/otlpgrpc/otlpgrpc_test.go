@@ -29,10 +29,10 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/memnet"
 	"github.com/holdfast/holdfast/internal/spantest"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
@@ -73,9 +73,9 @@ func (s *server) serve(t *testing.T, ln net.Listener, opts ...grpc.ServerOption)
 
 // inMemory serves s, and returns an exporter that reaches it.
 func (s *server) inMemory(t *testing.T, serverOpt grpc.ServerOption, opts ...otlp.Option) *otlp.TraceExporter {
-	ln := bufconn.Listen(1 << 20)
+	ln := memnet.Listen()
 	s.serve(t, ln, serverOpt)
-	dial := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return ln.DialContext(ctx) })
+	dial := grpc.WithContextDialer(ln.Dial)
 	return open(t, append(opts, otlpgrpc.WithEndpoint("passthrough://me:hunter22@proxy/server:4317?token=a/hunter22"), otlpgrpc.WithInsecure(), otlpgrpc.WithDialOption(dial))...)
 }
 
@@ -174,7 +174,7 @@ func TestARateLimitWithoutRetryInfoLosesNothing(t *testing.T) {
 func TestErrorsOfTheTransportLoseNothing(t *testing.T) {
 	for _, fault := range []int{400, 404, 408, 500, 502, 522, 0} {
 		check.InBubble(t, func(t *testing.T) {
-			s, backend, ln, until := new(server), grpc.NewServer(), bufconn.Listen(1<<20), time.Now().Add(2*time.Second)
+			s, backend, ln, until := new(server), grpc.NewServer(), memnet.Listen(), time.Now().Add(2*time.Second)
 			ptraceotlp.RegisterGRPCServer(backend, s)
 			proxy := &http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 				switch {
@@ -189,7 +189,7 @@ func TestErrorsOfTheTransportLoseNothing(t *testing.T) {
 			proxy.Protocols.SetUnencryptedHTTP2(true)
 			go func() { _ = proxy.Serve(ln) }()
 			defer proxy.Close()
-			dial := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return ln.DialContext(ctx) })
+			dial := grpc.WithContextDialer(ln.Dial)
 			exp := open(t, otlpgrpc.WithEndpoint("passthrough:///proxy"), otlpgrpc.WithInsecure(), otlpgrpc.WithDialOption(dial))
 			for range 40 {
 				_ = exp.ExportSpans(t.Context(), spans(1, 0)) // an unclear answer is an error

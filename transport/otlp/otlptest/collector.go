@@ -17,6 +17,8 @@ import (
 	"sync"
 
 	"google.golang.org/grpc"
+
+	"github.com/holdfast/holdfast/internal/memnet"
 )
 
 // Collector is a running test collector. It is safe for concurrent use, and
@@ -94,9 +96,9 @@ func (c *Collector) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	r := c.run
 	c.mu.Unlock()
 	if r == nil {
-		return nil, errNotListening
+		return nil, memnet.ErrNotListening
 	}
-	return r.listener.(*memoryListener).dial(ctx)
+	return r.listener.(*memnet.Listener).Dial(ctx, c.addr)
 }
 
 // Restart listens again after [Collector.Stop]. The script and what was
@@ -109,7 +111,7 @@ func (c *Collector) Restart() (err error) {
 	}
 	r := &run{grpc: grpc.NewServer(grpc.UnknownServiceHandler(c.serveGRPC), grpc.MaxRecvMsgSize(maxBodyBytes))}
 	if c.inMemory {
-		r.listener = newMemoryListener()
+		r.listener = memnet.Listen()
 	} else if r.listener, err = net.Listen("tcp", c.addr); err != nil {
 		return err
 	}
