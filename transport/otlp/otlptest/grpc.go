@@ -1,6 +1,7 @@
 package otlptest
 
 import (
+	"context"
 	"net/http"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -12,6 +13,16 @@ import (
 
 	_ "github.com/holdfast/holdfast/transport/otlp/internal/grpccompress" // to read compressed requests
 )
+
+type headerKey struct{}
+
+// asCall prepares req for the gRPC server. It keeps the headers for serveGRPC, and
+// hides the client's deadline, at which a call that is to hang would get an answer.
+func asCall(req *http.Request) *http.Request {
+	call := req.Clone(context.WithValue(req.Context(), headerKey{}, req.Header))
+	call.Header.Del("Grpc-Timeout")
+	return call
+}
 
 // serveGRPC takes every method. An Empty holds any message as unknown fields.
 func (c *Collector) serveGRPC(_ any, stream grpc.ServerStream) error {

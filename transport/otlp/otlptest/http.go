@@ -2,7 +2,6 @@ package otlptest
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -20,8 +19,6 @@ import (
 
 const maxBodyBytes = 256 << 20
 
-type headerKey struct{}
-
 func (c *Collector) handler(r *run) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		c.mu.Lock()
@@ -35,7 +32,7 @@ func (c *Collector) handler(r *run) http.HandlerFunc {
 		case !running:
 			panic(http.ErrAbortHandler)
 		case strings.HasPrefix(req.Header.Get("Content-Type"), "application/grpc"):
-			r.grpc.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), headerKey{}, req.Header)))
+			r.grpc.ServeHTTP(w, asCall(req))
 		default:
 			c.serveHTTP(w, req)
 		}
