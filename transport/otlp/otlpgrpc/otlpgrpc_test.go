@@ -95,6 +95,15 @@ func spans(n, bytesEach int) []sdktrace.ReadOnlySpan {
 	return stubs.Snapshots()
 }
 
+// deliveredAfter returns the stats of one span that was retried after code. A
+// server that says that it gave up may have stored the span all the same.
+func deliveredAfter(code codes.Code) otlp.Stats {
+	if code == codes.DeadlineExceeded || code == codes.Canceled {
+		return otlp.Stats{Delivered: 1, Resent: 1}
+	}
+	return otlp.Stats{Delivered: 1}
+}
+
 func TestTheSpecificationsStatusTable(t *testing.T) {
 	retryable := map[codes.Code]bool{
 		codes.Canceled: true, codes.DeadlineExceeded: true, codes.Aborted: true,
@@ -114,7 +123,7 @@ func TestTheSpecificationsStatusTable(t *testing.T) {
 					check.NoError(t, err)
 					check.Equal(t, code.String()+": wait", time.Until(exp.Status().NextTry), max(hint, 100*time.Millisecond))
 					time.Sleep(time.Minute)
-					check.Equal(t, code.String(), exp.Stats(), otlp.Stats{Delivered: 1})
+					check.Equal(t, code.String(), exp.Stats(), deliveredAfter(code))
 					return
 				}
 				check.ErrorHas(t, err, "the server's words")
@@ -132,7 +141,7 @@ func TestOnlyInvalidArgumentIsFinalByDefault(t *testing.T) {
 			exp := (&server{firstErr: status.Error(code, "the server's words")}).inMemory(t, grpc.EmptyServerOption{})
 			_ = exp.ExportSpans(t.Context(), spans(1, 0))
 			time.Sleep(time.Minute)
-			want := otlp.Stats{Delivered: 1}
+			want := deliveredAfter(code)
 			if code == codes.InvalidArgument {
 				want = otlp.Stats{Rejected: 1}
 			}

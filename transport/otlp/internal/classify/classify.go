@@ -90,7 +90,10 @@ func GRPC(code, message string, hasRetryInfo bool, r Request) Meaning {
 	switch code {
 	case "OK":
 		return Meaning{Verdict: Accepted}
-	case "CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS":
+	case "CANCELLED", "DEADLINE_EXCEEDED":
+		// The server gave up waiting, perhaps for a write that then succeeded.
+		m, strict = Meaning{Verdict: NotNow, MaybeStored: true}, NotNow
+	case "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS":
 		m.Verdict, strict = NotNow, NotNow
 	case "RESOURCE_EXHAUSTED":
 		// Rate limiters say this without RetryInfo too, as Tempo 2 does.
