@@ -13,7 +13,7 @@ BACKENDS ?= victoria-metrics victoria-logs
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 fuzz = go test $(1) -run '^$$' -fuzz '^$(2)$$' -fuzztime $(FUZZTIME)
 
-.PHONY: demo view test lint compat cross backends soak fuzz bench bench-outage bench-relay node-sdk
+.PHONY: demo view test test-race lint compat cross backends soak fuzz bench bench-outage bench-relay node-sdk
 
 demo:
 	@go run ./examples/demo
@@ -21,16 +21,13 @@ demo:
 view:
 	@go run ./examples/demo -view
 
-# The race detector needs a C compiler. Without one the tests still run, except
-# in CI.
-RACE = $(if $(or $(CI),$(filter 1,$(shell go env CGO_ENABLED))),-race,$(warning no cgo, so no race detector))
-
-# The exporters' tests of much data would take many minutes under the race
-# detector. So -short leaves them out, and they run afterwards without it. So do
-# the other tests in bubbles, which have one processor under it with Go 1.26.
 test:
-	$(call each,go test $(RACE) -short -timeout 30m ./...)
-	go test -timeout 30m ./resilience ./telemetry/... ./transport/...
+	go test -timeout 30m ./...
+
+# -short leaves out the tests of much data, which would take many minutes under
+# the race detector. The detector needs a C compiler.
+test-race:
+	$(call each,go test -race -short -timeout 30m ./...)
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "needs gofmt: $$unformatted"; exit 1; }

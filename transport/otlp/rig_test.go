@@ -278,8 +278,8 @@ func inBubble(t *testing.T, s signal, w wire, test func(*rig)) {
 	})
 }
 
-// needsVolume skips a test of much data under -short, with which make test runs
-// the race detector. It runs these tests too, without.
+// needsVolume skips a test of much data under -short, which make test-race
+// sets. make test runs it, without the race detector.
 func needsVolume(t *testing.T) {
 	if testing.Short() {
 		t.Skip("too much data for -short")
