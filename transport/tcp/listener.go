@@ -21,8 +21,8 @@ type Listener struct {
 	settings
 
 	// acceptLock is held for the length of an Accept, so that concurrent callers
-	// share one backoff. It is a channel so that Close can end a wait for it.
-	acceptLock chan struct{}
+	// share one backoff. Close ends a wait for it.
+	acceptLock cancelableLock
 	backoff    backoffState
 	gaveUp     atomic.Pointer[GaveUpError] // the latest
 	final      atomic.Pointer[error]       // the latest error with which Accept stopped retrying
@@ -44,13 +44,11 @@ type Listener struct {
 // NewListener wraps ln. Connections come back exactly as ln returns them.
 func NewListener(ln net.Listener, opts ...Option) *Listener {
 	l := &Listener{
-		inner:           ln,
-		settings:        defaults().with(opts),
-		acceptLock:      make(chan struct{}, 1),
-		closed:          make(chan struct{}),
-		connClosed:      make(signal, 1),
-		deadlineChanged: make(signal, 1),
-		status:          telemetry.Status{State: telemetry.StateHealthy},
+		inner:      ln,
+		settings:   defaults().with(opts),
+		acceptLock: cancelableLock{released: make(chan struct{}, 1)},
+		closed:     make(chan struct{}),
+		status:     telemetry.Status{State: telemetry.StateHealthy},
 	}
 	l.markClosed = sync.OnceFunc(func() { close(l.closed) })
 	if addr := ln.Addr(); addr != nil {
@@ -66,23 +64,21 @@ func NewListener(ln net.Listener, opts ...Option) *Listener {
 // again from the policy's first delay.
 func (l *Listener) Accept() (net.Conn, error) {
 	earlier := l.gaveUp.Load()
-	select {
-	case l.acceptLock <- struct{}{}: // it is usually free, and a select of one case is much cheaper
-	default:
-		select {
-		case l.acceptLock <- struct{}{}:
-		case <-l.closed:
-			return nil, l.opError(net.ErrClosed)
-		}
+	if !l.acceptLock.lock(l.closed) {
+		return nil, l.opError(net.ErrClosed)
 	}
-	defer func() { <-l.acceptLock }()
+	defer l.acceptLock.unlock()
 	if latest := l.gaveUp.Load(); latest != earlier {
 		return nil, latest
 	}
 	// If the call span is still open on return, a Close or a deadline
 	// interrupted the retries, which is no error.
 	defer l.backoff.endCall(telemetry.OutcomeCanceled, nil)
+	return l.retry()
+}
 
+// retry makes attempts until one succeeds, or until an error ends them.
+func (l *Listener) retry() (net.Conn, error) {
 	for {
 		began, err := l.wait()
 		if err != nil {
@@ -115,6 +111,7 @@ func (l *Listener) wait() (time.Time, error) {
 		return time.Time{}, nil
 	}
 	for {
+		l.deadlineChanged.clear()
 		l.mu.Lock()
 		deadline := l.deadline
 		l.mu.Unlock()
@@ -131,10 +128,10 @@ func (l *Listener) wait() (time.Time, error) {
 			until = deadline
 		}
 		select {
-		case <-l.connClosed:
+		case <-l.connClosed.watch():
 			return time.Now(), nil
 		case <-time.After(until.Sub(now)):
-		case <-l.deadlineChanged:
+		case <-l.deadlineChanged.watch():
 		case <-l.closed:
 		}
 	}
@@ -234,21 +231,4 @@ func (l *Listener) opError(err error) error {
 		e.Net = e.Addr.Network()
 	}
 	return e
-}
-
-// signal is a flag that can be waited for. It has a capacity of 1.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-func (s signal) clear() {
-	select {
-	case <-s:
-	default:
-	}
 }

@@ -1,0 +1,99 @@
+package tcp_test
+
+import (
+	"context"
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/transport/tcp"
+)
+
+// hooked calls a function at the start of each Accept.
+type hooked struct {
+	net.Listener
+	before func()
+}
+
+func (l hooked) Accept() (net.Conn, error) {
+	l.before()
+	return l.Listener.Accept()
+}
+
+func TestConcurrentCallersAcceptOneAtATime(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
+		const callers, each = 8, 200
+		var inside, overlaps, accepted atomic.Int64
+		ln := tcp.NewListener(hooked{newFake(make([]error, callers*each)...), func() {
+			overlaps.Add(inside.Add(1) - 1)
+			runtime.Gosched()
+			inside.Add(-1)
+		}})
+		var running sync.WaitGroup
+		for range callers {
+			running.Go(func() {
+				for range each {
+					if acceptOnce(ln) == nil {
+						accepted.Add(1)
+					}
+				}
+			})
+		}
+		running.Wait()
+		check.Equal(t, "accepted", accepted.Load(), callers*each)
+		check.Equal(t, "overlaps", overlaps.Load(), 0)
+	})
+}
+
+func TestCloseFreesCallersBehindAStuckAccept(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
+		unstuck := make(chan struct{})
+		ln := tcp.NewListener(hooked{newFake(), func() { <-unstuck }})
+		stuck := inBackground(func() error { return acceptOnce(ln) })
+		synctest.Wait()
+		behind := inBackground(func() error { return acceptOnce(ln) })
+		synctest.Wait()
+
+		check.NoError(t, ln.Close())
+		check.ErrorIs(t, <-behind, net.ErrClosed)
+		close(unstuck)
+		check.ErrorIs(t, <-stuck, net.ErrClosed)
+		for range 20 {
+			check.ErrorIs(t, acceptOnce(ln), net.ErrClosed)
+		}
+	})
+}
+
+// Each Accept takes 2 ms, and the first connection closes at 3 ms. The wait of
+// 10 ms is skipped only if the failed attempt began before that.
+func TestAConnectionThatClosesBeforeTheWaitBegins(t *testing.T) {
+	for name, tc := range map[string]struct {
+		script []error
+		want   []time.Duration
+	}{
+		"during the failed attempt": {[]error{nil, errShort, nil}, []time.Duration{2 * ms, 4 * ms, 6 * ms}},
+		"before the failed attempt": {[]error{nil, nil, errShort, nil}, []time.Duration{2 * ms, 4 * ms, 6 * ms, 18 * ms}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
+				inner := newFake(tc.script...)
+				var opened atomic.Int64
+				stop := serve(t, hooked{inner, func() { time.Sleep(2 * ms) }}, func(ctx context.Context, _ net.Conn) {
+					if opened.Add(1) == 1 {
+						time.Sleep(ms)
+					} else {
+						<-ctx.Done()
+					}
+				}, tries(3))
+				time.Sleep(time.Second)
+				stop()
+				check.Equal(t, "accepts", inner.acceptedAt()[:len(tc.want)], tc.want)
+			})
+		})
+	}
+}
