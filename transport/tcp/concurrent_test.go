@@ -3,6 +3,7 @@ package tcp_test
 import (
 	"context"
 	"net"
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -52,8 +53,8 @@ func TestConcurrentCallersAcceptOneAtATime(t *testing.T) {
 
 func TestCloseFreesCallersBehindAStuckAccept(t *testing.T) {
 	check.InBubble(t, func(t *testing.T) {
-		unstuck := make(chan struct{})
-		ln := tcp.NewListener(hooked{newFake(), func() { <-unstuck }})
+		inner, unstuck := newFake(), make(chan struct{})
+		ln := tcp.NewListener(hooked{inner, func() { <-unstuck }})
 		stuck := inBackground(func() error { return acceptOnce(ln) })
 		synctest.Wait()
 		behind := inBackground(func() error { return acceptOnce(ln) })
@@ -66,18 +67,37 @@ func TestCloseFreesCallersBehindAStuckAccept(t *testing.T) {
 		for range 20 {
 			check.ErrorIs(t, acceptOnce(ln), net.ErrClosed)
 		}
+		check.Equal(t, "calls that reached the wrapped listener", len(inner.acceptedAt()), 1+20)
 	})
 }
 
-// Each Accept takes 2 ms, and the first connection closes at 3 ms. The wait of
-// 10 ms is skipped only if the failed attempt began before that.
+// A user's test may share a Listener with a synctest bubble, so the Listener
+// must not be woken through a channel that was made inside the bubble.
+func TestADeadlineFromOutsideABubbleEndsAWaitInside(t *testing.T) {
+	ln := tcp.NewListener(newFake().failWith(errShort))
+	var outside sync.WaitGroup
+	outside.Go(func() {
+		check.Eventually(t, "a failure", func() bool { return ln.Status().Failures > 0 })
+		check.NoError(t, ln.SetDeadline(time.Unix(1, 0)))
+	})
+	check.InBubble(t, func(t *testing.T) { check.ErrorIs(t, acceptOnce(ln), os.ErrDeadlineExceeded) })
+	outside.Wait()
+}
+
+// Each Accept takes 2 ms, and only the first connection closes. A wait of 10 ms
+// is skipped only if the failed attempt began before that.
 func TestAConnectionThatClosesBeforeTheWaitBegins(t *testing.T) {
 	for name, tc := range map[string]struct {
 		script []error
+		closes time.Duration
 		want   []time.Duration
 	}{
-		"during the failed attempt": {[]error{nil, errShort, nil}, []time.Duration{2 * ms, 4 * ms, 6 * ms}},
-		"before the failed attempt": {[]error{nil, nil, errShort, nil}, []time.Duration{2 * ms, 4 * ms, 6 * ms, 18 * ms}},
+		"during the failed attempt": {[]error{nil, errShort, nil}, 3 * ms, []time.Duration{2 * ms, 4 * ms, 6 * ms}},
+		"before the failed attempt": {[]error{nil, nil, errShort, nil}, 3 * ms, []time.Duration{2 * ms, 4 * ms, 6 * ms, 18 * ms}},
+		"between two runs of failures": {
+			[]error{nil, errShort, nil, nil, errShort, nil}, 17 * ms,
+			[]time.Duration{2 * ms, 4 * ms, 16 * ms, 18 * ms, 20 * ms, 32 * ms},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			check.InBubble(t, func(t *testing.T) {
@@ -85,7 +105,7 @@ func TestAConnectionThatClosesBeforeTheWaitBegins(t *testing.T) {
 				var opened atomic.Int64
 				stop := serve(t, hooked{inner, func() { time.Sleep(2 * ms) }}, func(ctx context.Context, _ net.Conn) {
 					if opened.Add(1) == 1 {
-						time.Sleep(ms)
+						time.Sleep(tc.closes - time.Since(inner.start))
 					} else {
 						<-ctx.Done()
 					}

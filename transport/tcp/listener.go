@@ -44,11 +44,13 @@ type Listener struct {
 // NewListener wraps ln. Connections come back exactly as ln returns them.
 func NewListener(ln net.Listener, opts ...Option) *Listener {
 	l := &Listener{
-		inner:      ln,
-		settings:   defaults().with(opts),
-		acceptLock: cancelableLock{released: make(chan struct{}, 1)},
-		closed:     make(chan struct{}),
-		status:     telemetry.Status{State: telemetry.StateHealthy},
+		inner:           ln,
+		settings:        defaults().with(opts),
+		acceptLock:      cancelableLock{released: make(chan struct{}, 1)},
+		closed:          make(chan struct{}),
+		connClosed:      signal{wake: make(chan struct{}, 1)},
+		deadlineChanged: signal{wake: make(chan struct{}, 1)},
+		status:          telemetry.Status{State: telemetry.StateHealthy},
 	}
 	l.markClosed = sync.OnceFunc(func() { close(l.closed) })
 	if addr := ln.Addr(); addr != nil {
@@ -77,7 +79,8 @@ func (l *Listener) Accept() (net.Conn, error) {
 	return l.retry()
 }
 
-// retry makes attempts until one succeeds, or until an error ends them.
+// retry makes attempts until one succeeds, or until an error ends them. It is
+// apart from Accept because defers cost more in a function with many returns.
 func (l *Listener) retry() (net.Conn, error) {
 	for {
 		began, err := l.wait()

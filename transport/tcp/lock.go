@@ -18,6 +18,11 @@ func (l *cancelableLock) lock(cancel <-chan struct{}) bool {
 		return true
 	}
 	select {
+	case <-l.released: // a free lock is taken even if cancel is closed
+		return true
+	default:
+	}
+	select {
 	case <-l.released:
 		return true
 	case <-cancel:
