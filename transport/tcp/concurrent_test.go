@@ -15,17 +15,6 @@ import (
 	"github.com/holdfast/holdfast/transport/tcp"
 )
 
-// hooked calls a function at the start of each Accept.
-type hooked struct {
-	net.Listener
-	before func()
-}
-
-func (l hooked) Accept() (net.Conn, error) {
-	l.before()
-	return l.Listener.Accept()
-}
-
 func TestConcurrentCallersAcceptOneAtATime(t *testing.T) {
 	check.InBubble(t, func(t *testing.T) {
 		const callers, each = 8, 200

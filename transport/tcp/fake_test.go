@@ -103,6 +103,17 @@ func (f *fake) Close() error {
 func (f *fake) Addr() net.Addr              { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 7} }
 func (f *fake) SetDeadline(time.Time) error { return nil }
 
+// hooked calls a function at the start of each Accept.
+type hooked struct {
+	net.Listener
+	before func()
+}
+
+func (l hooked) Accept() (net.Conn, error) {
+	l.before()
+	return l.Listener.Accept()
+}
+
 // recorded wraps ln, and records to a new Recording.
 func recorded(ln net.Listener, opts ...tcp.Option) (*tcp.Listener, *spantest.Recording) {
 	rec := spantest.New()

@@ -170,21 +170,10 @@ func TestCloseEndsARunWithoutAnError(t *testing.T) {
 	}
 }
 
-// closing is closed just as its Accept fails.
-type closing struct {
-	*fake
-	outer net.Listener
-}
-
-func (l *closing) Accept() (net.Conn, error) {
-	l.outer.Close()
-	return nil, errShort
-}
-
 func TestCloseOutranksAFailure(t *testing.T) {
-	inner := &closing{fake: newFake()}
+	inner := &hooked{Listener: newFake(errShort)}
 	ln, rec := recorded(inner)
-	inner.outer = ln
+	inner.before = func() { ln.Close() }
 	check.ErrorIs(t, acceptOnce(ln), net.ErrClosed)
 	check.Equal(t, "spans", len(rec.Started()), 0)
 }
