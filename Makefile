@@ -48,16 +48,16 @@ soak:
 	go test ./transport/otlp -count 1 -timeout 60m -run 'TestSimulation$$' -schedules 10000
 	go test ./transport/otlp -count 1 -timeout 60m -run 'TestKilledAtAnyMoment$$' -v -kills 100
 	go test ./transport/otlp -count 1 -timeout 60m -run 'TestMeasureBacklogs$$' -v -measure
-	go test ./transport/otlp/internal/spool -count 1 -timeout 60m -run 'TestPowerLoss$$' -v -histories 100
+	go test ./internal/otlp/spool -count 1 -timeout 60m -run 'TestPowerLoss$$' -v -histories 100
 
 fuzz:
 	$(call fuzz,./internal/retryafter,FuzzParse)
-	$(call fuzz,./transport/otlp/internal/encode,FuzzCheck) -fuzzminimizetime 1x
-	$(call fuzz,./transport/otlp/internal/encode,FuzzFromJSON) -fuzzminimizetime 1x
+	$(call fuzz,./internal/otlp/encode,FuzzCheck) -fuzzminimizetime 1x
+	$(call fuzz,./internal/otlp/encode,FuzzFromJSON) -fuzzminimizetime 1x
 	$(call fuzz,./transport/otlp,FuzzVariables)
 	$(call fuzz,./transport/otlp,FuzzResponses)
 	$(call fuzz,./transport/otlp,FuzzSpoolFiles)
-	$(call fuzz,./transport/otlp/internal/spool,FuzzSegment) -fuzzminimizetime 5x
+	$(call fuzz,./internal/otlp/spool,FuzzSegment) -fuzzminimizetime 5x
 
 bench:
 	@cd benchmarks && go run ./compare

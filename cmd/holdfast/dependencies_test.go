@@ -20,12 +20,12 @@ func goList(t *testing.T, args ...string) []string {
 
 func TestNoLibraryLinksWhatOnlyTheCommandNeeds(t *testing.T) {
 	libraries := slices.DeleteFunc(goList(t, module+"resilience/...", module+"telemetry/...", module+"transport/..."), func(pkg string) bool {
-		return strings.Contains(pkg, "/internal/") || pkg == module+"transport/otlp/command"
+		return strings.Contains(pkg, "/internal/")
 	})
 	ofLibraries, ofCommand := goList(t, append([]string{"-deps"}, libraries...)...), goList(t, "-deps", module+"cmd/holdfast")
 	for _, pkg := range []string{
-		module + "transport/otlp/internal/cli", "github.com/schollz/progressbar/v3", "golang.org/x/term",
-		module + "transport/otlp/internal/relay", "github.com/prometheus/client_golang/prometheus", "go.opentelemetry.io/otel/exporters/prometheus",
+		module + "cmd/holdfast/internal/cli", "github.com/schollz/progressbar/v3", "golang.org/x/term",
+		module + "cmd/holdfast/internal/relay", "github.com/prometheus/client_golang/prometheus", "go.opentelemetry.io/otel/exporters/prometheus",
 	} {
 		check.Equal(t, "the command links "+pkg, slices.Contains(ofCommand, pkg), true)
 		check.Equal(t, "a library links "+pkg, slices.Contains(ofLibraries, pkg), false)

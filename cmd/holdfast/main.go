@@ -9,7 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/holdfast/holdfast/transport/otlp/command"
+	"github.com/holdfast/holdfast/cmd/holdfast/internal/command"
 )
 
 func main() {

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/delivery"
+	"github.com/holdfast/holdfast/internal/otlp/dial"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/ledger"
+	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/telemetry"
-	"github.com/holdfast/holdfast/transport/otlp/internal/config"
-	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
-	"github.com/holdfast/holdfast/transport/otlp/internal/dial"
-	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
-	"github.com/holdfast/holdfast/transport/otlp/internal/ledger"
-	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
 )
 
 // The errors that exporters return and report match these with errors.Is.

@@ -11,10 +11,10 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
+	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/delivery"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/telemetry"
-	"github.com/holdfast/holdfast/transport/otlp/internal/config"
-	"github.com/holdfast/holdfast/transport/otlp/internal/delivery"
-	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 )
 
 // flightBytes bounds a signal's requests in flight, whose sizes other programs choose.

@@ -21,10 +21,10 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/transport/otlp"
-	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/transport/otlp"
-	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 )
 
 // hungDisk makes no file while it is hung. Its tests use the real clock, since

@@ -5,8 +5,8 @@ import (
 
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/record"
-	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 )
 
 // LogExporter is a [sdklog.Exporter]. It is safe for concurrent use. Give it to

@@ -6,7 +6,7 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 )
 
 // MetricExporter is a [sdkmetric.Exporter]. It is safe for concurrent use. Its

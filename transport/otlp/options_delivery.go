@@ -9,9 +9,9 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
-	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 )
 
 // WithPolicy sets the backoff, and the number of attempts after which a batch is

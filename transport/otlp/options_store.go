@@ -3,7 +3,7 @@ package otlp
 import (
 	"fmt"
 
-	"github.com/holdfast/holdfast/transport/otlp/internal/config"
+	"github.com/holdfast/holdfast/internal/otlp/config"
 )
 
 // WithSharedSpool is [WithSpool] for a directory that any number of processes

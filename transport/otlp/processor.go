@@ -6,10 +6,10 @@ import (
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/holdfast/holdfast/internal/otlp/batcher"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 	"github.com/holdfast/holdfast/internal/record"
-	"github.com/holdfast/holdfast/transport/otlp/internal/batcher"
-	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
-	"github.com/holdfast/holdfast/transport/otlp/internal/selftrace"
 )
 
 // NewSpanProcessor returns a batch span processor for exp. Unlike the SDK's:

@@ -17,12 +17,12 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/spantest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp"
-	"github.com/holdfast/holdfast/transport/otlp/internal/config"
-	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"go.opentelemetry.io/otel"
 
-	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
-	"github.com/holdfast/holdfast/transport/otlp/internal/receive"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/receive"
 )
 
 // maxBodyBytes is the limit that the specification recommends.

@@ -24,10 +24,10 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/transport/otlp"
-	"github.com/holdfast/holdfast/transport/otlp/internal/config"
-	"github.com/holdfast/holdfast/transport/otlp/internal/spool"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 

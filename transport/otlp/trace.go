@@ -5,8 +5,8 @@ import (
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/record"
-	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
 )
 
 // TraceExporter is a [sdktrace.SpanExporter]. It is safe for concurrent use.

@@ -3,8 +3,8 @@ package official
 import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 
+	"github.com/holdfast/holdfast/internal/otlp/traceclient"
 	"github.com/holdfast/holdfast/transport/otlp"
-	"github.com/holdfast/holdfast/transport/otlp/internal/traceclient"
 )
 
 // NewClient takes the place of otlptracehttp.NewClient. Its Start is

@@ -15,10 +15,10 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 	"github.com/holdfast/holdfast/transport/otlp"
-	"github.com/holdfast/holdfast/transport/otlp/internal/config"
-	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
-	"github.com/holdfast/holdfast/transport/otlp/internal/selftrace"
 )
 
 // NewTraceExporter returns an exporter whose spans otlptracehttp encodes, and

@@ -3,7 +3,7 @@ package otlpgrpc
 import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 
-	"github.com/holdfast/holdfast/transport/otlp/internal/traceclient"
+	"github.com/holdfast/holdfast/internal/otlp/traceclient"
 )
 
 // NewClient takes the place of otlptracegrpc.NewClient. Its Start is

@@ -10,8 +10,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/transport/otlp"
-	"github.com/holdfast/holdfast/transport/otlp/internal/config"
 )
 
 // NewTraceExporter is [otlp.NewTraceExporter] over gRPC.

@@ -16,12 +16,12 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/holdfast/holdfast/internal/grpcstatus"
+	"github.com/holdfast/holdfast/internal/otlp/classify"
+	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+	_ "github.com/holdfast/holdfast/internal/otlp/grpccompress" // for WithCompressor
+	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
-	"github.com/holdfast/holdfast/transport/otlp/internal/classify"
-	"github.com/holdfast/holdfast/transport/otlp/internal/config"
-	"github.com/holdfast/holdfast/transport/otlp/internal/encode"
-	_ "github.com/holdfast/holdfast/transport/otlp/internal/grpccompress" // for WithCompressor
-	"github.com/holdfast/holdfast/transport/otlp/internal/wire"
 )
 
 type grpcWire struct {

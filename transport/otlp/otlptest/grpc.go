@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	_ "github.com/holdfast/holdfast/transport/otlp/internal/grpccompress" // to read compressed requests
+	_ "github.com/holdfast/holdfast/internal/otlp/grpccompress" // to read compressed requests
 )
 
 type headerKey struct{}

@@ -1,0 +1,130 @@
+package relay
+
+import (
+	"cmp"
+	"flag"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/holdfast/holdfast/cmd/holdfast/internal/cli"
+	"github.com/holdfast/holdfast/internal/otlp/receive"
+)
+
+const about = `Takes OTLP over HTTP and gRPC, and passes it on to a backend. A success means that
+the data is delivered or in the spool, where it waits out outages and restarts.
+
+The OTEL_EXPORTER_OTLP_* and HOLDFAST_* variables describe the backend, as they do
+for an exporter.`
+
+// leastMemoryMiB leaves room for requests beside the program itself.
+const leastMemoryMiB = 128
+
+// settings are the relay's flags, checked.
+type settings struct {
+	listen, grpc, page string // empty for none
+	endpoint           string
+	fallbacks          values
+	spool              string
+	spoolMiB           int64 // zero for the exporters' own default
+	// ownsSpool says that all data in the spool is for this relay's backend, whatever
+	// that was called when it was written. Other programs may use the variable's.
+	ownsSpool         bool
+	dropOldest        bool
+	rate, memoryMiB   int
+	passHeaders       values
+	maxTenants        int
+	origins           values
+	certFile, keyFile string
+	tokenFile         string
+}
+
+func parseFlags(args []string, stdout io.Writer) (*settings, error) {
+	s, f := new(settings), cli.NewFlags("holdfast relay", about)
+	f.StringVar(&s.listen, "listen", "127.0.0.1:4318", "`address` to take OTLP/HTTP on, or off")
+	f.StringVar(&s.grpc, "grpc", "127.0.0.1:4317", "`address` to take OTLP/gRPC on, or off")
+	f.StringVar(&s.page, "page", "127.0.0.1:4319", "`address` of the retry page, /healthz, /readyz and /metrics, which have no authentication, or off")
+	f.StringVar(&s.endpoint, "endpoint", "", "the backend's base `URL` (default $OTEL_EXPORTER_OTLP_ENDPOINT)")
+	f.Var(&s.fallbacks, "fallback", "base `URL` of a backend for when those before it are not working; may be repeated")
+	f.StringVar(&s.spool, "spool", "", "`directory` for data that is not delivered yet (default $HOLDFAST_SPOOL_DIR, or relay-spool)")
+	f.Int64Var(&s.spoolMiB, "spool-mib", 0, "the spool's limit for each signal of each tenant, in `MiB` (default $HOLDFAST_SPOOL_BYTES, or 1024)")
+	f.BoolVar(&s.dropOldest, "drop-oldest", false, "when the spool is full, drop its oldest data instead of refusing new data")
+	f.IntVar(&s.rate, "rate", 1000, "`requests` to take each second, and in a burst")
+	f.IntVar(&s.memoryMiB, "memory-mib", 512, "the limit on memory, in `MiB`; a request may have a sixteenth of it, up to 64")
+	f.Var(&s.passHeaders, "pass-header", "`name` of a header that identifies a tenant, to pass on to the backend; may be repeated")
+	f.IntVar(&s.maxTenants, "max-tenants", 32, "the `number` of tenants that may have data at once")
+	f.Var(&s.origins, "allow-origin", "`origin` of web pages that may send, such as https://shop.example; may be repeated")
+	f.StringVar(&s.certFile, "tls-cert", "", "PEM `file` of the certificate to take OTLP with")
+	f.StringVar(&s.keyFile, "tls-key", "", "PEM `file` of its key")
+	f.StringVar(&s.tokenFile, "token-file", "", "`file` of a bearer token that senders must have (default $"+tokenVariable+", or none)")
+	if err := f.Parse(args, stdout); err != nil {
+		return nil, err
+	}
+	for _, text := range []*string{&s.endpoint, &s.spool, &s.certFile, &s.keyFile, &s.tokenFile} {
+		*text = strings.TrimSpace(*text)
+	}
+	s.listen, s.grpc, s.page = listenAddress(s.listen), listenAddress(s.grpc), listenAddress(s.page)
+	shared := getenv("HOLDFAST_SPOOL_DIR")
+	s.spool, s.ownsSpool = cmp.Or(s.spool, shared, "relay-spool"), s.spool != "" || shared == ""
+
+	var hasSpoolLimit bool
+	f.Visit(func(given *flag.Flag) { hasSpoolLimit = hasSpoolLimit || given.Name == "spool-mib" })
+	switch {
+	case !s.hasEndpoint():
+		return nil, cli.Usagef("name the backend with --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT")
+	case s.listen == "" && s.grpc == "":
+		return nil, cli.Usagef("--listen and --grpc are both off")
+	case hasSpoolLimit && s.spoolMiB < 1:
+		return nil, cli.Usagef("--spool-mib must be at least 1")
+	case s.rate < 1:
+		return nil, cli.Usagef("--rate must be at least 1")
+	case s.memoryMiB < leastMemoryMiB || s.memoryMiB > 1<<20:
+		return nil, cli.Usagef("--memory-mib must be from %d to %d", leastMemoryMiB, 1<<20)
+	case s.maxTenants < 1:
+		return nil, cli.Usagef("--max-tenants must be at least 1")
+	case (s.certFile == "") != (s.keyFile == ""):
+		return nil, cli.Usagef("--tls-cert and --tls-key go together")
+	}
+	return s, nil
+}
+
+// hasEndpoint reports whether a backend is named. The exporters' default would be
+// the relay itself.
+func (s *settings) hasEndpoint() bool {
+	named := cmp.Or(s.endpoint, getenv("OTEL_EXPORTER_OTLP_ENDPOINT"))
+	for _, signal := range receive.Signals {
+		named = cmp.Or(named, getenv("OTEL_EXPORTER_OTLP_"+strings.ToUpper(signal.Name)+"_ENDPOINT"))
+	}
+	return named != ""
+}
+
+func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+
+// listenAddress also takes a URL, or a bare port, which is then on loopback.
+func listenAddress(text string) string {
+	text = strings.ToLower(strings.TrimSpace(text))
+	text = strings.TrimRight(strings.TrimPrefix(strings.TrimPrefix(text, "http://"), "https://"), "/")
+	if _, err := strconv.Atoi(text); err == nil {
+		return "127.0.0.1:" + text
+	}
+	if text == "off" {
+		return ""
+	}
+	return text
+}
+
+// values is a flag that may be repeated, and takes a list separated by commas.
+type values []string
+
+func (l *values) String() string { return strings.Join(*l, ",") }
+
+func (l *values) Set(text string) error {
+	for value := range strings.SplitSeq(text, ",") {
+		value = strings.TrimSpace(value)
+		if value != "" {
+			*l = append(*l, value)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+// Package relay is the command "holdfast relay".
+//
+//	servers → handler (origin, token, rate) → receive → tenants → a forwarder each
+package relay
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel"
+
+	"github.com/holdfast/holdfast/internal/otlp/receive"
+	"github.com/holdfast/holdfast/resilience"
+)
+
+// When the relay stops, requests get receiveGrace to end, and then the backend gets
+// flushGrace. Together they are within the 10 s that container runtimes allow.
+const receiveGrace, flushGrace = 2 * time.Second, 5 * time.Second
+
+// Run relays until ctx ends. While it runs it has OpenTelemetry's error handler and
+// the runtime's limit on memory, which belong to the whole process.
+func Run(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
+	s, err := parseFlags(args, stdout)
+	if err != nil {
+		return err
+	}
+	plan, log := planMemory(s.memoryMiB), slog.New(slog.NewTextHandler(stderr, nil))
+	h, tlsConfig, err := newHandler(s, plan)
+	if err != nil {
+		return err
+	}
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(min(plan.runtime, debug.SetMemoryLimit(-1)))) // GOMEMLIMIT may be lower
+	defer otel.SetErrorHandler(otel.GetErrorHandler())
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn(inOperatorsWords.Replace(err.Error())) }))
+
+	if h.monitor, err = newMonitor(log); err != nil {
+		return err
+	}
+	defer h.monitor.close()
+	if h.tenants, err = openTenants(s, newBackend(s, plan, h.via, h.monitor).open, log); err != nil {
+		return err
+	}
+
+	failed := make(chan error, 3)
+	receivers, page := newServers(h.monitor, failed, plan.connections), newServers(h.monitor, failed, pageConnections)
+	ctx, stop := context.WithCancel(ctx)
+	var scanning sync.WaitGroup
+	scanning.Go(func() { h.tenants.keepScanning(ctx) })
+
+	err = errors.Join(
+		receivers.serveOTLP("listen", s.listen, h, tlsConfig),
+		receivers.serveOTLP("grpc", s.grpc, h, tlsConfig),
+		page.servePage(s.page, h.monitor.handler(func() error { return notReady(ctx, h.tenants) })),
+	)
+	if err == nil {
+		log.Info("started", "spool", s.spool)
+		select {
+		case <-ctx.Done():
+		case err = <-failed:
+		}
+	}
+
+	stop()
+	scanning.Wait()
+	receivers.stop(receiveGrace)
+	err = errors.Join(err, h.tenants.close(flushGrace))
+	page.stop(0)
+	log.Info("stopped", "refused", h.monitor.tally.Total())
+	return err
+}
+
+func newHandler(s *settings, plan memoryPlan) (h *handler, tlsConfig *tls.Config, err error) {
+	h = &handler{
+		via: "1.1 relay-" + rand.Text(), limiter: resilience.NewLimiter(float64(s.rate), s.rate),
+		receiver: receive.New(plan.maxRequest), requests: &requests{max: plan.requests},
+	}
+	var errs [4]error
+	h.origins, errs[0] = parseOrigins(s.origins)
+	h.passHeaders, errs[1] = parsePassHeaders(s.passHeaders)
+	h.token, errs[2] = loadToken(s.tokenFile)
+	tlsConfig, errs[3] = loadTLS(s.certFile, s.keyFile)
+	return h, tlsConfig, errors.Join(errs[:]...)
+}
+
+func notReady(ctx context.Context, tenants *tenants) error {
+	if ctx.Err() != nil {
+		return errors.New("the relay is stopping")
+	}
+	return tenants.refusing()
+}

@@ -1,0 +1,120 @@
+package spoolcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"go.opentelemetry.io/otel"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast/holdfast/cmd/holdfast/internal/cli"
+	"github.com/holdfast/holdfast/cmd/holdfast/internal/target"
+	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+)
+
+const aboutSend = `Delivers the data that is waiting in the spool at DIR, however old, and removes what
+has arrived. It leaves alone what a running program holds. The OTEL_EXPORTER_OTLP_*
+variables give the protocol, the headers and TLS. The exit status is 0 only if all
+of the data has arrived.`
+
+// queuesAtOnce bounds memory and connections, and lets a spool's three signals wait
+// for a dead backend at the same time.
+const queuesAtOnce = 3
+
+func send(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	var chosen selection
+	flags := cli.NewFlags("holdfast spool send", aboutSend)
+	chosen.addTo(flags, "send the data that was rejected instead")
+	endpoint := flags.String("endpoint", "", "the backend's base `URL`, in place of the variables' endpoints")
+	patience := 30 * time.Second
+	flags.Func("patience", "give up when the backend has taken nothing for this `time` (default 30s)", func(text string) (err error) {
+		patience, err = config.ParseTime(strings.TrimSpace(text))
+		return err
+	})
+	if err := flags.Parse(args, stdout); err != nil {
+		return err
+	}
+	out := &output{w: stderr}
+	queues, err := chosen.queues(false, out)
+	if err != nil {
+		return err
+	}
+
+	// All that can be checked is checked before anything is sent.
+	var jobs []*job
+	var items int64
+	for _, q := range queues {
+		j := &job{queue: q, patience: patience, out: out}
+		tallies := count(ctx, q, func(error) { j.damaged = true }) // the job will say how
+		if len(tallies) == 0 && !j.damaged {
+			continue
+		}
+		if j.settings, err = settingsFor(q.signal, *endpoint); err == nil {
+			err = errors.Join(j.pinMarks(tallies), checkUser(q.dir))
+		}
+		if err != nil {
+			return err
+		}
+		jobs, items = append(jobs, j), items+totalItems(tallies)
+	}
+	if len(jobs) == 0 && len(chosen.marks) > 0 && !slices.Contains(chosen.marks, allMarks) && ctx.Err() == nil {
+		return errors.New("there is no data with that mark")
+	}
+
+	// The exporters' reports would call data dropped that is still in the spool.
+	defer otel.SetErrorHandler(otel.GetErrorHandler())
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {}))
+	out.showBar(items)
+	var running errgroup.Group
+	running.SetLimit(queuesAtOnce)
+	for _, j := range jobs {
+		running.Go(func() error { j.run(ctx); return nil })
+	}
+	_ = running.Wait() // jobs tell out of their problems
+	out.hideBar()
+	return conclude(ctx, stdout, jobs, out)
+}
+
+// settingsFor is stricter than an exporter, which falls back on its defaults: data
+// that is sent to the wrong place is gone from the spool.
+func settingsFor(signal *encode.Signal, endpoint string) (*config.Settings, error) {
+	const prefix = "OTEL_EXPORTER_OTLP_"
+	if strings.TrimSpace(endpoint+os.Getenv(prefix+"ENDPOINT")+os.Getenv(prefix+strings.ToUpper(signal.Name)+"_ENDPOINT")) == "" {
+		return nil, cli.Usagef("name the backend for %s with --endpoint or %sENDPOINT", signal.Name, prefix)
+	}
+	s, ignored, err := target.Load(signal, endpoint)
+	if err == nil && len(ignored) > 0 {
+		return nil, fmt.Errorf("nothing is sent while a setting is wrong:\n%s", strings.Join(ignored, "\n"))
+	}
+	return s, err
+}
+
+// conclude prints what each job did, and returns nil if all of the data has arrived.
+func conclude(ctx context.Context, w io.Writer, jobs []*job, out *output) error {
+	var left int64
+	for _, j := range jobs {
+		line := fmt.Sprintf("%s: %s %s delivered", j.queue, humanize.Comma(j.delivered.Load()), j.queue.signal.Noun)
+		left += j.left
+		if j.left > 0 {
+			line += fmt.Sprintf(", %s still in the spool", humanize.Comma(j.left))
+		}
+		fmt.Fprintln(w, cli.Printable(line))
+	}
+	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w; what has not arrived is still in the spool", errInterrupted)
+	case left > 0 || out.failed():
+		return errors.New("not all of the data has arrived")
+	case len(jobs) == 0:
+		fmt.Fprintln(w, "Nothing to send.")
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+// Package batcher gathers spans or log records into batches for a pipeline. It
+// takes the place of the SDK's batch processors, which drop items without
+// telling and wait for each answer.
+package batcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel"
+
+	"github.com/holdfast/holdfast/internal/otlp/delivery"
+	"github.com/holdfast/holdfast/internal/otlp/worker"
+	"github.com/holdfast/holdfast/internal/record"
+)
+
+// A Batcher hands every item that it is given to its pipeline, or has the
+// pipeline count it as dropped. It is safe for concurrent use, and has a
+// goroutine only while a batch is ready.
+type Batcher[T any] struct {
+	pipeline *delivery.Pipeline
+	queue    *queue[T]
+	metrics  *record.Processor
+	// name is what errors call the batcher.
+	name string
+	// These are the causes of its drops.
+	errFull, errOwnFull, errLate error
+
+	// life ends the hand-overs that wait for an answer, as they do when the
+	// pipeline has no queue.
+	life context.Context
+	stop context.CancelFunc
+
+	stopping atomic.Bool
+	done     chan struct{} // closed when Shutdown has finished
+	orphaned sync.Once
+}
+
+// New returns a batcher for p, which records its metrics with source.
+func New[T any](s Settings, p *delivery.Pipeline, source record.Source, newDraft func() Draft[T]) *Batcher[T] {
+	signal := p.Signal()
+	name := "the " + signal.Kind + " processor"
+	b := &Batcher[T]{
+		pipeline: p, name: name, done: make(chan struct{}),
+		errFull:    record.Typed("queue_full", fmt.Errorf("%s's queue is full (see WithMaxQueueSize)", name)),
+		errOwnFull: record.Typed("queue_full", fmt.Errorf("%s's room for exporters' own spans is full", name)),
+		errLate:    record.Typed("shutdown", fmt.Errorf("they came too late for %s: %w", name, delivery.ErrShutdown)),
+	}
+	b.life, b.stop = context.WithCancel(context.Background())
+	b.queue = newQueue(s, p.Expect, newDraft, b.handOver)
+	b.metrics = record.NewProcessor(source, signal.Kind, signal.Unit, s.QueueSize, b.queue.size)
+	return b
+}
+
+// Add takes an item. For a span that an exporter caused, own is true, and Add
+// never blocks. Sending the last batch causes such spans, so those that come too
+// late are no loss.
+func (b *Batcher[T]) Add(item T, own bool) {
+	switch result := b.queue.add(item, own); {
+	case result == full && own:
+		b.pipeline.Drop(1, b.errOwnFull)
+		b.metrics.QueueFull()
+	case result == full:
+		b.pipeline.Drop(1, b.errFull)
+		b.metrics.QueueFull()
+	case result == closed && !own:
+		b.pipeline.Drop(1, b.errLate)
+		b.metrics.AlreadyShutdown()
+	}
+}
+
+func (b *Batcher[T]) handOver(draft Draft[T], items int) {
+	b.metrics.Processed(items)
+	switch err := b.pipeline.HandOver(b.life, draft.Finish()); {
+	case errors.Is(err, delivery.ErrShutdown):
+		// Once is enough. A handler that logs the error makes another batch.
+		b.orphaned.Do(func() { otel.Handle(err) })
+	case err != nil:
+		otel.Handle(err)
+	}
+}
+
+// Flush hands over what the batcher holds, and flushes the pipeline.
+func (b *Batcher[T]) Flush(ctx context.Context) error {
+	var held error
+	err := b.pipeline.Flush(ctx, func(ctx context.Context) { held = b.stillHeld(b.queue.drain(ctx), ctx.Err()) })
+	return errors.Join(err, held)
+}
+
+// Shutdown hands over what the batcher holds, and shuts the pipeline down.
+// Later calls wait for the first and return nil.
+func (b *Batcher[T]) Shutdown(ctx context.Context) error {
+	if b.stopping.Swap(true) {
+		select {
+		case <-b.done:
+		case <-ctx.Done():
+		}
+		return nil
+	}
+	defer close(b.done)
+	var held error
+	err := b.pipeline.Shutdown(ctx, func(ctx context.Context) { held = b.finish(ctx) })
+
+	// A meter waits for the application's callbacks before it lets go of ours.
+	// The worker gives it one grace period, since life has ended.
+	var w worker.Worker
+	w.Post(b.metrics.Close)
+	w.Close(b.life)
+	return errors.Join(err, held)
+}
+
+// finish closes the queue and empties it. Once ctx has ended, no hand-over waits
+// for an answer, and so the rest is quick. It is finished for as long as it makes
+// progress, so that every item reaches the spool or is counted as lost.
+func (b *Batcher[T]) finish(ctx context.Context) error {
+	b.queue.close()
+	held := b.queue.drain(ctx)
+	b.stop()
+	for before := held + 1; 0 < held && held < before; {
+		grace, cancel := context.WithTimeout(context.Background(), worker.Grace)
+		before, held = held, b.queue.drain(grace)
+		cancel()
+	}
+	return b.stillHeld(held, fmt.Errorf("no progress in %v", worker.Grace))
+}
+
+func (b *Batcher[T]) stillHeld(items int, reason error) error {
+	if items == 0 {
+		return nil
+	}
+	return fmt.Errorf("holdfast: %d %s %w in %s: %w", items, b.pipeline.Signal().Noun, delivery.ErrQueued, b.name, reason)
+}

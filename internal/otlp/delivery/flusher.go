@@ -1,0 +1,167 @@
+package delivery
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/classify"
+	"github.com/holdfast/holdfast/internal/otlp/flush"
+	"github.com/holdfast/holdfast/internal/otlp/ledger"
+	"github.com/holdfast/holdfast/internal/otlp/wire"
+)
+
+// A Feed has a processor hand over what it holds. Without a queue that takes as
+// long as delivery does, so ctx ends when the flush should.
+type Feed func(ctx context.Context)
+
+// A flushCall is a ForceFlush or a Shutdown that has not returned.
+type flushCall struct {
+	flush.Flush
+	lostBefore ledger.Losses
+	// upTo is the ID of the last batch that it waits for.
+	upTo uint64
+	// progressed and failed are news for the rule's next step.
+	progressed, failed bool
+	// answered says that the backend has answered, so its connections are alive.
+	answered bool
+	// quietSince is when it began to wait, or last made progress.
+	quietSince time.Time
+	// watchdog ends a feed that makes no progress, and stalled says that it did.
+	watchdog *time.Timer
+	stalled  bool
+}
+
+// A flusher carries out the flush rule.
+type flusher struct {
+	cfg     *Config
+	monitor *monitor
+	queue   *queue
+	sender  *sender
+
+	// These are used under the lock.
+	calls []*flushCall
+	// waited is how long flushes have waited since the last progress, and
+	// lastGaveUp when the latest of them stopped.
+	waited     time.Duration
+	lastGaveUp time.Time
+}
+
+// begin registers a flush and runs feed, if that is not nil. The flush will
+// wait for the batches that are queued by then. Call end when it is over.
+func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall {
+	f := &flushCall{Flush: flush.Flush{Patience: fl.cfg.FlushPatience, Final: final}}
+	f.Deadline, _ = ctx.Deadline()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	fl.monitor.locked(func(now time.Time) {
+		if final {
+			fl.sender.destinations.StopProbing()
+		}
+		f.lostBefore, fl.calls = fl.queue.ledger.Lost(), append(fl.calls, f)
+		f.watchdog = time.AfterFunc(f.FeedPatience(fl.sender.destinations.Health().HintEnds, now), cancel)
+	})
+	if feed != nil {
+		feed(ctx)
+	}
+	fl.monitor.locked(func(time.Time) {
+		f.stalled, f.watchdog = !f.watchdog.Stop() && feed != nil, nil
+		f.upTo = fl.queue.store.LastID()
+	})
+	return f
+}
+
+// drain waits until the batches of f are finished, or returns why it stopped.
+func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
+	var state flush.State
+	fl.monitor.locked(func(now time.Time) {
+		facts := fl.facts(ctx, f, now)
+		f.quietSince = now
+		if now.Sub(fl.lastGaveUp) > f.Patience {
+			fl.waited = 0
+		}
+		// Without a queue, the feed was the wait for delivery.
+		state = flush.Begin(f.Flush, facts, fl.waited, f.stalled && fl.cfg.NoQueue)
+		if slices.ContainsFunc(fl.sender.inFlight, func(r *request) bool {
+			return f.Hangs(flush.Request{Started: r.permit.Started, TimesOut: r.permit.TimesOut, ForFlush: r.forFlush}, facts)
+		}) {
+			fl.sender.cancelAll()
+		}
+	})
+	var step flush.Step
+	fl.monitor.await(ctx, func(now time.Time) time.Time {
+		for {
+			state, step = flush.Next(state, fl.facts(ctx, f, now))
+			f.progressed, f.failed = false, false
+			switch step.Action {
+			case flush.Hurry:
+				fl.sender.hurry(now)
+				fl.monitor.react(now)
+				continue
+			case flush.Redial:
+				fl.sender.redial(now)
+				continue
+			case flush.Stop:
+				fl.waited, fl.lastGaveUp = fl.waited+now.Sub(f.quietSince), now
+				step.Reason = fl.sender.destinations.Health().Explain(step.Reason)
+			}
+			return step.Until
+		}
+	})
+	return step.Reason
+}
+
+func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush.Facts {
+	health := fl.sender.destinations.Health()
+	spare := fl.sender.destinations.Len() > 1
+	facts := flush.Facts{
+		Now: now, Pending: fl.queue.scheduler.HoldsUpTo(f.upTo), Durable: fl.queue.store.Durable(),
+		Progressed: f.progressed, Failed: f.failed, HintEnds: health.HintEnds,
+		Hanging: health.Hanging, Latency: fl.sender.destinations.Active().Latency(), Interrupted: ctx.Err(),
+		InFlight:   len(fl.sender.inFlight),
+		MayBeStale: !f.answered && slices.ContainsFunc(fl.sender.inFlight, func(r *request) bool { return r.permit.MayBeStale || spare }),
+	}
+	if health.Failing {
+		facts.FailingSince = health.Since
+	}
+	if fl.sender.life.Err() != nil {
+		facts.Interrupted = ErrShutdown
+	}
+	return facts
+}
+
+// end forgets f, and returns what was lost while it lasted. It is called under
+// the lock.
+func (fl *flusher) end(f *flushCall) error {
+	fl.calls = slices.DeleteFunc(fl.calls, func(other *flushCall) bool { return other == f })
+	return fl.queue.ledger.Lost().Since(f.lostBefore).Err(fl.cfg.Signal.Noun)
+}
+
+// completed tells the flushes of a request's result. It is called under the lock.
+func (fl *flusher) completed(r *request, result *wire.Result, now time.Time) {
+	health := fl.sender.destinations.Health()
+	failed := result.Verdict.Failed()
+	if !failed {
+		fl.waited = 0
+	}
+	// A try on an old connection, from before the flush or with a destination still
+	// to spare is not the flush's last.
+	stale := result.NoAnswer && r.permit.MayBeStale
+	if stale && len(fl.calls) > 0 {
+		r.route.To.StartOver()
+	}
+	for _, f := range fl.calls {
+		f.answered = f.answered || !result.NoAnswer && !result.Unsent
+		if f.watchdog != nil && (!failed || result.Hint > 0 && f.WaitsOut(health.HintEnds)) {
+			f.watchdog.Reset(f.FeedPatience(health.HintEnds, now))
+		}
+		switch {
+		case result.Verdict == classify.BadData && !health.Failing, !failed:
+			if r.batches[0].ID <= f.upTo {
+				f.progressed, f.quietSince = true, now
+			}
+		case r.forFlush && !stale && r.route.To == fl.sender.destinations.Active() && !fl.sender.destinations.HasSpare():
+			f.failed = true
+		}
+	}
+}

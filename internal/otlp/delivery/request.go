@@ -1,0 +1,99 @@
+package delivery
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/classify"
+	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/failover"
+	"github.com/holdfast/holdfast/internal/otlp/observe"
+	"github.com/holdfast/holdfast/internal/otlp/schedule"
+	"github.com/holdfast/holdfast/internal/otlp/store"
+	"github.com/holdfast/holdfast/internal/otlp/wire"
+	"github.com/holdfast/holdfast/internal/record"
+)
+
+// A request carries part of a batch, or one or more whole batches. The slices
+// have an element for each part.
+type request struct {
+	schedule.Request
+	route   failover.Route
+	permit  destination.Permit
+	batches []*batch
+	refs    []store.Ref
+	spans   []*observe.Batch
+
+	cancel context.CancelFunc
+	// forFlush says that a flush was waiting when the request started, and
+	// canceled that the exporter has canceled it.
+	forFlush, canceled bool
+
+	// unread is the batch whose file kept send from building the request.
+	unread *batch
+	// resource is that of its data, if the gaps want one.
+	resource      []byte
+	wantsResource bool
+}
+
+// send builds the request and sends it. It runs without the lock, and so reads
+// the batches only through the parts and refs.
+func (r *request) send(ctx context.Context, signal *encode.Signal, syncer *store.Syncer) wire.Result {
+	var result wire.Result
+	if data, err := r.build(signal); err != nil {
+		result = wire.Unsent(classify.NotNow, err)
+	} else {
+		if r.wantsResource {
+			r.resource = bytes.Clone(encode.FirstResource(data))
+		}
+		out := wire.Request{Data: data, Resends: r.Resends, Request: classify.Request{Items: r.Items, Divisible: r.Divisible}}
+		if len(r.Parts) > 1 {
+			out.MaxBytes = destination.MaxMergedBytes
+		}
+		result = attempt(ctx, r.route.To, r.permit, out)
+	}
+	if result.Verdict == classify.Accepted {
+		for i, part := range r.Parts {
+			r.refs[i].Delivered(part.Hi)
+		}
+		syncer.SaveProgress()
+	}
+	return result
+}
+
+// attempt makes the request that permit allows. It runs without the lock.
+func attempt(ctx context.Context, to *destination.Destination, permit destination.Permit, out wire.Request) wire.Result {
+	result := to.Send(ctx, permit, out)
+	result.TimedOut = result.Verdict == classify.NotNow && !time.Now().Before(permit.TimesOut)
+	if result.Err != nil { // now, since finding the type calls methods of the application's errors
+		result.Err = record.Typed(record.ErrorType(result.Err), result.Err)
+	}
+	return result
+}
+
+func (r *request) build(signal *encode.Signal) ([]byte, error) {
+	pieces := make([][]byte, len(r.Parts))
+	for i, part := range r.Parts {
+		data, err := r.refs[i].Read()
+		if err != nil {
+			r.unread = r.batches[i]
+			if errors.Is(err, store.ErrUnreadable) {
+				return nil, store.Unreadable(err)
+			}
+			return nil, record.Typed("disk", fmt.Errorf("reading the spool: %w", err))
+		}
+		pieces[i] = data
+		if !part.Whole() {
+			pieces[i] = signal.Slice(data, part.Lo, part.Hi)
+		}
+	}
+	if len(pieces) == 1 {
+		return pieces[0], nil
+	}
+	return slices.Concat(pieces...), nil // protobuf requests laid end to end are one request
+}

@@ -1,0 +1,163 @@
+package encode
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/instrumentation"
+	"go.opentelemetry.io/otel/sdk/resource"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/holdfast/holdfast/internal/otlp/spare"
+)
+
+// A Batch sorts items by resource and scope as they are added. Each group
+// grows in its own reused buffer, so that the request is assembled with one
+// copy into a buffer of the right size.
+type Batch struct {
+	resources []group
+	scopes    []group
+	indexOf   map[scopeKey]int    // in scopes
+	placeOf   map[resourceKey]int // in resources
+
+	// Items come in runs, so remember where the last one went.
+	lastResource *resource.Resource
+	lastScope    scopeID
+	last         *group
+}
+
+// group is a ResourceSpans or a ScopeSpans, or their like, without its tag.
+type group struct {
+	body   []byte
+	items  int
+	own    bool
+	scopes []int // of a resource
+	size   int   // of a resource with its scopes
+}
+
+type resourceKey struct {
+	attrs     attribute.Distinct
+	schemaURL string
+	own       bool
+}
+
+type scopeKey struct {
+	resource resourceKey
+	scope    scopeID
+}
+
+// A scopeID is quicker to compare than a scope, whose attributes are compared
+// one by one.
+type scopeID struct {
+	name, version, schemaURL string
+	attrs                    attribute.Distinct
+}
+
+func idOf(scope *instrumentation.Scope) scopeID {
+	return scopeID{scope.Name, scope.Version, scope.SchemaURL, scope.Attributes.Equivalent()}
+}
+
+var batches spare.Pool[*Batch]
+
+// NewBatch returns an empty batch.
+func NewBatch() *Batch {
+	if used, ok := batches.Get(); ok {
+		return used
+	}
+	return &Batch{indexOf: map[scopeKey]int{}, placeOf: map[resourceKey]int{}}
+}
+
+// Add copies item into the batch. It runs none of the application's code.
+func (batch *Batch) Add(item *Item) {
+	into := batch.next(item.resource, &item.scope, item.own)
+	into.body = append(into.body, item.data...)
+}
+
+// next counts an item and returns the group to append it to.
+func (batch *Batch) next(res *resource.Resource, scope *instrumentation.Scope, own bool) *group {
+	if id := idOf(scope); batch.last == nil || res != batch.lastResource || own != batch.last.own || id != batch.lastScope {
+		batch.lastResource, batch.lastScope, batch.last = res, id, batch.find(res, scope, own)
+	}
+	batch.last.items++
+	// append grows a large buffer by a quarter, and so would copy it many times.
+	if body := batch.last.body; cap(body)-len(body) < min(len(body)/2, 4<<10) {
+		batch.last.body = slices.Grow(body, len(body))
+	}
+	return batch.last
+}
+
+func (batch *Batch) find(res *resource.Resource, scope *instrumentation.Scope, own bool) *group {
+	key := scopeKey{resourceKey{res.Equivalent(), res.SchemaURL(), own}, idOf(scope)}
+	if index, ok := batch.indexOf[key]; ok {
+		return &batch.scopes[index]
+	}
+	place, ok := batch.placeOf[key.resource]
+	if !ok {
+		place = len(batch.resources)
+		batch.placeOf[key.resource] = place
+		r := extend(&batch.resources, own)
+		r.body = appendResource(r.body, res)
+	}
+	batch.indexOf[key] = len(batch.scopes)
+	batch.resources[place].scopes = append(batch.resources[place].scopes, len(batch.scopes))
+	s := extend(&batch.scopes, own)
+	s.body = appendScope(s.body, scope)
+	return s
+}
+
+// extend adds an empty group, with the buffers of one used before if it can.
+func extend(groups *[]group, own bool) *group {
+	*groups = slices.Grow(*groups, 1)[:len(*groups)+1]
+	added := &(*groups)[len(*groups)-1]
+	*added = group{body: added.body[:0], scopes: added.scopes[:0], own: own}
+	return added
+}
+
+// Finish assembles the request, own spans last. The batch must not be used again.
+func (batch *Batch) Finish() Payload {
+	defer batch.release()
+	var p Payload
+	total := 0
+	for i := range batch.resources {
+		r := &batch.resources[i]
+		r.size = len(r.body)
+		for _, s := range r.scopes {
+			r.size += 1 + protowire.SizeBytes(len(batch.scopes[s].body))
+			r.items += batch.scopes[s].items
+		}
+		size := 1 + protowire.SizeBytes(r.size)
+		total, p.Items = total+size, p.Items+r.items
+		if r.own {
+			p.OwnBytes, p.OwnItems = p.OwnBytes+size, p.OwnItems+r.items
+		}
+	}
+	p.Data = batch.appendResources(batch.appendResources(newRequest(total), false), true)
+	return p
+}
+
+func (batch *Batch) appendResources(b []byte, own bool) []byte {
+	for i := range batch.resources {
+		if r := &batch.resources[i]; r.own == own {
+			b = binary.AppendUvarint(append(b, field(1).tag(protowire.BytesType)), uint64(r.size))
+			b = append(b, r.body...)
+			for _, s := range r.scopes {
+				b = appendRaw(b, 2, batch.scopes[s].body)
+			}
+		}
+	}
+	return b
+}
+
+func (batch *Batch) release() {
+	retained := 0
+	for _, groups := range [][]group{batch.resources, batch.scopes} {
+		for _, unused := range groups[:cap(groups)] {
+			retained += cap(unused.body)
+		}
+	}
+	clear(batch.indexOf)
+	clear(batch.placeOf)
+	*batch = Batch{resources: batch.resources[:0], scopes: batch.scopes[:0], indexOf: batch.indexOf, placeOf: batch.placeOf}
+	batches.Put(batch, retained)
+}

@@ -1,0 +1,174 @@
+package encode_test
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploghttp"
+	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	logspb "go.opentelemetry.io/proto/otlp/logs/v1"
+	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/proto"
+	"pgregory.net/rapid"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+)
+
+// tap is a transport that keeps the last request's body.
+type tap struct{ body []byte }
+
+func (tap *tap) RoundTrip(req *http.Request) (_ *http.Response, err error) {
+	tap.body, err = io.ReadAll(req.Body)
+	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, err
+}
+
+// A subject encodes the same random data both ways.
+type subject struct {
+	signal *encode.Signal
+	strict proto.Message // whose decoder refuses invalid UTF-8
+	encode func(gen) (ours encode.Payload, officialErr error)
+}
+
+func eachSignal(t *testing.T, prop func(t *rapid.T, s subject, ours encode.Payload, theirs []byte)) {
+	tap := new(tap)
+	client, ctx := &http.Client{Transport: tap}, t.Context()
+	traces, err := otlptracehttp.New(ctx, otlptracehttp.WithHTTPClient(client))
+	check.NoError(t, err)
+	metrics, err := otlpmetrichttp.New(ctx, otlpmetrichttp.WithHTTPClient(client))
+	check.NoError(t, err)
+	logs, err := otlploghttp.New(ctx, otlploghttp.WithHTTPClient(client))
+	check.NoError(t, err)
+
+	for _, s := range []subject{
+		{encode.Traces, new(tracepb.TracesData), func(g gen) (encode.Payload, error) {
+			spans := append(g.spans(), nil)
+			return encode.Spans(spans), traces.ExportSpans(ctx, spans)
+		}},
+		{encode.Metrics, new(metricspb.MetricsData), func(g gen) (encode.Payload, error) {
+			rm := g.metrics()
+			return encode.ResourceMetrics(rm), metrics.Export(ctx, rm)
+		}},
+		{encode.Logs, new(logspb.LogsData), func(g gen) (encode.Payload, error) {
+			records := g.records()
+			return encode.LogRecords(records), logs.Export(ctx, records)
+		}},
+	} {
+		t.Run(s.signal.Name, func(t *testing.T) {
+			check.Property(t, func(t *rapid.T) {
+				tap.body = nil
+				ours, err := s.encode(gen{t})
+				if err != nil {
+					t.Fatal(err)
+				}
+				prop(t, s, ours, tap.body)
+			})
+		})
+	}
+}
+
+// itemsIn decodes a request, and returns its items.
+func itemsIn(t *rapid.T, s subject, request []byte) []string {
+	if err := proto.Unmarshal(request, s.strict); err != nil {
+		t.Fatal(err)
+	}
+	text, err := s.signal.JSON(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	items, err := check.Items(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return items
+}
+
+func TestDecodesAsTheOfficialExportersOutputDoes(t *testing.T) {
+	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, theirs []byte) {
+		got, want := itemsIn(t, s, ours.Data), itemsIn(t, s, theirs)
+		// The official encoders put resources in no particular order.
+		slices.Sort(got)
+		slices.Sort(want)
+		if diff := cmp.Diff(want, got); diff != "" || ours.Items != len(want) {
+			t.Fatalf("counted %d of %d items (-official +ours):\n%s", ours.Items, len(want), diff)
+		}
+	})
+}
+
+func TestItemsEncodedOneByOneMakeTheSameRequest(t *testing.T) {
+	check.Property(t, func(t *rapid.T) {
+		spans, records := gen{t}.spans(), gen{t}.records()
+		ofSpans, ofRecords := encode.NewBatch(), encode.NewBatch()
+		for _, span := range spans {
+			item := encode.Span(span, new(span.SpanContext()))
+			ofSpans.Add(item)
+			item.Release()
+		}
+		for i := range records {
+			item := encode.LogRecord(&records[i])
+			ofRecords.Add(item)
+			item.Release()
+		}
+		got := []encode.Payload{ofSpans.Finish(), ofRecords.Finish()}
+		if diff := cmp.Diff([]encode.Payload{encode.Spans(spans), encode.LogRecords(records)}, got); diff != "" {
+			t.Fatalf("-together +one by one:\n%s", diff)
+		}
+	})
+}
+
+func TestSliceKeepsEachItemInItsPlace(t *testing.T) {
+	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, _ []byte) {
+		lo := rapid.IntRange(0, ours.Items).Draw(t, "lo")
+		hi := rapid.IntRange(lo, ours.Items).Draw(t, "hi")
+		got, want := itemsIn(t, s, s.signal.Slice(ours.Data, lo, hi)), itemsIn(t, s, ours.Data)[lo:hi]
+		if !slices.Equal(got, want) {
+			t.Fatal(cmp.Diff(want, got))
+		}
+	})
+}
+
+// Every valid string that has the marker is spoiled in place, wherever in the
+// schema it is, and must come out acceptable to a strict decoder.
+func TestRepairUTF8ReachesEveryString(t *testing.T) {
+	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, _ []byte) {
+		if repaired := s.signal.RepairUTF8(ours.Data); !bytes.Equal(repaired, ours.Data) {
+			t.Fatal("a valid request was changed")
+		}
+		spoiled := bytes.ReplaceAll(ours.Data, []byte("xxxxxxxx"), []byte("xxx\xffxxxx"))
+		if got := itemsIn(t, s, s.signal.RepairUTF8(spoiled)); len(got) != ours.Items {
+			t.Fatalf("%d of %d items are left", len(got), ours.Items)
+		}
+	})
+}
+
+func TestRepairUTF8AgreesWithTheEncoder(t *testing.T) {
+	request := func(text string) []byte {
+		return encode.Spans([]sdktrace.ReadOnlySpan{tracetest.SpanStub{
+			Name: text, Attributes: []attribute.KeyValue{attribute.StringSlice(text, []string{text})},
+		}.Snapshot()}).Data
+	}
+	spoiled := bytes.ReplaceAll(request("caf?"), []byte("caf?"), []byte("caf\xe9"))
+	check.Equal(t, "request", encode.Traces.RepairUTF8(spoiled), request("caf\xe9"))
+}
+
+func TestAMetricThatOTLPCannotExpressIsSkippedAlone(t *testing.T) {
+	points := make([]metricdata.DataPoint[int64], 3)
+	encodeAll := func(metrics ...metricdata.Metrics) encode.Payload {
+		return encode.ResourceMetrics(&metricdata.ResourceMetrics{ScopeMetrics: []metricdata.ScopeMetrics{{Metrics: metrics}}})
+	}
+	good := metricdata.Metrics{Name: "good", Data: metricdata.Gauge[int64]{DataPoints: points}}
+	got := encodeAll(metricdata.Metrics{Name: "no data"}, good, metricdata.Metrics{Name: "no temporality", Data: metricdata.Sum[int64]{DataPoints: points}})
+	check.Equal(t, "request", got.Data, encodeAll(good).Data)
+	check.Equal(t, "counts", []int{got.Items, got.Skipped}, []int{3, 4})
+	check.ErrorHas(t, got.WhySkipped, "no temporality")
+}

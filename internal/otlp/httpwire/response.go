@@ -1,0 +1,60 @@
+package httpwire
+
+import (
+	"cmp"
+	"mime"
+	"net/http"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/holdfast/holdfast/internal/otlp/classify"
+	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/wire"
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/retryafter"
+)
+
+// resultOf reads a response to a request that was sent with those headers.
+func resultOf(resp *http.Response, body []byte, sent classify.Request, headers config.Headers) wire.Result {
+	result := wire.Result{Attributes: []attribute.KeyValue{semconv.HTTPResponseStatusCode(resp.StatusCode)}}
+	var mediaType, message string
+	if len(body) > 0 {
+		mediaType, _, _ = mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	}
+	if resp.StatusCode/100 == 2 {
+		switch mediaType {
+		case protobufType:
+			result.Rejected, message = encode.PartialSuccess(body)
+		case jsonType:
+			result.Rejected, message = encode.PartialSuccessJSON(body)
+		}
+		result.WebPage, result.Err = mediaType == "text/html", headers.Remark(result.Rejected, message)
+		return result
+	}
+
+	switch {
+	case mediaType == jsonType:
+		message = encode.StatusMessageJSON(body)
+	case mediaType == protobufType, encode.IsStatus(body): // Loki does not label its protobuf
+		message = encode.StatusMessage(body)
+	}
+	status := record.HTTPStatus(resp.StatusCode)
+	text := status.Error()
+	message = cmp.Or(message, string(body))
+	if message != "" {
+		text += ": " + message
+	}
+	result.Meaning = classify.HTTP(resp.StatusCode, message, sent)
+	result.Err = record.Typed(status.ErrorType(), headers.Quote(text))
+	result.Hint = retryafter.Parse(resp.Header, time.Now())
+	return result
+}
+
+// blamesAddress reports whether a status suggests a wrong URL or credentials for
+// it, so that the error should name the URL.
+func blamesAddress(status int) bool {
+	return status/100 == 3 || status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound
+}

@@ -1,0 +1,94 @@
+package observe
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// firstRetryWithin is how long a single failure goes unreported, in case the
+// retry succeeds. It is the official exporters' timeout.
+const firstRetryWithin = 10 * time.Second
+
+// An Outlook returns the queue, what is likely to become of it, and whether that is
+// worth waiting a moment for. It is called under the pipeline's lock.
+type Outlook func(now time.Time) (_ telemetry.Queue, _ telemetry.Forecast, premature bool)
+
+// outages decides what is reported of outages, and when.
+type outages struct {
+	noun    string
+	outlook Outlook
+
+	// since is the start of the outage that was reported, if it lasts, and lossAt
+	// when that report said that loss would begin.
+	since, lossAt time.Time
+	// nextOutage is the earliest time to report another, and nextReview to correct
+	// the forecast.
+	nextOutage, nextReview time.Time
+}
+
+// due returns the report that is due, or else when one will be, or neither.
+func (o *outages) due(health destination.Health, queued int64, now time.Time) (next time.Time, report error) {
+	latest := health.Since.Add(firstRetryWithin)
+	switch reported := !o.since.IsZero(); {
+	case reported && !health.Failing:
+		lasted := health.Since.Sub(o.since).Round(time.Millisecond)
+		o.since = time.Time{}
+		return time.Time{}, fmt.Errorf("delivery resumed after %v, with %d %s queued", lasted, queued, o.noun)
+	case reported:
+		return time.Time{}, o.review(health, now)
+	case !health.Failing:
+		return time.Time{}, nil
+	case health.Failures < 2 && now.Before(latest):
+		return latest, nil
+	case now.Before(o.nextOutage):
+		return o.nextOutage, nil
+	}
+	queue, forecast, premature := o.outlook(now)
+	if premature && now.Before(latest) {
+		return latest, nil
+	}
+	o.since, o.lossAt = health.Since, forecast.LossAt
+	o.nextOutage, o.nextReview = now.Add(quietPeriod), now.Add(quietPeriod)
+	return time.Time{}, fmt.Errorf("delivery is failing: %w%s", health.Cause, o.describe(queue, forecast, now))
+}
+
+// review returns a report if less than half of the time that was announced is left,
+// as when the program had only just started or its load has grown.
+func (o *outages) review(health destination.Health, now time.Time) error {
+	if now.Before(o.nextReview) {
+		return nil
+	}
+	o.nextReview = now.Add(quietPeriod)
+	queue, forecast, _ := o.outlook(now)
+	if left := forecast.LossAt.Sub(now); left <= 0 || !o.lossAt.IsZero() && left >= o.lossAt.Sub(now)/2 {
+		return nil
+	}
+	o.lossAt = forecast.LossAt
+	return fmt.Errorf("delivery is still failing: %w%s", health.Cause, o.describe(queue, forecast, now))
+}
+
+// describe returns the end of a report's sentence.
+func (o *outages) describe(queue telemetry.Queue, forecast telemetry.Forecast, now time.Time) string {
+	if queue.Capacity == 0 {
+		return ""
+	}
+	place, verb := "queue", "drop"
+	if queue.OnDisk {
+		place = "spool"
+	}
+	if queue.RefusesWhenFull && forecast.LossBy == telemetry.LimitSize {
+		verb = "refuse"
+	}
+	fill := fmt.Sprintf("; the %s is %d%% full", place, min(100*queue.Bytes/queue.Capacity, 100))
+	switch left := forecast.LossAt.Sub(now).Round(time.Second); {
+	case forecast.LossAt.IsZero():
+		return fill
+	case !forecast.LossAt.After(now):
+		return fmt.Sprintf("%s, and has begun to %s %s for its %s limit", fill, verb, o.noun, forecast.LossBy)
+	default:
+		return fmt.Sprintf("%s, and will reach its %s limit and begin to %s %s in about %v", fill, forecast.LossBy, verb, o.noun, left)
+	}
+}

@@ -1,0 +1,130 @@
+package store
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/ledger"
+	"github.com/holdfast/holdfast/internal/otlp/spool"
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// Why entries are evicted.
+var (
+	ErrOversized = ledger.TooLarge(errors.New("the batch is larger than the whole queue"))
+	errQueueFull = record.Typed("queue_full", errors.New("the queue is full (see WithQueueBytes)"))
+	errSpoolFull = record.Typed("queue_full", errors.New("the spool is full (see WithSpoolBytes)"))
+	errExpired   = record.Typed("expired", errors.New("the batch grew too old (see WithMaxAge)"))
+	errDeleted   = Unreadable(errors.New("the spool's files were deleted"))
+)
+
+// LimitBehind returns the limit that is the cause of a loss, if one is.
+func LimitBehind(cause error) (telemetry.Limit, bool) {
+	if errors.Is(cause, errExpired) {
+		return telemetry.LimitAge, true
+	}
+	return telemetry.LimitSize, errors.Is(cause, errQueueFull) || errors.Is(cause, errSpoolFull)
+}
+
+// An evictor chooses what must go when a limit is passed.
+type evictor struct {
+	maxAge   time.Duration
+	memory   *memory
+	disk     *disk
+	pager    *pager
+	listener Listener
+	// sparesDisk says that nothing is evicted for the spool's limit on size.
+	sparesDisk bool
+	// oversized entries would not fit in an empty store. They stay only while
+	// they are pinned, and push out no others.
+	oversized []*Entry
+}
+
+// expire evicts what is too old, and returns when more will be, or zero.
+func (v *evictor) expire(now time.Time) (next time.Time) {
+	tooOld := func(born time.Time) bool {
+		at := born.Add(v.maxAge)
+		if now.Before(at) {
+			next = earliest(next, at)
+		}
+		return !now.Before(at)
+	}
+	for _, entries := range []*byAge{&v.memory.counted, &v.memory.background, &v.disk.entries} {
+		for len(*entries) > 0 && tooOld((*entries)[0].Born) {
+			e := entries.oldestUnpinned()
+			if e == nil || !tooOld(e.Born) {
+				break
+			}
+			v.listener.Evicted(e, errExpired)
+		}
+	}
+	for len(v.disk.cold) > 0 && !v.disk.cold[0].loading && tooOld(v.disk.cold[0].coldSummary.Newest) {
+		v.pager.drop(v.disk.cold[0], errExpired)
+	}
+	return next
+}
+
+// trim evicts the oldest until the store is within its limits.
+func (v *evictor) trim() {
+	v.oversized = slices.DeleteFunc(v.oversized, func(e *Entry) bool {
+		if !e.removed && e.pins == 0 {
+			v.listener.Evicted(e, ErrOversized)
+		}
+		return e.removed
+	})
+	for v.memory.used > v.memory.limit {
+		e := v.memory.counted.oldestUnpinned()
+		if e == nil {
+			break
+		}
+		v.listener.Evicted(e, errQueueFull)
+	}
+	for freed := !v.sparesDisk; freed && v.disk.used > v.disk.room(); {
+		freed = v.trimDisk()
+	}
+}
+
+// trimDisk takes one step toward the spool's limit, if it can.
+func (v *evictor) trimDisk() bool {
+	d := v.disk
+	if e := d.entries.oldestUnpinned(); e != nil && e.ID <= d.horizon() {
+		if s := d.segments[e.record.Segment]; s.trimming {
+			v.listener.Evicted(e, errSpoolFull)
+		} else {
+			s.trimming = true // what is done with in it may free enough
+			d.count(s)
+		}
+		return true
+	}
+	// A segment that need not go whole is about to be loaded, and is trimmed then.
+	if len(d.cold) == 0 || d.cold[0].loading || d.used-d.cold[0].cost < d.room() {
+		return false
+	}
+	v.pager.drop(d.cold[0], errSpoolFull)
+	return true
+}
+
+// evictMissing gives up what was in files that somebody has deleted. Pinned
+// entries are left to the requests that have them.
+func (v *evictor) evictMissing(files map[*spool.Segment]bool) {
+	for _, e := range slices.Clone(v.disk.entries) {
+		if e.pins == 0 && files[e.record.Segment] {
+			v.listener.Evicted(e, errDeleted)
+		}
+	}
+	for _, s := range slices.Clone(v.disk.cold) {
+		if files[s.file] {
+			v.pager.drop(s, errDeleted)
+		}
+	}
+}
+
+// earliest returns the earlier of two times, where zero means never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,142 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/spool"
+	"github.com/holdfast/holdfast/internal/record"
+)
+
+const (
+	// window is the least number of the oldest batches that have entries, and of
+	// the newest that keep theirs. Those in flight come on top.
+	window = 1024
+	// maxEntries is the number of entries at which those between the two ends
+	// of the backlog are unloaded.
+	maxEntries = 5 * window
+
+	// A segment that cannot be read holds up those behind it. So it is given up
+	// after that many tries, that far apart.
+	maxLoadTries = 60
+	loadRetry    = time.Second
+)
+
+// A pager keeps entries for the two ends of the spool's backlog only, so that
+// neither memory nor the time to start grows with it.
+type pager struct {
+	disk     *disk
+	spool    *spool.Spool
+	listener Listener
+	warn     func(error)
+	// pins counts the store's pins, which are nearly all for requests in flight.
+	pins int
+	// notBefore delays the next load after one has failed.
+	notBefore time.Time
+}
+
+// unload turns the middle of the backlog cold, if it has too many entries.
+func (p *pager) unload() {
+	if len(p.disk.entries) <= maxEntries+p.pins {
+		return
+	}
+	entries := slices.SortedFunc(slices.Values(p.disk.entries), func(a, b *Entry) int { return cmp.Compare(a.ID, b.ID) })
+	for _, e := range entries[2*window+p.pins : len(entries)-window] {
+		if e.pins == 0 && !p.disk.segments[e.record.Segment].loading {
+			p.disk.unload(e)
+			e.removed = true
+			p.listener.Unloaded(e)
+		}
+	}
+}
+
+// next returns the task that loads the oldest cold batches, if it is time to.
+func (p *pager) next(now time.Time) (*Task, time.Time) {
+	if len(p.disk.cold) == 0 || p.disk.entriesAhead() >= window+p.pins {
+		return nil, time.Time{}
+	}
+	if now.Before(p.notBefore) {
+		return nil, p.notBefore
+	}
+	type load struct {
+		segment *segment
+		records []*spool.Record
+		err     error
+	}
+	var loads []load
+	for i, batches := 0, 0; i < len(p.disk.cold) && batches < window; i++ {
+		s := p.disk.cold[i]
+		s.loading, batches = true, batches+s.coldSummary.Batches
+		loads = append(loads, load{segment: s})
+	}
+	return &Task{
+		run: func() {
+			for i := range loads {
+				loads[i].records, loads[i].err = loads[i].segment.file.Records()
+			}
+		},
+		finish: func(now time.Time) {
+			for _, l := range loads {
+				l.segment.loading = false
+				if !p.retries(l.segment, l.err, now) {
+					p.load(l.segment, l.records, l.err)
+				}
+			}
+		},
+	}, time.Time{}
+}
+
+// retries reports whether err is a reason to read s again later.
+func (p *pager) retries(s *segment, err error, now time.Time) bool {
+	if err == nil || errors.Is(err, spool.ErrUnreadable) {
+		return false
+	}
+	// A shortage of descriptors says nothing about the file.
+	if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
+		s.failures++
+	}
+	p.warn(fmt.Errorf("the spool cannot be read from the disk: %w", err))
+	p.notBefore = now.Add(loadRetry)
+	return s.failures < maxLoadTries
+}
+
+// load makes entries of the cold batches among records. Cold items that no
+// record holds are lost, because of err or of damage.
+func (p *pager) load(s *segment, records []*spool.Record, err error) {
+	cold, summary := p.disk.takeCold(s)
+	var loaded spool.Ranges
+	for _, r := range records {
+		items := r.Range()
+		if waiting, ok := cold.Find(items.Hi - 1); ok {
+			e := &Entry{Batch: r.Batch, Settled: max(waiting.Lo-items.Lo, 0), record: r, kept: true}
+			loaded.Add(spool.Range{Lo: items.Lo + e.Settled, Hi: items.Hi})
+			p.disk.add(e)
+			p.listener.Loaded(e)
+		}
+	}
+	if missing := cold.Without(loaded); len(missing) > 0 {
+		p.lose(s, missing, summary, Unreadable(cmp.Or(err, s.file.Damaged())))
+	}
+	p.disk.count(s)
+}
+
+// drop gives up the cold batches of s without reading them.
+func (p *pager) drop(s *segment, cause error) {
+	cold, summary := p.disk.takeCold(s)
+	p.lose(s, cold, summary, cause)
+	p.disk.count(s)
+}
+
+func (p *pager) lose(s *segment, items spool.Ranges, summary spool.Summary, cause error) {
+	p.listener.Lost(items.Items(), summary.Oldest, summary.Newest, cause)
+	for _, r := range items {
+		p.spool.Finish(s.file, r)
+	}
+}
+
+// Unreadable returns err as the cause of a loss that the disk is to blame for.
+func Unreadable(err error) error { return record.Typed("unreadable", err) }
