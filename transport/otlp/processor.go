@@ -41,7 +41,7 @@ func (p spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 		return
 	}
 	if item := encode.Span(s, &id); item != nil {
-		p.batcher.Add(item, item.Own())
+		p.add(item, item.Own())
 		item.Release()
 	}
 }
@@ -56,7 +56,7 @@ func (keepingSpanProcessor) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
 func (p keepingSpanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 	id, scope := s.SpanContext(), s.InstrumentationScope()
 	if kind := selftrace.KindOf(s, id.TraceID(), &scope); id.IsSampled() && kind != selftrace.Echo {
-		p.batcher.Add(s, kind == selftrace.Own)
+		p.add(s, kind == selftrace.Own)
 	}
 }
 
@@ -78,7 +78,7 @@ func (logProcessor) Enabled(context.Context, sdklog.EnabledParameters) bool { re
 
 func (p logProcessor) OnEmit(_ context.Context, r *sdklog.Record) error {
 	item := encode.LogRecord(r)
-	p.batcher.Add(item, false)
+	p.batcher.Add(item)
 	item.Release()
 	return nil
 }
@@ -88,6 +88,14 @@ type processor[T any] struct{ batcher *batcher.Batcher[T] }
 
 func newProcessor[T any](s batcher.Settings, e exporter, source *record.Source, newDraft func() batcher.Draft[T]) processor[T] {
 	return processor[T]{batcher.New(s, e.pipeline, *source, newDraft)}
+}
+
+func (p processor[T]) add(item T, own bool) {
+	if own {
+		p.batcher.AddOwn(item)
+	} else {
+		p.batcher.Add(item)
+	}
 }
 
 func (p processor[T]) ForceFlush(ctx context.Context) error { return p.batcher.Flush(ctx) }

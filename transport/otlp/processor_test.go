@@ -210,11 +210,11 @@ func TestSpansThatTheProcessorDropsAreCounted(t *testing.T) {
 		processor.OnEnd(slowSpan{spansOf([]int{-1}, "")[0], release})
 		r.sleep(0)
 
-		// Exporters' spans take none of the room.
+		// Exporters' spans take none of the room, and do not wait behind the others.
 		_, own := a.provider.Tracer(telemetry.ScopeName).Start(r.Context(), "own", trace.WithAttributes(telemetry.ComponentKey.String("exporter")))
 		own.End()
 		a.emit(30)
-		r.wantStats(otlp.Stats{Queued: 11, Dropped: 21})
+		r.wantStats(otlp.Stats{Delivered: 1, Queued: 10, Dropped: 21})
 		r.wantReports("the span processor's queue is full", 1)
 		close(release)
 		check.NoError(r, a.provider.Shutdown(r.Context()))

@@ -15,7 +15,7 @@ type TraceExporter struct {
 	exporter
 	source *record.Source
 	// encode, if it is not nil, takes the place of holdfast's encoder.
-	encode func([]sdktrace.ReadOnlySpan) encode.Payload
+	encode func([]sdktrace.ReadOnlySpan) (program, own encode.Payload)
 }
 
 var _ sdktrace.SpanExporter = (*TraceExporter)(nil)
@@ -34,8 +34,12 @@ func NewTraceExporter(_ context.Context, opts ...Option) (*TraceExporter, error)
 // ExportSpans sends spans, or queues them. Nil means that they are delivered
 // or queued.
 func (e *TraceExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
+	encodeSpans := encode.Spans
 	if e.encode != nil {
-		return e.pipeline.Export(ctx, e.encode(spans))
+		encodeSpans = e.encode
 	}
-	return e.pipeline.Export(ctx, encode.Spans(spans))
+	program, own := encodeSpans(spans)
+	err := e.pipeline.Export(ctx, program)
+	e.pipeline.ExportOwn(own)
+	return err
 }

@@ -17,13 +17,18 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 )
 
+// ownQueueSize is how many of the exporters' own spans a batcher holds.
+const ownQueueSize = 8192
+
 // A Batcher hands every item that it is given to its pipeline, or has the
 // pipeline count it as dropped. It is safe for concurrent use, and has a
 // goroutine only while a batch is ready.
 type Batcher[T any] struct {
 	pipeline *delivery.Pipeline
-	queue    *queue[T]
-	metrics  *record.Processor
+	// The exporters' own spans have a queue apart, so that they take none of the
+	// program's room and share no batch with its items.
+	queue, own *queue[T]
+	metrics    *record.Processor
 	// name is what errors call the batcher.
 	name string
 	// These are the causes of its drops.
@@ -50,31 +55,39 @@ func New[T any](s Settings, p *delivery.Pipeline, source record.Source, newDraft
 		errLate:    record.Typed("shutdown", fmt.Errorf("they came too late for %s: %w", name, delivery.ErrShutdown)),
 	}
 	b.life, b.stop = context.WithCancel(context.Background())
-	b.queue = newQueue(s, p.Expect, newDraft, b.handOver)
+	b.queue = newQueue(s, p.Expect, newDraft, func(d Draft[T], items int) { b.handOver(d, items, false) })
+	b.own = newQueue(Settings{QueueSize: ownQueueSize, BatchSize: s.BatchSize, Delay: s.Delay}, p.Expect, newDraft,
+		func(d Draft[T], items int) { b.handOver(d, items, true) })
 	b.metrics = record.NewProcessor(source, signal.Kind, signal.Unit, s.QueueSize, b.queue.size)
 	return b
 }
 
-// Add takes an item. For a span that an exporter caused, own is true, and Add
-// never blocks. Sending the last batch causes such spans, so those that come too
-// late are no loss.
-func (b *Batcher[T]) Add(item T, own bool) {
-	switch result := b.queue.add(item, own); {
-	case result == full && own:
-		b.pipeline.Drop(1, b.errOwnFull)
-		b.metrics.QueueFull()
-	case result == full:
+// Add takes an item of the program's.
+func (b *Batcher[T]) Add(item T) {
+	switch b.queue.add(item) {
+	case full:
 		b.pipeline.Drop(1, b.errFull)
 		b.metrics.QueueFull()
-	case result == closed && !own:
+	case closed:
 		b.pipeline.Drop(1, b.errLate)
 		b.metrics.AlreadyShutdown()
 	}
 }
 
-func (b *Batcher[T]) handOver(draft Draft[T], items int) {
+// AddOwn takes a span that an exporter caused, and never blocks. Sending the last
+// batch causes such spans, so those that come too late are no loss.
+func (b *Batcher[T]) AddOwn(item T) {
+	if b.own.add(item) == full {
+		b.pipeline.Drop(1, b.errOwnFull)
+		b.metrics.QueueFull()
+	}
+}
+
+func (b *Batcher[T]) handOver(draft Draft[T], items int, own bool) {
 	b.metrics.Processed(items)
-	switch err := b.pipeline.HandOver(b.life, draft.Finish()); {
+	payload := draft.Finish()
+	payload.Own = own
+	switch err := b.pipeline.HandOver(b.life, payload); {
 	case errors.Is(err, delivery.ErrShutdown):
 		// Once is enough. A handler that logs the error makes another batch.
 		b.orphaned.Do(func() { otel.Handle(err) })
@@ -86,7 +99,7 @@ func (b *Batcher[T]) handOver(draft Draft[T], items int) {
 // Flush hands over what the batcher holds, and flushes the pipeline.
 func (b *Batcher[T]) Flush(ctx context.Context) error {
 	var held error
-	err := b.pipeline.Flush(ctx, func(ctx context.Context) { held = b.stillHeld(b.queue.drain(ctx), ctx.Err()) })
+	err := b.pipeline.Flush(ctx, func(ctx context.Context) { held = b.stillHeld(b.drain(ctx), ctx.Err()) })
 	return errors.Join(err, held)
 }
 
@@ -117,14 +130,19 @@ func (b *Batcher[T]) Shutdown(ctx context.Context) error {
 // progress, so that every item reaches the spool or is counted as lost.
 func (b *Batcher[T]) finish(ctx context.Context) error {
 	b.queue.close()
-	held := b.queue.drain(ctx)
+	b.own.close()
+	held := b.drain(ctx)
 	b.stop()
 	for before := held + 1; 0 < held && held < before; {
 		grace, cancel := context.WithTimeout(context.Background(), worker.Grace)
-		before, held = held, b.queue.drain(grace)
+		before, held = held, b.drain(grace)
 		cancel()
 	}
 	return b.stillHeld(held, fmt.Errorf("no progress in %v", worker.Grace))
+}
+
+func (b *Batcher[T]) drain(ctx context.Context) (held int) {
+	return b.queue.drain(ctx) + b.own.drain(ctx)
 }
 
 func (b *Batcher[T]) stillHeld(items int, reason error) error {

@@ -14,14 +14,22 @@ type Draft[T any] interface {
 func Encoded() Draft[*encode.Item] { return encode.NewBatch() }
 
 // Kept returns a source of drafts that keep their items, and encode them together.
-func Kept[T any](encodeAll func([]T) encode.Payload) func() Draft[T] {
+func Kept[T any](encodeAll func([]T) (program, own encode.Payload)) func() Draft[T] {
 	return func() Draft[T] { return &kept[T]{encodeAll: encodeAll} }
 }
 
 type kept[T any] struct {
 	items     []T
-	encodeAll func([]T) encode.Payload
+	encodeAll func([]T) (program, own encode.Payload)
 }
 
-func (k *kept[T]) Add(item T)             { k.items = append(k.items, item) }
-func (k *kept[T]) Finish() encode.Payload { return k.encodeAll(k.items) }
+func (k *kept[T]) Add(item T) { k.items = append(k.items, item) }
+
+// Finish returns whichever kind the draft holds: a batcher never mixes them.
+func (k *kept[T]) Finish() encode.Payload {
+	program, own := k.encodeAll(k.items)
+	if own.Items+own.Skipped > 0 {
+		return own
+	}
+	return program
+}

@@ -6,10 +6,6 @@ import (
 	"time"
 )
 
-// ownRoom is how many of the exporters' own spans a queue holds. It is apart
-// from the room for the application's items, so that they take none of that.
-const ownRoom = 8192
-
 // An admission says whether a queue took an item, and if not, why.
 type admission uint8
 
@@ -20,8 +16,8 @@ const (
 )
 
 type batch[T any] struct {
-	draft      Draft[T] // nil while there are no items
-	items, own int
+	draft Draft[T] // nil while there are no items
+	items int
 	// done, if not nil, is closed when the batch has been consumed.
 	done chan struct{}
 }
@@ -46,9 +42,9 @@ type queue[T any] struct {
 	// ready batches wait their turn. While running, the first is being consumed.
 	ready   []batch[T]
 	running bool
-	// held and ownHeld count the items in open and ready.
-	held, ownHeld int
-	closed        bool
+	// held counts the items in open and ready.
+	held   int
+	closed bool
 }
 
 func newQueue[T any](s Settings, count func(), newDraft func() Draft[T], consume func(Draft[T], int)) *queue[T] {
@@ -57,23 +53,19 @@ func newQueue[T any](s Settings, count func(), newDraft func() Draft[T], consume
 	return q
 }
 
-func (q *queue[T]) add(item T, own bool) admission {
+func (q *queue[T]) add(item T) admission {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for q.settings.Blocking && !own && !q.closed && q.isFull() {
+	for q.settings.Blocking && !q.closed && q.isFull() {
 		q.room.Wait()
 	}
 	switch {
 	case q.closed:
 		return closed
-	case own && q.ownHeld >= ownRoom, !own && q.isFull():
+	case q.isFull():
 		return full
-	case own:
-		q.ownHeld++
-		q.open.own++
-	default:
-		q.held++
 	}
+	q.held++
 	q.count()
 	if q.open.items == 0 {
 		q.open.draft = q.newDraft()
@@ -101,7 +93,7 @@ func (q *queue[T]) size() int {
 	defer q.mu.Unlock()
 	waiting := q.held
 	if q.running {
-		waiting -= q.ready[0].items - q.ready[0].own
+		waiting -= q.ready[0].items
 	}
 	return min(waiting, q.settings.QueueSize)
 }
@@ -146,7 +138,7 @@ func (q *queue[T]) next() batch[T] {
 	defer q.mu.Unlock()
 	b := q.ready[0]
 	q.ready[0], q.ready = batch[T]{}, q.ready[1:]
-	q.held, q.ownHeld = q.held-(b.items-b.own), q.ownHeld-b.own
+	q.held -= b.items
 	q.room.Broadcast()
 	if b.done != nil {
 		close(b.done)
@@ -175,7 +167,7 @@ func (q *queue[T]) drain(ctx context.Context) (held int) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.held + q.ownHeld
+	return q.held
 }
 
 // sealAll returns a channel that is closed when the items added so far are

@@ -22,9 +22,8 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
-	"github.com/holdfast/holdfast/internal/otlp/destination"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
@@ -89,7 +88,7 @@ type Settings struct {
 	Temporality sdkmetric.TemporalitySelector
 	Aggregation sdkmetric.AggregationSelector
 	// EncodeSpans is nil unless an official exporter encodes the spans.
-	EncodeSpans func([]sdktrace.ReadOnlySpan) encode.Payload
+	EncodeSpans func([]sdktrace.ReadOnlySpan) (program, own encode.Payload)
 	// HasTenant says that a header tells whose data it is, so that no request may
 	// be sent without the headers.
 	HasTenant bool
@@ -185,7 +184,7 @@ func defaults(signal *encode.Signal, grpc bool) *Settings {
 		Config: delivery.Config{
 			Signal: signal,
 			Source: record.Source{Component: telemetry.ComponentExporter},
-			Destination: destination.Config{
+			Destination: backend.Config{
 				Policy:          resilience.Forever().Base(100 * time.Millisecond).Cap(DefaultCap),
 				Jitter:          true,
 				BreakerFailures: 5,
@@ -232,7 +231,7 @@ func (s *Settings) completeDestination() {
 	if s.Signal == encode.Metrics {
 		s.Destination.Concurrency = 1
 	}
-	s.Destination.MergeBytes = destination.MaxMergedBytes
+	s.Destination.MergeBytes = backend.MaxMergedBytes
 	if s.MaxRequestSize > 0 {
 		s.Destination.MergeBytes = min(s.Destination.MergeBytes, s.MaxRequestSize)
 	}
@@ -301,5 +300,5 @@ func (s *Settings) Oversized(r wire.Request, size int) (wire.Result, bool) {
 	default:
 		return wire.Result{}, false
 	}
-	return wire.Unsent(classify.TooLarge, ledger.TooLarge(err)), true
+	return wire.Unsent(wire.TooLarge, ledger.TooLarge(err)), true
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 	"github.com/holdfast/holdfast/internal/otlp/flush"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
@@ -156,7 +155,7 @@ func (fl *flusher) completed(r *request, result *wire.Result, now time.Time) {
 			f.watchdog.Reset(f.FeedPatience(health.HintEnds, now))
 		}
 		switch {
-		case result.Verdict == classify.BadData && !health.Failing, !failed:
+		case result.Verdict == wire.BadData && !health.Failing, !failed:
 			if r.batches[0].ID <= f.upTo {
 				f.progressed, f.quietSince = true, now
 			}

@@ -4,11 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
-	"github.com/holdfast/holdfast/internal/otlp/destination"
-	"github.com/holdfast/holdfast/internal/otlp/failover"
-	"github.com/holdfast/holdfast/internal/otlp/gap"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
+	"github.com/holdfast/holdfast/internal/otlp/ledger/gap"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 	"github.com/holdfast/holdfast/internal/otlp/store"
@@ -82,7 +80,7 @@ func (s *gapSender) dispatch(now time.Time) time.Time {
 	if !ok {
 		return again
 	}
-	route := failover.Route{To: to, Index: s.sender.destinations.ActiveIndex(), Room: room}
+	route := backend.Route{To: to, Index: s.sender.destinations.ActiveIndex(), Room: room}
 	report, permit := s.queue.gaps.Begin(), route.Acquire(gap.RequestBytes, now)
 	ctx, cancel := context.WithDeadline(selftrace.Request(s.sender.life, true), permit.TimesOut)
 	s.hurried, s.cancel, s.started, s.canceled = false, cancel, now, false
@@ -91,7 +89,7 @@ func (s *gapSender) dispatch(now time.Time) time.Time {
 	at := earliest(s.queue.store.Oldest(), now)
 	go func() {
 		result := attempt(ctx, to, permit, wire.Request{
-			Data: report.Request(s.cfg.Signal, s.cfg.Source.Name, at), Request: classify.Request{Items: report.Items()},
+			Data: report.Request(s.cfg.Signal, s.cfg.Source.Name, at), Sent: wire.Sent{Items: report.Items()},
 		})
 		cancel()
 		s.monitor.update(func(now time.Time) { s.complete(route, permit, &result, now) })
@@ -99,7 +97,7 @@ func (s *gapSender) dispatch(now time.Time) time.Time {
 	return time.Time{}
 }
 
-func (s *gapSender) complete(route failover.Route, permit destination.Permit, result *wire.Result, now time.Time) {
+func (s *gapSender) complete(route backend.Route, permit backend.Permit, result *wire.Result, now time.Time) {
 	s.cancel = nil
 	if result.Verdict.Retryable() {
 		s.queue.gaps.Failed(now)
@@ -107,16 +105,16 @@ func (s *gapSender) complete(route failover.Route, permit destination.Permit, re
 		s.queue.gaps.Told()
 		s.queue.gaps.save()
 	}
-	if (s.canceled || s.sender.life.Err() != nil) && result.Verdict == classify.NotNow && result.Hint == 0 {
+	if (s.canceled || s.sender.life.Err() != nil) && result.Verdict == wire.NotNow && result.Hint == 0 {
 		route.To.Cancel(permit, now)
 		return
 	}
-	if result.Verdict == classify.TooLarge { // which says nothing of the size that data may have
+	if result.Verdict == wire.TooLarge { // which says nothing of the size that data may have
 		route.To.Release(permit, result.Unsent, now)
 		return
 	}
 	// A backend that dislikes gaps must not seem to be failing for that.
-	aboutGaps := result.Verdict == classify.BadData || result.Verdict == classify.Unclear && !route.Room.Probe
+	aboutGaps := result.Verdict == wire.BadData || result.Verdict == wire.Unclear && !route.Room.Probe
 	route.To.Complete(permit, result, aboutGaps, now)
 	s.queue.observer.Transitions(route.Index, route.To.TakeTransitions(), observe.Untraced())
 	s.sender.review(route, result, observe.Untraced(), now)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
@@ -239,7 +238,7 @@ func (in *intake) failed(batches []*batch, result *wire.Result) {
 	for _, b := range batches {
 		if b.call != nil && b.Awaited {
 			b.call.wake()
-			if result.Verdict == classify.Unclear {
+			if result.Verdict == wire.Unclear {
 				b.call.unclear = result.Err
 			}
 		}

@@ -3,7 +3,7 @@ package delivery
 import (
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/failover"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/store"
 )
@@ -13,7 +13,7 @@ import (
 type keeper struct {
 	monitor      *monitor
 	queue        *queue
-	destinations *failover.Group
+	destinations *backend.Group
 	// closed says that Shutdown waits for the store's tasks no longer.
 	closed bool
 }
@@ -56,7 +56,7 @@ func (k *keeper) Found(items int) {
 
 func (k *keeper) FoundNotes(notes []store.Note) { k.queue.gaps.restore(notes, time.Now()) }
 
-func (k *keeper) Loaded(e *store.Entry) { k.queue.track(e, 0) }
+func (k *keeper) Loaded(e *store.Entry) { k.queue.track(e, false) }
 
 func (k *keeper) Unloaded(e *store.Entry) {
 	b := e.Value.(*batch)

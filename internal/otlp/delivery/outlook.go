@@ -4,9 +4,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/failover"
-	"github.com/holdfast/holdfast/internal/otlp/forecast"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
+	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -14,7 +14,7 @@ import (
 // used under the lock.
 type outlook struct {
 	queue        *queue
-	destinations *failover.Group
+	destinations *backend.Group
 	admission    *admission
 	history      ledger.History
 	noQueue      bool

@@ -18,11 +18,10 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
-	"github.com/holdfast/holdfast/internal/otlp/failover"
-	"github.com/holdfast/holdfast/internal/otlp/forecast"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
+	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/store"
@@ -46,7 +45,7 @@ type Config struct {
 	Signal *encode.Signal
 	Source record.Source
 
-	Destination destination.Config
+	Destination backend.Config
 	Schedule    schedule.Config
 	Store       store.Config
 
@@ -84,20 +83,20 @@ type Target struct {
 	Name string
 	// Server holds its address, as attributes.
 	Server []attribute.KeyValue
-	Config destination.Config
+	Config backend.Config
 	Wire   wire.Wire
 }
 
 // New returns a pipeline that owns the targets' wires, and starts to send what
 // its spool holds. The targets are in order of preference.
 func New(cfg Config, targets []Target) (*Pipeline, error) {
-	var destinations []*destination.Destination
+	var destinations []*backend.Destination
 	var shown []observe.Destination
 	for _, t := range targets {
-		destinations = append(destinations, destination.New(t.Config, t.Wire))
+		destinations = append(destinations, backend.New(t.Config, t.Wire))
 		shown = append(shown, observe.Destination{Name: t.Name, Server: t.Server, BreakerFailures: t.Config.BreakerFailures})
 	}
-	group := failover.New(destinations...)
+	group := backend.NewGroup(destinations...)
 	p := &Pipeline{cfg: cfg, done: make(chan struct{})}
 	maxAttempts, attemptsLimited := cfg.Schedule.Policy.MaxAttempts()
 	observer := observe.New(observe.Config{
@@ -168,6 +167,14 @@ func (p *Pipeline) Signal() *encode.Signal { return p.cfg.Signal }
 // batch could not be spooled.
 func (p *Pipeline) Export(ctx context.Context, payload encode.Payload) error {
 	return p.named(p.intake.take(ctx, payload, false))
+}
+
+// ExportOwn takes a batch of the exporters' own spans, and does not wait. Sending
+// the last batch causes such spans, so those that come too late are no loss.
+func (p *Pipeline) ExportOwn(payload encode.Payload) {
+	if payload.Items+payload.Skipped > 0 {
+		_ = p.intake.take(context.Background(), payload, false)
+	}
 }
 
 // Expect counts an item that a processor has taken as queued.
@@ -306,7 +313,7 @@ func (p *Pipeline) backlog() (b record.Backlog) {
 
 // Status returns the pipeline's present state.
 func (p *Pipeline) Status() telemetry.Status {
-	var group failover.Snapshot
+	var group backend.Snapshot
 	var reasons ledger.Reasons
 	var queued telemetry.Status
 	p.monitor.locked(func(now time.Time) {

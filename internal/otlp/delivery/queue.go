@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
-	"github.com/holdfast/holdfast/internal/otlp/forecast"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
+	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/store"
@@ -41,30 +41,30 @@ type queue struct {
 
 // add queues payload for c. It returns nil if that leaves nothing to send.
 func (q *queue) add(payload encode.Payload, c *call, now time.Time) *batch {
-	payload, loss := q.observer.Spans.Admit(payload)
-	if loss.Items > 0 { // of own spans, which leave no gap in the program's data
-		q.ledger.Take(loss.Items)
-		q.lose(loss, nil)
-	}
 	if payload.Items == 0 {
 		return nil
 	}
-	if !q.gaps.off && payload.OwnItems < payload.Items {
-		q.gaps.SeeResource(encode.FirstResource(payload.Data))
-	}
 	q.ledger.Take(payload.Items)
-	q.takenBytes += int64(len(payload.Data) - payload.OwnBytes)
-	b := q.track(q.store.Add(payload.Data, payload.Items, payload.OwnBytes, now), payload.OwnBytes)
+	if !payload.Own {
+		q.takenBytes += int64(len(payload.Data))
+		if !q.gaps.off {
+			q.gaps.SeeResource(encode.FirstResource(payload.Data))
+		}
+	} else if loss := q.observer.Spans.Admit(payload); loss.Items > 0 {
+		q.lose(loss, nil) // which leaves no gap in the program's data
+		return nil
+	}
+	b := q.track(q.store.Add(payload.Data, payload.Items, payload.Own, now), payload.Own)
 	b.call = c
 	return b
 }
 
-// track makes a batch of an entry, of which ownBytes are the exporters' own spans.
-func (q *queue) track(e *store.Entry, ownBytes int) *batch {
+// track makes a batch of an entry.
+func (q *queue) track(e *store.Entry, own bool) *batch {
 	b := &batch{
-		Batch: schedule.Batch{ID: e.ID, Born: e.Born, Items: e.Items, Size: e.Size, Background: ownBytes == e.Size},
+		Batch: schedule.Batch{ID: e.ID, Born: e.Born, Items: e.Items, Size: e.Size, Background: own},
 		entry: e,
-		spans: q.observer.Spans.Queued(e.Born, e.Items, e.Size, ownBytes),
+		spans: q.observer.Spans.Queued(e.Born, e.Items, e.Size, own),
 	}
 	b.Value, e.Value = b, b
 	q.scheduler.Add(&b.Batch, e.Settled)

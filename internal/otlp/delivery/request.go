@@ -8,10 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
-	"github.com/holdfast/holdfast/internal/otlp/failover"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/store"
@@ -23,8 +21,8 @@ import (
 // have an element for each part.
 type request struct {
 	schedule.Request
-	route   failover.Route
-	permit  destination.Permit
+	route   backend.Route
+	permit  backend.Permit
 	batches []*batch
 	refs    []store.Ref
 	spans   []*observe.Batch
@@ -46,18 +44,18 @@ type request struct {
 func (r *request) send(ctx context.Context, signal *encode.Signal, syncer *store.Syncer) wire.Result {
 	var result wire.Result
 	if data, err := r.build(signal); err != nil {
-		result = wire.Unsent(classify.NotNow, err)
+		result = wire.Unsent(wire.NotNow, err)
 	} else {
 		if r.wantsResource {
 			r.resource = bytes.Clone(encode.FirstResource(data))
 		}
-		out := wire.Request{Data: data, Resends: r.Resends, Request: classify.Request{Items: r.Items, Divisible: r.Divisible}}
+		out := wire.Request{Data: data, Resends: r.Resends, Sent: wire.Sent{Items: r.Items, Divisible: r.Divisible}}
 		if len(r.Parts) > 1 {
-			out.MaxBytes = destination.MaxMergedBytes
+			out.MaxBytes = backend.MaxMergedBytes
 		}
 		result = attempt(ctx, r.route.To, r.permit, out)
 	}
-	if result.Verdict == classify.Accepted {
+	if result.Verdict == wire.Accepted {
 		for i, part := range r.Parts {
 			r.refs[i].Delivered(part.Hi)
 		}
@@ -67,9 +65,9 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, syncer *store
 }
 
 // attempt makes the request that permit allows. It runs without the lock.
-func attempt(ctx context.Context, to *destination.Destination, permit destination.Permit, out wire.Request) wire.Result {
+func attempt(ctx context.Context, to *backend.Destination, permit backend.Permit, out wire.Request) wire.Result {
 	result := to.Send(ctx, permit, out)
-	result.TimedOut = result.Verdict == classify.NotNow && !time.Now().Before(permit.TimesOut)
+	result.TimedOut = result.Verdict == wire.NotNow && !time.Now().Before(permit.TimesOut)
 	if result.Err != nil { // now, since finding the type calls methods of the application's errors
 		result.Err = record.Typed(record.ErrorType(result.Err), result.Err)
 	}

@@ -7,9 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
-	"github.com/holdfast/holdfast/internal/otlp/destination"
-	"github.com/holdfast/holdfast/internal/otlp/failover"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
@@ -29,7 +27,7 @@ type sender struct {
 	cfg          *Config
 	monitor      *monitor
 	queue        *queue
-	destinations *failover.Group
+	destinations *backend.Group
 	tokens       tokenFetcher
 	// completed hears of each request, but for those that were canceled, and
 	// failed probes while another destination works.
@@ -82,7 +80,7 @@ func (s *sender) limiterAllows(forFlush bool) bool {
 	return true
 }
 
-func (s *sender) start(planned schedule.Request, route failover.Route, forFlush bool, now time.Time) {
+func (s *sender) start(planned schedule.Request, route backend.Route, forFlush bool, now time.Time) {
 	r := &request{Request: planned, route: route, permit: route.Acquire(planned.Bytes, now), forFlush: forFlush}
 	r.wantsResource = !s.queue.gaps.off && s.queue.gaps.LacksResource()
 	for _, part := range r.Parts {
@@ -106,7 +104,7 @@ func (s *sender) start(planned schedule.Request, route failover.Route, forFlush 
 func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	s.inFlight = slices.DeleteFunc(s.inFlight, func(other *request) bool { return other == r })
 	s.cfg.FlightLimit.add(r, -1)
-	canceled := r.canceled && result.Verdict == classify.NotNow && result.Hint == 0
+	canceled := r.canceled && result.Verdict == wire.NotNow && result.Hint == 0
 	before := r.route.To.Health()
 	outcomes := s.apply(r, result, canceled, now)
 	s.queue.gaps.SeeOldResource(r.resource)
@@ -125,7 +123,7 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 		s.queue.observer.Transitions(r.route.Index, r.route.To.TakeTransitions(), &b.spans)
 		s.queue.retire(b, now)
 	}
-	if result.Verdict == classify.Accepted && result.Rejected <= 0 && result.Err != nil {
+	if result.Verdict == wire.Accepted && result.Rejected <= 0 && result.Err != nil {
 		s.queue.observer.Reports.Warn(fmt.Errorf("the collector accepted the data with a warning: %w", result.Err))
 	}
 	if result.WebPage {
@@ -139,7 +137,7 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 
 // noteRefusal notes whether the destination kept any of the program's data, or
 // rejected it all.
-func (s *sender) noteRefusal(r *request, outcomes []schedule.Outcome, before destination.Health, now time.Time) {
+func (s *sender) noteRefusal(r *request, outcomes []schedule.Outcome, before backend.Health, now time.Time) {
 	refusals := &s.queue.observer.Refusals[r.route.Index]
 	var cause error
 	for i, o := range outcomes {
@@ -159,7 +157,7 @@ func (s *sender) noteRefusal(r *request, outcomes []schedule.Outcome, before des
 
 // review acts on what a result has shown of the destinations. cause is the
 // request's first batch, if it had any.
-func (s *sender) review(route failover.Route, result *wire.Result, cause *observe.Batch, now time.Time) {
+func (s *sender) review(route backend.Route, result *wire.Result, cause *observe.Batch, now time.Time) {
 	if sw, ok := s.destinations.Update(route, result, now); ok {
 		s.switched(sw, cause, now)
 	}
@@ -218,10 +216,10 @@ func (s *sender) hurry(now time.Time) {
 }
 
 // switched sends the backlog to another destination at once.
-func (s *sender) switched(sw failover.Switch, cause *observe.Batch, now time.Time) {
+func (s *sender) switched(sw backend.Switch, cause *observe.Batch, now time.Time) {
 	s.queue.observer.Switched(sw, cause, now)
 	s.queue.scheduler.Hurry()
-	if sw.Reason != failover.Recovered {
+	if sw.Reason != backend.Recovered {
 		s.destinations.Active().ExpectBacklog()
 	}
 }

@@ -31,7 +31,6 @@ type Batch struct {
 type group struct {
 	body   []byte
 	items  int
-	own    bool
 	scopes []int // of a resource
 	size   int   // of a resource with its scopes
 }
@@ -39,7 +38,6 @@ type group struct {
 type resourceKey struct {
 	attrs     attribute.Distinct
 	schemaURL string
-	own       bool
 }
 
 type scopeKey struct {
@@ -70,14 +68,14 @@ func NewBatch() *Batch {
 
 // Add copies item into the batch. It runs none of the application's code.
 func (batch *Batch) Add(item *Item) {
-	into := batch.next(item.resource, &item.scope, item.own)
+	into := batch.next(item.resource, &item.scope)
 	into.body = append(into.body, item.data...)
 }
 
 // next counts an item and returns the group to append it to.
-func (batch *Batch) next(res *resource.Resource, scope *instrumentation.Scope, own bool) *group {
-	if id := idOf(scope); batch.last == nil || res != batch.lastResource || own != batch.last.own || id != batch.lastScope {
-		batch.lastResource, batch.lastScope, batch.last = res, id, batch.find(res, scope, own)
+func (batch *Batch) next(res *resource.Resource, scope *instrumentation.Scope) *group {
+	if id := idOf(scope); batch.last == nil || res != batch.lastResource || id != batch.lastScope {
+		batch.lastResource, batch.lastScope, batch.last = res, id, batch.find(res, scope)
 	}
 	batch.last.items++
 	// append grows a large buffer by a quarter, and so would copy it many times.
@@ -87,8 +85,8 @@ func (batch *Batch) next(res *resource.Resource, scope *instrumentation.Scope, o
 	return batch.last
 }
 
-func (batch *Batch) find(res *resource.Resource, scope *instrumentation.Scope, own bool) *group {
-	key := scopeKey{resourceKey{res.Equivalent(), res.SchemaURL(), own}, idOf(scope)}
+func (batch *Batch) find(res *resource.Resource, scope *instrumentation.Scope) *group {
+	key := scopeKey{resourceKey{res.Equivalent(), res.SchemaURL()}, idOf(scope)}
 	if index, ok := batch.indexOf[key]; ok {
 		return &batch.scopes[index]
 	}
@@ -96,25 +94,25 @@ func (batch *Batch) find(res *resource.Resource, scope *instrumentation.Scope, o
 	if !ok {
 		place = len(batch.resources)
 		batch.placeOf[key.resource] = place
-		r := extend(&batch.resources, own)
+		r := extend(&batch.resources)
 		r.body = appendResource(r.body, res)
 	}
 	batch.indexOf[key] = len(batch.scopes)
 	batch.resources[place].scopes = append(batch.resources[place].scopes, len(batch.scopes))
-	s := extend(&batch.scopes, own)
+	s := extend(&batch.scopes)
 	s.body = appendScope(s.body, scope)
 	return s
 }
 
 // extend adds an empty group, with the buffers of one used before if it can.
-func extend(groups *[]group, own bool) *group {
+func extend(groups *[]group) *group {
 	*groups = slices.Grow(*groups, 1)[:len(*groups)+1]
 	added := &(*groups)[len(*groups)-1]
-	*added = group{body: added.body[:0], scopes: added.scopes[:0], own: own}
+	*added = group{body: added.body[:0], scopes: added.scopes[:0]}
 	return added
 }
 
-// Finish assembles the request, own spans last. The batch must not be used again.
+// Finish assembles the request. The batch must not be used again.
 func (batch *Batch) Finish() Payload {
 	defer batch.release()
 	var p Payload
@@ -126,27 +124,18 @@ func (batch *Batch) Finish() Payload {
 			r.size += 1 + protowire.SizeBytes(len(batch.scopes[s].body))
 			r.items += batch.scopes[s].items
 		}
-		size := 1 + protowire.SizeBytes(r.size)
-		total, p.Items = total+size, p.Items+r.items
-		if r.own {
-			p.OwnBytes, p.OwnItems = p.OwnBytes+size, p.OwnItems+r.items
-		}
+		total, p.Items = total+1+protowire.SizeBytes(r.size), p.Items+r.items
 	}
-	p.Data = batch.appendResources(batch.appendResources(newRequest(total), false), true)
-	return p
-}
-
-func (batch *Batch) appendResources(b []byte, own bool) []byte {
+	p.Data = newRequest(total)
 	for i := range batch.resources {
-		if r := &batch.resources[i]; r.own == own {
-			b = binary.AppendUvarint(append(b, field(1).tag(protowire.BytesType)), uint64(r.size))
-			b = append(b, r.body...)
-			for _, s := range r.scopes {
-				b = appendRaw(b, 2, batch.scopes[s].body)
-			}
+		r := &batch.resources[i]
+		p.Data = binary.AppendUvarint(append(p.Data, field(1).tag(protowire.BytesType)), uint64(r.size))
+		p.Data = append(p.Data, r.body...)
+		for _, s := range r.scopes {
+			p.Data = appendRaw(p.Data, 2, batch.scopes[s].body)
 		}
 	}
-	return b
+	return p
 }
 
 func (batch *Batch) release() {

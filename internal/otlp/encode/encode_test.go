@@ -53,7 +53,7 @@ func eachSignal(t *testing.T, prop func(t *rapid.T, s subject, ours encode.Paylo
 	for _, s := range []subject{
 		{encode.Traces, new(tracepb.TracesData), func(g gen) (encode.Payload, error) {
 			spans := append(g.spans(), nil)
-			return encode.Spans(spans), traces.ExportSpans(ctx, spans)
+			return programSpans(spans), traces.ExportSpans(ctx, spans)
 		}},
 		{encode.Metrics, new(metricspb.MetricsData), func(g gen) (encode.Payload, error) {
 			rm := g.metrics()
@@ -120,7 +120,7 @@ func TestItemsEncodedOneByOneMakeTheSameRequest(t *testing.T) {
 			item.Release()
 		}
 		got := []encode.Payload{ofSpans.Finish(), ofRecords.Finish()}
-		if diff := cmp.Diff([]encode.Payload{encode.Spans(spans), encode.LogRecords(records)}, got); diff != "" {
+		if diff := cmp.Diff([]encode.Payload{programSpans(spans), encode.LogRecords(records)}, got); diff != "" {
 			t.Fatalf("-together +one by one:\n%s", diff)
 		}
 	})
@@ -153,7 +153,7 @@ func TestRepairUTF8ReachesEveryString(t *testing.T) {
 
 func TestRepairUTF8AgreesWithTheEncoder(t *testing.T) {
 	request := func(text string) []byte {
-		return encode.Spans([]sdktrace.ReadOnlySpan{tracetest.SpanStub{
+		return programSpans([]sdktrace.ReadOnlySpan{tracetest.SpanStub{
 			Name: text, Attributes: []attribute.KeyValue{attribute.StringSlice(text, []string{text})},
 		}.Snapshot()}).Data
 	}
@@ -171,4 +171,9 @@ func TestAMetricThatOTLPCannotExpressIsSkippedAlone(t *testing.T) {
 	check.Equal(t, "request", got.Data, encodeAll(good).Data)
 	check.Equal(t, "counts", []int{got.Items, got.Skipped}, []int{3, 4})
 	check.ErrorHas(t, got.WhySkipped, "no temporality")
+}
+
+func programSpans(spans []sdktrace.ReadOnlySpan) encode.Payload {
+	program, _ := encode.Spans(spans)
+	return program
 }

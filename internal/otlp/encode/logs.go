@@ -11,7 +11,7 @@ func LogRecords(records []sdklog.Record) Payload {
 	batch := NewBatch()
 	for i := range records {
 		scope := records[i].InstrumentationScope()
-		into := batch.next(records[i].Resource(), &scope, false)
+		into := batch.next(records[i].Resource(), &scope)
 		into.body = appendLogRecord(into.body, &records[i])
 	}
 	return batch.Finish()

@@ -23,7 +23,7 @@ func ResourceMetrics(rm *metricdata.ResourceMetrics) Payload {
 	batch := NewBatch()
 	for i := range rm.ScopeMetrics {
 		sm := &rm.ScopeMetrics[i]
-		into := batch.find(rm.Resource, &sm.Scope, false)
+		into := batch.find(rm.Resource, &sm.Scope)
 		for j := range sm.Metrics {
 			body, points, problem := appendMetric(into.body, &sm.Metrics[j])
 			if problem != nil {

@@ -13,9 +13,9 @@ type Payload struct {
 	Data []byte
 	// Items is the number of spans, data points or log records.
 	Items int
-	// The last OwnBytes of Data hold the OwnItems spans that exporters caused.
-	// Data is still a whole request without them.
-	OwnBytes, OwnItems int
+	// Own says that the items are spans which exporters caused. Those never share a
+	// payload with the program's.
+	Own bool
 	// Skipped counts the items that could not be encoded, apart from Items.
 	Skipped    int
 	WhySkipped error

@@ -11,20 +11,33 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 )
 
-// Spans encodes an ExportTraceServiceRequest.
-func Spans(spans []sdktrace.ReadOnlySpan) Payload {
+// Spans encodes an ExportTraceServiceRequest of the program's spans, and one of
+// those that exporters caused.
+func Spans(spans []sdktrace.ReadOnlySpan) (program, own Payload) {
 	batch := NewBatch()
+	var ownBatch *Batch
 	for _, span := range spans {
 		if span == nil {
 			continue
 		}
-		id, scope := span.SpanContext(), span.InstrumentationScope()
-		if kind := selftrace.KindOf(span, id.TraceID(), &scope); kind != selftrace.Echo {
-			into := batch.next(span.Resource(), &scope, kind == selftrace.Own)
-			into.body = appendSpan(into.body, span, &id)
+		id, scope, to := span.SpanContext(), span.InstrumentationScope(), batch
+		switch selftrace.KindOf(span, id.TraceID(), &scope) {
+		case selftrace.Echo:
+			continue
+		case selftrace.Own:
+			if ownBatch == nil {
+				ownBatch = NewBatch()
+			}
+			to = ownBatch
 		}
+		into := to.next(span.Resource(), &scope)
+		into.body = appendSpan(into.body, span, &id)
 	}
-	return batch.Finish()
+	if ownBatch != nil {
+		own = ownBatch.Finish()
+		own.Own = true
+	}
+	return batch.Finish(), own
 }
 
 // Span encodes one span, whose context is id. It returns nil for a span that is

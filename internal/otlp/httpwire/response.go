@@ -9,7 +9,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
@@ -18,7 +17,7 @@ import (
 )
 
 // resultOf reads a response to a request that was sent with those headers.
-func resultOf(resp *http.Response, body []byte, sent classify.Request, headers config.Headers) wire.Result {
+func resultOf(resp *http.Response, body []byte, sent wire.Sent, headers config.Headers) wire.Result {
 	result := wire.Result{Attributes: []attribute.KeyValue{semconv.HTTPResponseStatusCode(resp.StatusCode)}}
 	var mediaType, message string
 	if len(body) > 0 {
@@ -47,7 +46,7 @@ func resultOf(resp *http.Response, body []byte, sent classify.Request, headers c
 	if message != "" {
 		text += ": " + message
 	}
-	result.Meaning = classify.HTTP(resp.StatusCode, message, sent)
+	result.Meaning = wire.HTTPMeaning(resp.StatusCode, message, sent)
 	result.Err = record.Typed(status.ErrorType(), headers.Quote(text))
 	result.Hint = retryafter.Parse(resp.Header, time.Now())
 	return result

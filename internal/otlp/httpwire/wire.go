@@ -11,7 +11,6 @@ import (
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
@@ -40,7 +39,7 @@ func (w *Wire) Send(ctx context.Context, r wire.Request) wire.Result {
 	if w.settings.JSON {
 		var err error
 		if body, err = w.settings.Signal.JSON(body); err != nil {
-			return wire.Unsent(classify.Refused, ledger.Unencodable(err))
+			return wire.Unsent(wire.Refused, ledger.Unencodable(err))
 		}
 		contentType = jsonType
 	}
@@ -49,19 +48,19 @@ func (w *Wire) Send(ctx context.Context, r wire.Request) wire.Result {
 	}
 	headers, err := w.settings.AttemptHeaders(ctx)
 	if err != nil {
-		return wire.Unsent(classify.NotNow, err)
+		return wire.Unsent(wire.NotNow, err)
 	}
 	if r.Redial {
 		w.client.redial()
 	}
-	result := w.post(ctx, r.Request, headers, contentType, compress(w.settings.Compression, body))
+	result := w.post(ctx, r.Sent, headers, contentType, compress(w.settings.Compression, body))
 	if r.Resends > 0 {
 		result.Attributes = append(result.Attributes, semconv.HTTPRequestResendCount(r.Resends))
 	}
 	return result
 }
 
-func (w *Wire) post(ctx context.Context, sent classify.Request, headers config.Headers, contentType string, body []byte) wire.Result {
+func (w *Wire) post(ctx context.Context, sent wire.Sent, headers config.Headers, contentType string, body []byte) wire.Result {
 	shared := &sharedBody{body: body}
 	defer shared.end()
 	target := *w.url // a user's transport may edit it

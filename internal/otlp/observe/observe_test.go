@@ -12,8 +12,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/otlp/classify"
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
@@ -67,11 +66,11 @@ func (r *rig) wantReports(want ...string) {
 }
 
 // deliver follows a batch through one request that takes a second.
-func (r *rig) deliver(size, ownBytes int, began time.Time) {
-	b := r.Spans.Queued(began, 1, size, ownBytes)
+func (r *rig) deliver(size int, own bool, began time.Time) {
+	b := r.Spans.Queued(began, 1, size, own)
 	r.Spans.RequestStarted([]*observe.Batch{&b}, began)
 	ended := began.Add(time.Second)
-	r.Spans.AttemptEnded(&b, observe.Attempt{Result: &wire.Result{Meaning: classify.Meaning{Verdict: classify.Accepted}}, Items: 1}, ended)
+	r.Spans.AttemptEnded(&b, observe.Attempt{Result: &wire.Result{Meaning: wire.Meaning{Verdict: wire.Accepted}}, Items: 1}, ended)
 	r.Counts.Delivered(1)
 	r.Spans.Finished(&b, ended)
 }
@@ -80,7 +79,7 @@ func TestLossesAreAddedUpBetweenReports(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		lose := func(items int, stopped bool, now time.Time) time.Time {
 			r.Reports.Lost(ledger.Dropped(items, errDown))
-			return r.Reports.Publish(destination.Health{}, 0, stopped, now)
+			return r.Reports.Publish(backend.Health{}, 0, stopped, now)
 		}
 		now := time.Now()
 		lose(1, false, now)
@@ -89,7 +88,7 @@ func TestLossesAreAddedUpBetweenReports(t *testing.T) {
 		next := lose(3, false, now.Add(time.Second))
 		r.wantReports()
 		check.Equal(r, "the next report", next.Sub(now), 30*time.Second)
-		r.Reports.Publish(destination.Health{}, 0, false, next)
+		r.Reports.Publish(backend.Health{}, 0, false, next)
 		r.wantReports("holdfast: e: 5 spans dropped: down")
 		lose(4, true, next)
 		r.wantReports("holdfast: e: 4 spans dropped: down")
@@ -99,32 +98,30 @@ func TestLossesAreAddedUpBetweenReports(t *testing.T) {
 func TestAnOutageIsReportedOnceAndItsEndOnlyIfItWas(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		now := time.Now()
-		r.Reports.Publish(destination.Health{Failing: true, Since: now, Failures: 1, Cause: errDown}, 7, false, now)
-		r.Reports.Publish(destination.Health{Since: now}, 7, false, now)
+		r.Reports.Publish(backend.Health{Failing: true, Since: now, Failures: 1, Cause: errDown}, 7, false, now)
+		r.Reports.Publish(backend.Health{Since: now}, 7, false, now)
 		r.wantReports()
 
 		for failures := 2; failures < 100; failures++ {
-			r.Reports.Publish(destination.Health{Failing: true, Since: now, Failures: failures, Cause: errDown}, 7, false, now.Add(time.Duration(failures)*time.Second))
+			r.Reports.Publish(backend.Health{Failing: true, Since: now, Failures: failures, Cause: errDown}, 7, false, now.Add(time.Duration(failures)*time.Second))
 		}
 		later := now.Add(2 * time.Minute)
-		r.Reports.Publish(destination.Health{Since: later}, 7, false, later)
+		r.Reports.Publish(backend.Health{Since: later}, 7, false, later)
 		r.wantReports("holdfast: e: delivery is failing: down", "holdfast: e: delivery resumed after 2m0s, with 7 spans queued")
 	})
 }
 
 func TestOwnSpansMakeNoMoreAndHaveBoundedRoom(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.deliver(100, 100, time.Now())
+		r.deliver(100, true, time.Now())
 		synctest.Wait()
 		check.Equal(r, "spans for a batch of own spans", len(r.recording.Ended()), 0)
 
-		mixed := encode.Payload{Data: []byte("userown"), Items: 5, OwnBytes: 3, OwnItems: 2}
-		hog := r.Spans.Queued(time.Now(), 1, 1<<20, 1<<20)
-		rest, loss := r.Spans.Admit(mixed)
-		check.Equal(r, "with no room", []any{string(rest.Data), rest.Items, loss.Items}, []any{"user", 3, 2})
+		own := encode.Payload{Data: []byte("own"), Items: 2, Own: true}
+		hog := r.Spans.Queued(time.Now(), 1, 1<<20, true)
+		check.Equal(r, "lost with no room", r.Spans.Admit(own).Items, 2)
 		r.Spans.Finished(&hog, time.Now())
-		rest, loss = r.Spans.Admit(mixed)
-		check.Equal(r, "with room again", []any{string(rest.Data), rest.Items, loss.Items}, []any{"userown", 5, 0})
+		check.Equal(r, "lost with room again", r.Spans.Admit(own).Items, 0)
 	})
 }
 
@@ -143,7 +140,7 @@ func TestAStuckSpanProcessorHoldsUpNothingAndCostsOnlySpans(t *testing.T) {
 		stuck, began := stuckProcessor{open: make(chan struct{})}, time.Now()
 		r.recording.TracerProvider.RegisterSpanProcessor(stuck)
 		for range batches {
-			r.deliver(100, 0, began)
+			r.deliver(100, false, began)
 		}
 		r.Reports.Warn(errDown)
 		r.wantReports("holdfast: e: down")

@@ -16,9 +16,8 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/holdfast/holdfast/internal/circuit"
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
-	"github.com/holdfast/holdfast/internal/otlp/failover"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
@@ -102,18 +101,18 @@ func (o *Observer) Transitions(destination int, transitions []circuit.Transition
 }
 
 // Switched records a change of destination, likewise.
-func (o *Observer) Switched(s failover.Switch, cause *Batch, now time.Time) {
+func (o *Observer) Switched(s backend.Switch, cause *Batch, now time.Time) {
 	from, to := o.cfg.Destinations[s.From].Name, o.cfg.Destinations[s.To].Name
 	o.Spans.switched(s, cause, now)
-	if s.Reason != failover.Recovered {
-		health := destination.Health{Cause: s.Cause}
+	if s.Reason != backend.Recovered {
+		health := backend.Health{Cause: s.Cause}
 		o.Reports.Warn(health.Explain(fmt.Errorf("sending to %s, because %s is %s", to, from, s.Reason)))
 	}
 }
 
 // Status describes the exporter's destinations. It calls the Error method of the
 // latest failures, which may be the application's, so no lock may be held.
-func (o *Observer) Status(group failover.Snapshot, stopped bool, now time.Time) telemetry.Status {
+func (o *Observer) Status(group backend.Snapshot, stopped bool, now time.Time) telemetry.Status {
 	var each []telemetry.Status
 	for i, health := range group.Health {
 		each = append(each, status(o.cfg.Destinations[i], health, group.Pace[i], stopped, now))

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -30,7 +30,7 @@ type outages struct {
 }
 
 // due returns the report that is due, or else when one will be, or neither.
-func (o *outages) due(health destination.Health, queued int64, now time.Time) (next time.Time, report error) {
+func (o *outages) due(health backend.Health, queued int64, now time.Time) (next time.Time, report error) {
 	latest := health.Since.Add(firstRetryWithin)
 	switch reported := !o.since.IsZero(); {
 	case reported && !health.Failing:
@@ -57,7 +57,7 @@ func (o *outages) due(health destination.Health, queued int64, now time.Time) (n
 
 // review returns a report if less than half of the time that was announced is left,
 // as when the program had only just started or its load has grown.
-func (o *outages) review(health destination.Health, now time.Time) error {
+func (o *outages) review(health backend.Health, now time.Time) error {
 	if now.Before(o.nextReview) {
 		return nil
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 )
 
 // Refusals follows the requests in a row of which a destination kept nothing. Such
@@ -32,7 +32,7 @@ func (r *Refusals) Delivered(now time.Time) {
 }
 
 // Refused notes a request of which it rejected every item, and its health until then.
-func (r *Refusals) Refused(batch uint64, cause error, before destination.Health, now time.Time) {
+func (r *Refusals) Refused(batch uint64, cause error, before backend.Health, now time.Time) {
 	switch {
 	case r.failing():
 	case before.Failing:
@@ -51,7 +51,7 @@ func (r *Refusals) failing() bool { return r.count >= 2 || r.count == 1 && !r.wo
 
 // Include returns the destination's health with its refusals taken into account.
 // Its Failures stay those that count toward the breaker.
-func (r *Refusals) Include(h destination.Health) destination.Health {
+func (r *Refusals) Include(h backend.Health) backend.Health {
 	if !h.Failing && !r.failing() {
 		if r.ended.After(h.Since) {
 			h.Since = r.ended

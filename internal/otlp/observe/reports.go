@@ -6,7 +6,7 @@ import (
 
 	"go.opentelemetry.io/otel"
 
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
 )
@@ -44,7 +44,7 @@ func (r *Reports) Lost(loss ledger.Loss) { r.losses.Add(loss) }
 
 // Publish sends the reports that are due, and returns when more will be, or
 // zero. Once the exporter has stopped, losses are due at once.
-func (r *Reports) Publish(health destination.Health, queued int64, stopped bool, now time.Time) (next time.Time) {
+func (r *Reports) Publish(health backend.Health, queued int64, stopped bool, now time.Time) (next time.Time) {
 	if r.worker.Overloaded() {
 		return now.Add(quietPeriod)
 	}

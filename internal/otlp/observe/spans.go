@@ -12,8 +12,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
-	"github.com/holdfast/holdfast/internal/otlp/failover"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
@@ -81,20 +81,22 @@ type Batch struct {
 // no spans, as if it were of own spans only.
 func Untraced() *Batch { return &Batch{ownOnly: true} }
 
-// Admit returns payload without its own spans if their allowance is used up,
-// and the loss if so.
-func (s *Spans) Admit(payload encode.Payload) (encode.Payload, ledger.Loss) {
-	if s.ownBytes+int64(payload.OwnBytes) <= s.ownLimit {
-		return payload, ledger.Loss{}
+// Admit returns the loss of a payload of own spans if their allowance is used up.
+func (s *Spans) Admit(own encode.Payload) ledger.Loss {
+	if s.ownBytes+int64(len(own.Data)) <= s.ownLimit {
+		return ledger.Loss{}
 	}
-	rest := encode.Payload{Data: payload.Data[:len(payload.Data)-payload.OwnBytes], Items: payload.Items - payload.OwnItems}
-	return rest, ledger.Dropped(payload.OwnItems, errOwnSpansFull)
+	return ledger.Dropped(own.Items, errOwnSpansFull)
 }
 
-// Queued begins to follow a batch of size bytes, of which ownBytes are own spans.
-func (s *Spans) Queued(born time.Time, items, size, ownBytes int) Batch {
-	s.ownBytes += int64(ownBytes)
-	return Batch{born: born, items: items, ownBytes: ownBytes, ownOnly: ownBytes == size}
+// Queued begins to follow a batch of size bytes.
+func (s *Spans) Queued(born time.Time, items, size int, own bool) Batch {
+	b := Batch{born: born, items: items, ownOnly: own}
+	if own {
+		b.ownBytes = size
+		s.ownBytes += int64(size)
+	}
+	return b
 }
 
 // RequestContext marks ctx as that of a request for these batches, so that the
@@ -252,7 +254,7 @@ func (s *Spans) transition(d *tracedDestination, t circuit.Transition, cause *Ba
 
 // switched records a switch, unless own spans caused it. The exception, as for a
 // breaker, is the return from a fallback that a span shows as in use.
-func (s *Spans) switched(sw failover.Switch, cause *Batch, now time.Time) {
+func (s *Spans) switched(sw backend.Switch, cause *Batch, now time.Time) {
 	if cause != nil && cause.ownOnly && sw.To >= s.tracedActive || s.worker.Overloaded() {
 		return
 	}

@@ -9,13 +9,13 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
 // status describes one destination.
-func status(d Destination, health destination.Health, pace telemetry.Pace, stopped bool, now time.Time) telemetry.Status {
+func status(d Destination, health backend.Health, pace telemetry.Pace, stopped bool, now time.Time) telemetry.Status {
 	status := telemetry.Status{
 		Name: d.Name, Component: telemetry.ComponentExporter, State: telemetry.StateHealthy,
 		Since: health.Since, Failures: health.Failures, MaxFailures: d.BreakerFailures, Address: address(d.Server), Pace: pace,

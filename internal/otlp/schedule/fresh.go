@@ -3,7 +3,7 @@ package schedule
 import (
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 )
 
 const (
@@ -28,7 +28,7 @@ type freshLane struct {
 
 // next returns the batch that begins a request of the newest ones, or nil if it is
 // the turn of oldest.
-func (l *freshLane) next(p *picker, oldest *Batch, room destination.Capacity, now time.Time) (first *Batch) {
+func (l *freshLane) next(p *picker, oldest *Batch, room backend.Capacity, now time.Time) (first *Batch) {
 	if l.credit < 0 {
 		return nil
 	}

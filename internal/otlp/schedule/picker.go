@@ -5,8 +5,7 @@ import (
 	"container/list"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
@@ -72,7 +71,7 @@ type candidate struct {
 	readyAt time.Time
 }
 
-func (p *picker) next(room destination.Capacity, now time.Time) candidate {
+func (p *picker) next(room backend.Capacity, now time.Time) candidate {
 	if p.control != nil && (p.control.state != Waiting || now.After(p.controlAt)) {
 		p.control = nil
 	}
@@ -107,7 +106,7 @@ func (p *picker) ready(b *Batch, c *candidate, now time.Time) bool {
 // oldestReady chooses while the backend is healthy. Batches that keep failing must
 // not crowd out the others: those that have timed out get half of the slots at
 // most, and a suspect lets other data go between two of its tries.
-func (p *picker) oldestReady(room destination.Capacity, now time.Time) (c candidate) {
+func (p *picker) oldestReady(room backend.Capacity, now time.Time) (c candidate) {
 	var oldest *Batch
 	for b := range forward(p.batches.Front()) {
 		if oldest != nil && !p.mayPass(b, oldest) || p.outOfTurn(b) {
@@ -176,7 +175,7 @@ func (p *picker) probeInTurn(now time.Time) (c candidate) {
 // planControl decides whether a control request follows a probe of b that has
 // failed. The control is the oldest batch in range that has failed least alone.
 func (p *picker) planControl(b *Batch, r *wire.Result, took time.Duration, now time.Time) bool {
-	failing, unclear := now.Sub(b.retry.since), r.Verdict == classify.Unclear
+	failing, unclear := now.Sub(b.retry.since), r.Verdict == wire.Unclear
 	switch {
 	case p.order == AnyOrder, b != p.oldestInLine(now):
 		return false

@@ -9,7 +9,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/resilience"
 )
 
@@ -119,7 +119,7 @@ func (s *Scheduler) CatchUp(now time.Time) {
 	if s.Empty() {
 		s.backlog = backlog{}
 	} else if s.backlog.exists {
-		s.backlog.exists = s.picker.next(destination.Capacity{}, now).batch != nil
+		s.backlog.exists = s.picker.next(backend.Capacity{}, now).batch != nil
 	}
 }
 
@@ -137,7 +137,7 @@ type Choice struct {
 
 // Next chooses what to send now. If there is nothing, it returns when there will
 // be, or zero.
-func (s *Scheduler) Next(room destination.Capacity, now time.Time) (_ Choice, ok bool, readyAt time.Time) {
+func (s *Scheduler) Next(room backend.Capacity, now time.Time) (_ Choice, ok bool, readyAt time.Time) {
 	if !room.Probe {
 		s.backlog.measure(s.batches.Len(), room.Latency)
 	}
@@ -158,7 +158,7 @@ func (s *Scheduler) Next(room destination.Capacity, now time.Time) (_ Choice, ok
 
 // Start makes a request of the batch that Next chose, cut to fit the room or
 // joined by the batches behind it. They are Sending until Complete or Return.
-func (s *Scheduler) Start(c Choice, room destination.Capacity, now time.Time) Request {
+func (s *Scheduler) Start(c Choice, room backend.Capacity, now time.Time) Request {
 	first := c.batch
 	r := Request{Resends: first.attempts, started: now, number: s.blame.nextRequest(), probe: room.Probe, control: first == s.picker.control}
 	r.mayHang = first.retry != nil && first.retry.timedOut
@@ -182,7 +182,7 @@ func (s *Scheduler) Start(c Choice, room destination.Capacity, now time.Time) Re
 
 // maxBytes returns the size at which to split a batch. A short backlog, or one
 // ordinary batch, drowns no link, and is not split as a precaution.
-func (s *Scheduler) maxBytes(room destination.Capacity) int {
+func (s *Scheduler) maxBytes(room backend.Capacity) int {
 	short := 256 << 10
 	if s.batches.Len() == 1 {
 		short = 1 << 20

@@ -10,8 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/otlp/classify"
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/resilience"
@@ -20,7 +19,7 @@ import (
 type rig struct {
 	*schedule.Scheduler
 	batches []*schedule.Batch
-	room    destination.Capacity
+	room    backend.Capacity
 	now     time.Time
 }
 
@@ -28,7 +27,7 @@ func newRig(order schedule.Order) *rig {
 	policy := resilience.Forever().Base(100 * time.Millisecond).Cap(5 * time.Second)
 	return &rig{
 		Scheduler: schedule.New(schedule.Config{Policy: policy, Order: order, Split: true, Merge: true}, func() uint64 { return math.MaxUint64 }),
-		room:      destination.Capacity{MaxBytes: 1 << 20, Slots: 4}, now: time.Unix(1000, 0),
+		room:      backend.Capacity{MaxBytes: 1 << 20, Slots: 4}, now: time.Unix(1000, 0),
 	}
 }
 
@@ -68,13 +67,13 @@ func describe(req *schedule.Request) string {
 	return strings.Join(parts, "+")
 }
 
-func (r *rig) complete(req *schedule.Request, v classify.Verdict) (dataToBlame bool) {
-	_, dataToBlame = r.Complete(req, &wire.Result{Meaning: classify.Meaning{Verdict: v}, Err: errors.New("no")}, r.now)
+func (r *rig) complete(req *schedule.Request, v wire.Verdict) (dataToBlame bool) {
+	_, dataToBlame = r.Complete(req, &wire.Result{Meaning: wire.Meaning{Verdict: v}, Err: errors.New("no")}, r.now)
 	return dataToBlame
 }
 
 // answer sends one request after the other, and returns what they held.
-func (r *rig) answer(verdicts ...classify.Verdict) string {
+func (r *rig) answer(verdicts ...wire.Verdict) string {
 	var sent []string
 	for _, v := range verdicts {
 		req := r.start()
@@ -92,12 +91,12 @@ func (r *rig) states() (states []schedule.State) {
 	return states
 }
 
-const ok, notNow, unclear = classify.Accepted, classify.NotNow, classify.Unclear
+const ok, notNow, unclear = wire.Accepted, wire.NotNow, wire.Unclear
 
 func TestABatchsStates(t *testing.T) {
 	r := newRig(schedule.AnyOrder)
 	r.add(5)
-	r.answer(ok, classify.BadData)
+	r.answer(ok, wire.BadData)
 	sending := r.start()
 	r.Drop(r.batches[3], errors.New("no room"))
 	check.Equal(t, "states", r.states(), []schedule.State{schedule.Delivered, schedule.Rejected, schedule.Sending, schedule.Dropped, schedule.Waiting})
@@ -108,10 +107,10 @@ func TestABatchsStates(t *testing.T) {
 }
 
 func TestARefusalIsNarrowedDown(t *testing.T) {
-	for verdict, want := range map[classify.Verdict]string{
-		classify.TooLarge:     "1+2+3+4 1+2 3+4 none none",
-		classify.BadData:      "1+2+3+4 1 2 3 4",
-		classify.PartlyStored: "1+2+3+4 none none none none",
+	for verdict, want := range map[wire.Verdict]string{
+		wire.TooLarge:     "1+2+3+4 1+2 3+4 none none",
+		wire.BadData:      "1+2+3+4 1 2 3 4",
+		wire.PartlyStored: "1+2+3+4 none none none none",
 	} {
 		r := newRig(schedule.AnyOrder)
 		r.room.MergeBytes = 1600
@@ -123,7 +122,7 @@ func TestARefusalIsNarrowedDown(t *testing.T) {
 func TestABatchIsCutToFit(t *testing.T) {
 	r := newRig(schedule.StrictOrder)
 	r.add(2)
-	check.Equal(t, "by the backend", r.answer(classify.TooLarge, classify.TooLarge, ok, ok, ok), "1 1[0:2] 1[0:1] 1[1:2] 1[2:4]")
+	check.Equal(t, "by the backend", r.answer(wire.TooLarge, wire.TooLarge, ok, ok, ok), "1 1[0:2] 1[0:1] 1[1:2] 1[2:4]")
 	r.room.MaxBytes = 300
 	check.Equal(t, "by the pace", r.answer(ok, ok), "2[0:2] 2[2:4]")
 }
@@ -184,13 +183,13 @@ func TestAControlRequestSkipsNoBatchForASharedFailure(t *testing.T) {
 }
 
 func TestALoneSuspectIsRejectedOnlyAfterOtherDataWasAccepted(t *testing.T) {
-	failures := []classify.Verdict{unclear, unclear, unclear, unclear, unclear, unclear, unclear, unclear}
+	failures := []wire.Verdict{unclear, unclear, unclear, unclear, unclear, unclear, unclear, unclear}
 	r := newRig(schedule.AnyOrder)
 	r.add(1)
 	r.answer(failures...)
 	check.Equal(t, "with nothing to compare", r.states(), []schedule.State{schedule.Waiting})
 	r.add(1)
-	check.Equal(t, "requests", r.answer(append([]classify.Verdict{ok}, failures...)...), "2 1 1 1 1 1 1 1 none")
+	check.Equal(t, "requests", r.answer(append([]wire.Verdict{ok}, failures...)...), "2 1 1 1 1 1 1 1 none")
 	check.Equal(t, "states", r.states(), []schedule.State{schedule.Rejected, schedule.Delivered})
 }
 
@@ -227,7 +226,7 @@ func TestBatchesFromTheDiskTakeTheirPlaceAndAreWaitedFor(t *testing.T) {
 	add(1, 0)
 	r.Withdraw(add(4, 0))
 	add(6, 0)
-	check.Equal(t, "requests", r.answer(classify.Accepted, classify.Accepted), "1 none")
+	check.Equal(t, "requests", r.answer(wire.Accepted, wire.Accepted), "1 none")
 	check.Equal(t, "waits for the disk", r.HoldsUpTo(2), true)
 
 	for _, id := range []uint64{3, 5, 4} {
@@ -235,5 +234,5 @@ func TestBatchesFromTheDiskTakeTheirPlaceAndAreWaitedFor(t *testing.T) {
 	}
 	add(2, 3)
 	horizon = math.MaxUint64
-	check.Equal(t, "requests", r.answer(slices.Repeat([]classify.Verdict{classify.Accepted}, 5)...), "2[3:4] 3 4 5 6")
+	check.Equal(t, "requests", r.answer(slices.Repeat([]wire.Verdict{wire.Accepted}, 5)...), "2[3:4] 3 4 5 6")
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
@@ -50,7 +49,7 @@ func (s *settler) Complete(r *Request, result *wire.Result, now time.Time) (outc
 	for i, part := range r.Parts {
 		switch o := &outcomes[i]; {
 		case part.Batch.Finished():
-		case result.Verdict == classify.Accepted:
+		case result.Verdict == wire.Accepted:
 			// A partial success does not say whose items it rejects.
 			share := min(rejected, int64(part.Items()))
 			rejected -= share
@@ -80,7 +79,7 @@ func (s *settler) Return(r *Request, result *wire.Result) []Outcome {
 		s.picker.hanging--
 	}
 	outcomes := make([]Outcome, len(r.Parts))
-	stored := result.MaybeStored || result.Verdict == classify.Accepted || result.Verdict == classify.PartlyStored
+	stored := result.MaybeStored || result.Verdict == wire.Accepted || result.Verdict == wire.PartlyStored
 	for i, part := range r.Parts {
 		b := part.Batch
 		if stored {
@@ -140,7 +139,7 @@ func (s *settler) backOff(r *Request, part Part, result *wire.Result, suspect bo
 		run.alone++
 	}
 	step, guilty := run.failures, false
-	switch unclear := result.Verdict == classify.Unclear; {
+	switch unclear := result.Verdict == wire.Unclear; {
 	case r.shared() && result.TimedOut && s.cfg.Order != StrictOrder:
 		b.maxGroup = 1 // narrowing down a batch that hangs would cost a timeout for each step
 	case r.shared() && (unclear || run.failures > 2):
@@ -172,12 +171,12 @@ func (s *settler) backOff(r *Request, part Part, result *wire.Result, suspect bo
 // refuse handles the verdicts that end a request for good. Where it can, it
 // sends less at a time, so that only the items at fault are lost.
 func (s *settler) refuse(r *Request, part Part, result *wire.Result, o *Outcome) {
-	switch b, tooLarge := part.Batch, result.Verdict == classify.TooLarge; {
+	switch b, tooLarge := part.Batch, result.Verdict == wire.TooLarge; {
 	case r.shared() && tooLarge:
 		b.maxGroup = (len(r.Parts) + 1) / 2
-	case r.shared() && result.Verdict != classify.PartlyStored:
+	case r.shared() && result.Verdict != wire.PartlyStored:
 		b.maxGroup = 1
-		if s.cfg.Order != AnyOrder && result.Verdict == classify.BadData {
+		if s.cfg.Order != AnyOrder && result.Verdict == wire.BadData {
 			b.maybeStored = part.Hi // backends for logs and metrics may keep the good part
 		}
 	case tooLarge && r.Divisible:

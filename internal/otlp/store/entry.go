@@ -23,7 +23,8 @@ type Entry struct {
 	packed pieces
 	record *spool.Record
 
-	exempt int // bytes of raw that count toward no limit
+	// exempt entries count toward no limit while they are in memory.
+	exempt bool
 	pins   int
 	// asides counts the rejected parts that are still to be set aside. Until
 	// then the spool is not told that they are done with.
@@ -39,18 +40,12 @@ type Entry struct {
 // OnDisk reports whether the entry would survive the process.
 func (e *Entry) OnDisk() bool { return e.record != nil }
 
-// background reports whether all of the entry is exempt from the limits.
-func (e *Entry) background() bool { return e.exempt == e.Size }
-
 // share returns the part of space that counts toward a limit.
 func (e *Entry) share(space int64) int64 {
-	if e.oversized {
+	if e.oversized || e.exempt && !e.OnDisk() {
 		return 0
 	}
-	if e.exempt == 0 {
-		return space
-	}
-	return space * int64(e.Size-e.exempt) / int64(e.Size)
+	return space
 }
 
 // byAge is a heap of entries with the oldest on top.

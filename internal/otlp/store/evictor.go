@@ -51,7 +51,7 @@ func (v *evictor) expire(now time.Time) (next time.Time) {
 		}
 		return !now.Before(at)
 	}
-	for _, entries := range []*byAge{&v.memory.counted, &v.memory.background, &v.disk.entries} {
+	for _, entries := range []*byAge{&v.memory.counted, &v.memory.exempt, &v.disk.entries} {
 		for len(*entries) > 0 && tooOld((*entries)[0].Born) {
 			e := entries.oldestUnpinned()
 			if e == nil || !tooOld(e.Born) {

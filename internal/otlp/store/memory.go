@@ -13,16 +13,16 @@ type memory struct {
 	ratio       costRatio
 	// toDisk says that there is a spool, where the entries ought to be.
 	toDisk bool
-	// Background entries are apart, since evicting one would free nothing.
-	counted, background byAge
+	// Exempt entries are apart, since evicting one would free nothing.
+	counted, exempt byAge
 	// pending are the kept entries that are not yet compressed or, with a spool,
 	// not yet written.
 	pending list.List
 }
 
 func (m *memory) heapOf(e *Entry) *byAge {
-	if e.background() {
-		return &m.background
+	if e.exempt {
+		return &m.exempt
 	}
 	return &m.counted
 }
@@ -36,7 +36,7 @@ func (m *memory) remove(e *Entry) {
 
 // count brings the cost of a kept entry up to date.
 func (m *memory) count(e *Entry) {
-	m.set(e, m.costOf(e), !e.background() && (m.toDisk || e.packed == nil))
+	m.set(e, m.costOf(e), !e.exempt && (m.toDisk || e.packed == nil))
 }
 
 func (m *memory) costOf(e *Entry) int64 {

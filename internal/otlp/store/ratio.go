@@ -8,7 +8,7 @@ type costRatio struct{ cost, bytes float64 }
 func (r *costRatio) add(e *Entry, cost int64) {
 	const kept = 1 - 1.0/64 // of the earlier entries' weight
 	if cost > 0 {
-		r.cost, r.bytes = r.cost*kept+float64(cost), r.bytes*kept+float64(e.Size-e.exempt)
+		r.cost, r.bytes = r.cost*kept+float64(cost), r.bytes*kept+float64(e.Size)
 	}
 }
 

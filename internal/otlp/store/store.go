@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
-	"github.com/holdfast/holdfast/internal/otlp/forecast"
+	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -142,9 +142,9 @@ func (s *Store) take(survey spool.Survey) {
 	}
 }
 
-// Add takes over data, of which exempt bytes count toward no limit. Until Keep
-// is called, neither does the rest.
-func (s *Store) Add(data []byte, items, exempt int, now time.Time) *Entry {
+// Add takes over data. It counts toward a limit once Keep is called, unless it is
+// exempt.
+func (s *Store) Add(data []byte, items int, exempt bool, now time.Time) *Entry {
 	s.lastID = max(s.lastID+1, uint64(max(now.UnixNano(), 0)))
 	e := &Entry{Batch: spool.Batch{ID: s.lastID, Born: now, Items: items, Size: len(data)}, raw: data, exempt: exempt}
 	s.memory.add(e)
@@ -154,7 +154,7 @@ func (s *Store) Add(data []byte, items, exempt int, now time.Time) *Entry {
 // WantsPacked reports whether e should be compressed before it is kept in
 // memory: if there is a backlog, or room is getting short.
 func (s *Store) WantsPacked(e *Entry, backlog bool) bool {
-	return !e.background() && (backlog || s.memory.crowded(s.memory.costOf(e)))
+	return !e.exempt && (backlog || s.memory.crowded(s.memory.costOf(e)))
 }
 
 // Keep makes e count toward the limit of the place where it is. It returns
@@ -183,7 +183,7 @@ func (s *Store) Settle(e *Entry, items int) {
 // SetAside keeps a copy of the items of e from lo up to hi, which the backend
 // has rejected, if there is a place for that. Call it before Settle or Remove.
 func (s *Store) SetAside(e *Entry, lo, hi int, reason error) {
-	if s.HasSpool() && s.cfg.RejectedBytes > 0 && !e.background() {
+	if s.HasSpool() && s.cfg.RejectedBytes > 0 && !e.exempt {
 		s.rejecter.add(e, lo, hi, reason)
 	}
 }
@@ -328,7 +328,7 @@ func (s *Store) Horizon() uint64 { return s.disk.horizon() }
 
 // Oldest returns when the oldest waiting batch was taken, or zero if none waits.
 func (s *Store) Oldest() (born time.Time) {
-	for _, entries := range []byAge{s.memory.counted, s.memory.background, s.disk.entries} {
+	for _, entries := range []byAge{s.memory.counted, s.memory.exempt, s.disk.entries} {
 		if len(entries) > 0 {
 			born = earliest(born, entries[0].Born)
 		}

@@ -130,7 +130,7 @@ func (u *user) advance(backlog bool) {
 func (u *user) export(noise int) *Entry {
 	data := make([]byte, 2*noise)
 	_, _ = rand.NewChaCha8([32]byte{byte(len(u.sent))}).Read(data[:noise])
-	e := u.Add(bytes.Clone(data), 2, 0, time.Now())
+	e := u.Add(bytes.Clone(data), 2, false, time.Now())
 	u.entries[e.ID], u.sent[e.ID], u.queued = e, data, u.queued+2
 	ref := u.Pin(e)
 	if u.HasSpool() {

@@ -41,7 +41,7 @@ type upload struct {
 	spans []*tracepb.ResourceSpans
 }
 
-func encodeUpload(carrier []sdktrace.ReadOnlySpan) encode.Payload {
+func encodeUpload(carrier []sdktrace.ReadOnlySpan) (program, own encode.Payload) {
 	return encodeSpans(carrier[0].(upload).spans)
 }
 

@@ -13,15 +13,12 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 )
 
-// encodeSpans puts the exporters' own spans last, as encode.Spans does. It
-// neither changes nor keeps all.
-func encodeSpans(all []*tracepb.ResourceSpans) encode.Payload {
-	var p encode.Payload
-	appendKind(&p, all, selftrace.User)
-	userBytes, userItems := len(p.Data), p.Items
-	appendKind(&p, all, selftrace.Own)
-	p.OwnBytes, p.OwnItems = len(p.Data)-userBytes, p.Items-userItems
-	return p
+// encodeSpans is encode.Spans for OTLP's types. It neither changes nor keeps all.
+func encodeSpans(all []*tracepb.ResourceSpans) (program, own encode.Payload) {
+	own.Own = true
+	appendKind(&program, all, selftrace.User)
+	appendKind(&own, all, selftrace.Own)
+	return program, own
 }
 
 // appendKind adds the spans of one kind to p. A span that protobuf refuses,

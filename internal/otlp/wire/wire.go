@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 )
 
 // A Wire carries requests to a backend. It is safe for concurrent use.
@@ -24,7 +22,7 @@ type Request struct {
 	// Data is an OTLP protobuf request. The wire must not change it, nor
 	// use it once Send has returned.
 	Data []byte
-	classify.Request
+	Sent
 	// MaxBytes, if it is not zero, bounds the request as it is encoded for the
 	// wire, before compression.
 	MaxBytes int
@@ -37,7 +35,7 @@ type Request struct {
 
 // Result is one attempt's outcome.
 type Result struct {
-	classify.Meaning
+	Meaning
 	// Err is the cause, without secrets. For an accepted request it is the
 	// backend's remark, if it made one.
 	Err error
@@ -58,19 +56,19 @@ type Result struct {
 
 // Failure returns the error of an attempt that was not accepted, or nil.
 func (r *Result) Failure() error {
-	if r.Verdict == classify.Accepted {
+	if r.Verdict == Accepted {
 		return nil
 	}
 	return r.Err
 }
 
 // Unsent returns the result of a request that failed before it left.
-func Unsent(verdict classify.Verdict, err error) Result {
-	return Result{Meaning: classify.Meaning{Verdict: verdict}, Err: err, Unsent: true}
+func Unsent(verdict Verdict, err error) Result {
+	return Result{Meaning: Meaning{Verdict: verdict}, Err: err, Unsent: true}
 }
 
 // NoAnswer returns the result of a request that got no answer. Whatever kept that
 // away, from DNS to a certificate, says nothing of the data, and may be fixed.
 func NoAnswer(err error, sent bool) Result {
-	return Result{Meaning: classify.Meaning{Verdict: classify.NotNow, MaybeStored: sent}, Err: err, NoAnswer: true}
+	return Result{Meaning: Meaning{Verdict: NotNow, MaybeStored: sent}, Err: err, NoAnswer: true}
 }

@@ -88,7 +88,7 @@ func newHost(ctx context.Context, opts []otlptracehttp.Option, overrides ...otlp
 
 // encode has the host encode the exporters' own spans apart from the others,
 // as encode.Spans does.
-func (h host) encode(spans []sdktrace.ReadOnlySpan) encode.Payload {
+func (h host) encode(spans []sdktrace.ReadOnlySpan) (program, own encode.Payload) {
 	var users, owns []sdktrace.ReadOnlySpan
 	for _, s := range spans {
 		if s == nil {
@@ -101,13 +101,17 @@ func (h host) encode(spans []sdktrace.ReadOnlySpan) encode.Payload {
 			owns = append(owns, s)
 		}
 	}
-	_, userData, userErr := h.intercept(users)
-	_, ownData, ownErr := h.intercept(owns)
-	items := len(users) + len(owns)
-	if err := errors.Join(userErr, ownErr); err != nil {
-		return encode.Payload{Skipped: items, WhySkipped: err}
+	program, own = h.payload(users), h.payload(owns)
+	own.Own = true
+	return program, own
+}
+
+func (h host) payload(spans []sdktrace.ReadOnlySpan) encode.Payload {
+	_, data, err := h.intercept(spans)
+	if err != nil {
+		return encode.Payload{Skipped: len(spans), WhySkipped: err}
 	}
-	return encode.Payload{Data: slices.Concat(userData, ownData), Items: items, OwnBytes: len(ownData), OwnItems: len(owns)}
+	return encode.Payload{Data: data, Items: len(spans)}
 }
 
 // intercept returns the request that the host makes for spans, and its body.

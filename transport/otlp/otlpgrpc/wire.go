@@ -16,7 +16,6 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/holdfast/holdfast/internal/grpcstatus"
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	_ "github.com/holdfast/holdfast/internal/otlp/grpccompress" // for WithCompressor
@@ -50,7 +49,7 @@ func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
 		err = w.redial(ctx)
 	}
 	if err != nil {
-		return wire.Unsent(classify.NotNow, err)
+		return wire.Unsent(wire.NotNow, err)
 	}
 	if len(headers) > 0 {
 		md := metadata.New(headers)
@@ -88,11 +87,11 @@ func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
 		result = wire.NoAnswer(err, false)
 	case s.Code() == codes.ResourceExhausted && strings.Contains(s.Message(), strconv.Itoa(w.answerLimit)):
 		// The answer was too large to read, which the specification makes final.
-		result = wire.Result{Meaning: classify.Meaning{Verdict: classify.PartlyStored}, Err: err}
+		result = wire.Result{Meaning: wire.Meaning{Verdict: wire.PartlyStored}, Err: err}
 	case len(trailer) == 0 && brokeOff(s):
 		result = wire.NoAnswer(err, true)
 	default:
-		result = wire.Result{Meaning: classify.GRPC(grpcstatus.Name(s), s.Message(), hasHint, r.Request), Err: err, Hint: hint}
+		result = wire.Result{Meaning: wire.GRPCMeaning(grpcstatus.Name(s), s.Message(), hasHint, r.Sent), Err: err, Hint: hint}
 	}
 	result.Attributes = attributes
 	return result

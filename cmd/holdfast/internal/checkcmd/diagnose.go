@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
 // A cause is the part of the way to a backend that is at fault.
@@ -43,7 +43,7 @@ func diagnose(ctx context.Context, s *config.Settings) (f finding) {
 	o := probe(ctx, *s)
 	var certain bool
 	switch {
-	case o.Verdict == classify.Accepted:
+	case o.Verdict == wire.Accepted:
 		f, certain = explainSuccess(o), true
 	case o.NoAnswer || o.Unsent:
 		f, certain = explainSilence(ctx, s, o)
@@ -165,7 +165,7 @@ func explainRefusal(s *config.Settings, o outcome) (f finding, certain bool) {
 		return finding{cause: causeCredentials, advice: credentialsAdvice(s)}, true
 	case status == "407":
 		return finding{cause: causeProxy, advice: "The proxy wants credentials. Put them in its URL, in HTTP_PROXY."}, true
-	case o.Verdict == classify.NotNow:
+	case o.Verdict == wire.NotNow:
 		return finding{cause: causeBackend, advice: "The backend, or a proxy before it, is down or busy. An exporter would keep its data and retry."}, true
 	case s.GRPC && notGRPC.MatchString(words):
 		return finding{cause: causeProtocol, advice: "The answer is not gRPC. Check the port, and that any proxy passes gRPC on. " + usualPorts}, false
@@ -176,7 +176,7 @@ func explainRefusal(s *config.Settings, o outcome) (f finding, certain bool) {
 			"Check OTEL_EXPORTER_OTLP_PROTOCOL and OTEL_EXPORTER_OTLP_COMPRESSION."}, true
 	case status == "404", status == "405", status == "UNIMPLEMENTED", status == "NOT_FOUND", strings.HasPrefix(status, "3"), strings.Contains(words, "unsupported path"):
 		return finding{cause: causePath, advice: pathAdvice(s, status)}, true
-	case o.Verdict == classify.BadData && emptyRefused.MatchString(words):
+	case o.Verdict == wire.BadData && emptyRefused.MatchString(words):
 		return finding{advice: "The backend was reached, and refuses only the lack of data."}, true
 	}
 	return finding{cause: causeBackend, advice: "The server refused the request. Its own log may say why."}, true

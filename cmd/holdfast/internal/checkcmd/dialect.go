@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/target"
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
 // followUpTimeout keeps a server that never answers from doubling the wait.
@@ -66,7 +66,7 @@ func (d dialect) understood(o outcome) bool {
 	switch {
 	case o.NoAnswer || o.Unsent:
 		return o.askedForCertificate
-	case o.Verdict == classify.Accepted:
+	case o.Verdict == wire.Accepted:
 		return true
 	case d.grpc:
 		return !notGRPC.MatchString(o.words())

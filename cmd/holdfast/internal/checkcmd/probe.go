@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/target"
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/dial"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
@@ -34,7 +33,7 @@ func probe(ctx context.Context, s config.Settings) outcome {
 	}
 	w, err := dial.Wire(&s)
 	if err != nil {
-		return outcome{Result: wire.Unsent(classify.NotNow, err)}
+		return outcome{Result: wire.Unsent(wire.NotNow, err)}
 	}
 	defer w.Close()
 	ctx, cancel := context.WithTimeout(ctx, s.Destination.AttemptTimeout)

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/dial"
@@ -104,7 +103,7 @@ func (w *watchedWire) Send(ctx context.Context, r wire.Request) wire.Result {
 	result := w.Wire.Send(ctx, r)
 	// A backend's user interface answers 200 to anything, and would empty the spool.
 	if result.WebPage {
-		result.Verdict, result.Err = classify.NotNow, errWebPage
+		result.Verdict, result.Err = wire.NotNow, errWebPage
 	}
 	if !errors.Is(ctx.Err(), context.Canceled) && w.watch(&result) {
 		w.onFailure(result.Err)

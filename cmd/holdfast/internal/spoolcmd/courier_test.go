@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/otlp/classify"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
@@ -22,7 +21,7 @@ func TestPatienceStartsOverWithProgressAndAllowsOnePause(t *testing.T) {
 		backend := new(fixedWire)
 		w := &watchedWire{Wire: backend, patience: 30 * time.Second, longestPause: time.Hour, onFailure: func(error) { failures++ }}
 		w.watchdog = time.AfterFunc(w.patience, func() { gaveUp <- time.Since(start) })
-		throttled := wire.Result{Meaning: classify.Meaning{Verdict: classify.NotNow}, Err: errors.New("slow down"), Hint: 80 * time.Second}
+		throttled := wire.Result{Meaning: wire.Meaning{Verdict: wire.NotNow}, Err: errors.New("slow down"), Hint: 80 * time.Second}
 		for _, backend.result = range []wire.Result{{}, {}, throttled, throttled, throttled} {
 			time.Sleep(20 * time.Second)
 			w.Send(t.Context(), wire.Request{})

@@ -1,4 +1,4 @@
-package classify
+package wire
 
 import (
 	"regexp"

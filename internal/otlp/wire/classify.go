@@ -1,7 +1,4 @@
-// Package classify says what a backend's answer means. It has one table for
-// HTTP statuses, one for gRPC codes and one for backends' own words, and no
-// state.
-package classify
+package wire
 
 import "net/http"
 
@@ -46,8 +43,8 @@ type Meaning struct {
 	MaybeStored bool
 }
 
-// Request is what the meaning of an answer depends on besides the answer.
-type Request struct {
+// Sent is what the meaning of an answer depends on besides the answer.
+type Sent struct {
 	Items int
 	// Divisible says that the items could be sent in smaller requests.
 	Divisible bool
@@ -55,8 +52,8 @@ type Request struct {
 	Strict bool
 }
 
-// HTTP returns the meaning of a status, and of the message that came with it.
-func HTTP(status int, message string, r Request) Meaning {
+// HTTPMeaning returns the meaning of a status, and of the message that came with it.
+func HTTPMeaning(status int, message string, r Sent) Meaning {
 	m := Meaning{Verdict: Unclear}
 	strict := Refused
 	switch status {
@@ -82,9 +79,9 @@ func HTTP(status int, message string, r Request) Meaning {
 	return r.refine(m, strict, message)
 }
 
-// GRPC returns the meaning of a status. The code is given by its name in the
+// GRPCMeaning returns the meaning of a status. The code is given by its name in the
 // gRPC specification, so that this package need not link gRPC.
-func GRPC(code, message string, hasRetryInfo bool, r Request) Meaning {
+func GRPCMeaning(code, message string, hasRetryInfo bool, r Sent) Meaning {
 	m := Meaning{Verdict: Unclear}
 	strict := Refused
 	switch code {
@@ -111,7 +108,7 @@ func GRPC(code, message string, hasRetryInfo bool, r Request) Meaning {
 
 // refine lets the message correct m, which is what the status alone means. The
 // specification's verdict on that status is strict.
-func (r Request) refine(m Meaning, strict Verdict, message string) Meaning {
+func (r Sent) refine(m Meaning, strict Verdict, message string) Meaning {
 	said := read(message, m, r.Items)
 	m.MaybeStored = m.MaybeStored || said.MaybeStored
 	switch {

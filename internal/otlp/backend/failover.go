@@ -1,15 +1,10 @@
-// Package failover chooses among an exporter's destinations: the first that is
-// working gets the data, and the preferred ones before it get probes. It has no
-// clock and no lock.
-package failover
+package backend
 
 import (
 	"errors"
 	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/classify"
-	"github.com/holdfast/holdfast/internal/otlp/destination"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -47,7 +42,7 @@ type Group struct {
 }
 
 type member struct {
-	*destination.Destination
+	*Destination
 	down bool
 	// cameBack is when it last ceased to be down.
 	cameBack time.Time
@@ -58,7 +53,7 @@ type member struct {
 }
 
 // New returns a group of one or more destinations.
-func New(destinations ...*destination.Destination) *Group {
+func NewGroup(destinations ...*Destination) *Group {
 	g := new(Group)
 	for _, d := range destinations {
 		g.members = append(g.members, member{Destination: d})
@@ -68,10 +63,10 @@ func New(destinations ...*destination.Destination) *Group {
 
 // A Route is where the next request goes.
 type Route struct {
-	To *destination.Destination
+	To *Destination
 	// Index is the destination's place in the group.
 	Index int
-	Room  destination.Capacity
+	Room  Capacity
 	// Standby says that another destination is working. If the request fails, its
 	// data can go there at once, with nothing held against it.
 	Standby bool
@@ -104,7 +99,7 @@ func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
 }
 
 // Acquire allows a request of that size on the route.
-func (r Route) Acquire(bytes int, now time.Time) destination.Permit {
+func (r Route) Acquire(bytes int, now time.Time) Permit {
 	permit := r.To.Acquire(bytes, now)
 	if limit := now.Add(max(probeTimeout, probeLatencies*r.To.Latency())); r.short && limit.Before(permit.TimesOut) {
 		permit.TimesOut = limit
@@ -116,7 +111,7 @@ func (r Route) Acquire(bytes int, now time.Time) destination.Permit {
 // Any refusal counts: the other may take the data, and strict retries call a 500 a
 // refusal too.
 func (r Route) Failed(result *wire.Result) bool {
-	return r.Standby && (result.Verdict.Failed() || result.Verdict == classify.Refused)
+	return r.Standby && (result.Verdict.Failed() || result.Verdict == wire.Refused)
 }
 
 // Reasons for a switch.
@@ -137,7 +132,7 @@ type Switch struct {
 // Update follows a destination's Complete, and returns the switch that it causes.
 func (g *Group) Update(r Route, result *wire.Result, now time.Time) (Switch, bool) {
 	m := &g.members[r.Index]
-	if r.Standby && result.Verdict != classify.TooLarge {
+	if r.Standby && result.Verdict != wire.TooLarge {
 		m.nextProbe = now.Add(probeSpacing)
 		if !r.short {
 			m.nextFullProbe = now.Add(fullProbeEvery)
@@ -219,14 +214,14 @@ func (g *Group) StopProbing() { g.closing = true }
 
 // Active returns the destination in use. If all are down, it is the one that was
 // used last.
-func (g *Group) Active() *destination.Destination { return g.members[g.active].Destination }
+func (g *Group) Active() *Destination { return g.members[g.active].Destination }
 
 // ActiveIndex returns that destination's place in the group.
 func (g *Group) ActiveIndex() int { return g.active }
 
 // Health returns the health of the destination in use. If all are down, its hint
 // ends as soon as any destination's does.
-func (g *Group) Health() destination.Health {
+func (g *Group) Health() Health {
 	health := g.Active().Health()
 	if g.members[g.active].down {
 		for _, m := range g.members {
@@ -240,7 +235,7 @@ func (g *Group) Health() destination.Health {
 
 // Usable returns the destinations that data may go to, other than as a probe: the
 // one in use or, if all are down, all. They are given by index.
-func (g *Group) Usable(yield func(int, *destination.Destination) bool) {
+func (g *Group) Usable(yield func(int, *Destination) bool) {
 	for i, m := range g.members {
 		if (i == g.active || g.members[g.active].down) && !yield(i, m.Destination) {
 			return
@@ -253,7 +248,7 @@ type Snapshot struct {
 	// Active is the index of the destination in use, since that time.
 	Active int
 	Since  time.Time
-	Health []destination.Health
+	Health []Health
 	Pace   []telemetry.Pace
 }
 

@@ -1,4 +1,4 @@
-package destination
+package backend
 
 import (
 	"fmt"

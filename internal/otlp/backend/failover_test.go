@@ -1,4 +1,4 @@
-package failover_test
+package backend_test
 
 import (
 	"errors"
@@ -7,9 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/otlp/classify"
-	"github.com/holdfast/holdfast/internal/otlp/destination"
-	"github.com/holdfast/holdfast/internal/otlp/failover"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/resilience"
 )
@@ -17,22 +15,22 @@ import (
 var (
 	start = time.Unix(1000, 0)
 	up    = wire.Result{}
-	down  = wire.Result{Meaning: classify.Meaning{Verdict: classify.NotNow}, Err: errors.New("no")}
+	down  = wire.Result{Meaning: wire.Meaning{Verdict: wire.NotNow}, Err: errors.New("no")}
 )
 
-func newGroup(n int) *failover.Group {
-	var all []*destination.Destination
+func newGroup(n int) *backend.Group {
+	var all []*backend.Destination
 	for range n {
-		all = append(all, destination.New(destination.Config{
+		all = append(all, backend.New(backend.Config{
 			Policy: resilience.Forever().Base(100 * time.Millisecond).Cap(5 * time.Second), BreakerFailures: 5, BreakerOpenFor: 5 * time.Second,
 			HintCeiling: time.Hour, Concurrency: 4, AttemptTimeout: 10 * time.Second,
 		}, nil))
 	}
-	return failover.New(all...)
+	return backend.NewGroup(all...)
 }
 
 // play offers a request every 100 ms for d, and returns the switches.
-func play(g *failover.Group, d time.Duration, answer func(index int, at time.Duration) wire.Result) (switches []string) {
+func play(g *backend.Group, d time.Duration, answer func(index int, at time.Duration) wire.Result) (switches []string) {
 	for at := time.Duration(0); at < d; at += 100 * time.Millisecond {
 		now := start.Add(at)
 		if route, ok, _ := g.Route(now); ok {

@@ -1,15 +1,14 @@
-// Package destination decides when a backend may be sent to, and how much at
+// Package backend decides when a backend may be sent to, and how much at
 // once. It holds the backend's wire, breaker, pause and pace, and knows nothing of
 // batches. It has no clock and no lock.
-package destination
+package backend
 
 import (
 	"context"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/circuit"
-	"github.com/holdfast/holdfast/internal/otlp/classify"
-	"github.com/holdfast/holdfast/internal/otlp/pace"
+	"github.com/holdfast/holdfast/internal/otlp/backend/pace"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
@@ -144,7 +143,7 @@ func (d *Destination) Send(ctx context.Context, p Permit, r wire.Request) wire.R
 // does not count against the backend.
 func (d *Destination) Complete(p Permit, r *wire.Result, dataToBlame bool, now time.Time) {
 	switch failed := r.Verdict.Failed(); {
-	case r.Verdict == classify.TooLarge:
+	case r.Verdict == wire.TooLarge:
 		d.pace.TooLarge(p.pace)
 		d.Release(p, r.Unsent, now)
 	case r.Unsent && !r.Verdict.Retryable(), failed && dataToBlame, p.number < d.roundStart:

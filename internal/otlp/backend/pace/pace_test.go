@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/otlp/pace"
+	"github.com/holdfast/holdfast/internal/otlp/backend/pace"
 )
 
 const (

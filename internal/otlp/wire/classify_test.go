@@ -1,16 +1,16 @@
-package classify_test
+package wire_test
 
 import (
 	"fmt"
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/otlp/classify"
+	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
 var (
-	usual  = classify.Request{Items: 40, Divisible: true}
-	strict = classify.Request{Items: 40, Divisible: true, Strict: true}
+	usual  = wire.Sent{Items: 40, Divisible: true}
+	strict = wire.Sent{Items: 40, Divisible: true, Strict: true}
 )
 
 // The messages are the backends' own, with made-up numbers and labels.
@@ -26,8 +26,8 @@ func TestWhatBackendsSay(t *testing.T) {
 		status  int
 		message string
 	}
-	for want, answers := range map[classify.Verdict][]answer{
-		classify.TooLarge: {
+	for want, answers := range map[wire.Verdict][]answer{
+		wire.TooLarge: {
 			{413, ""},
 			{400, "http: request body too large"},
 			{400, "snappy: decoded size exceeds max request body size"},
@@ -45,7 +45,7 @@ func TestWhatBackendsSay(t *testing.T) {
 			{503, "rpc error: code = ResourceExhausted desc = grpc: received message larger than max (5242880 vs. 4194304)"},
 			{502, "Payload Too Large"},
 		},
-		classify.NotNow: {
+		wire.NotNow: {
 			{503, "data refused due to high memory usage"},
 			{503, "sending queue is full"},
 			{429, mimir + "ingestion rate limit, set to 10000 items/s with a maximum allowed burst of 200000. Configure -distributor.ingestion-burst-size"},
@@ -61,7 +61,7 @@ func TestWhatBackendsSay(t *testing.T) {
 			{503, "concurrent stream limit exceeded"},
 			{500, "LIVE_TRACES_EXCEEDED max live traces exceeded for tenant a"},
 		},
-		classify.PartlyStored: {
+		wire.PartlyStored: {
 			{400, fmt.Sprintf(loki, "entry too far behind, entry timestamp is: 7, oldest acceptable timestamp is: 8", 40, 40)},
 			{429, fmt.Sprintf(loki, rate, 7, 7)},
 			{400, `entry for stream '{a="b"}' has timestamp too old: 18, oldest acceptable timestamp is: 19`},
@@ -73,21 +73,21 @@ func TestWhatBackendsSay(t *testing.T) {
 			{400, "failed pushing to ingester 1: the sample has been rejected because its timestamp is too old (err-mimir-sample-timestamp-too-old)"},
 			{500, "TRACE_TOO_LARGE max size of trace (5000000) exceeded while adding 900 bytes to trace 4bf9 for tenant a"},
 		},
-		classify.Refused: {
+		wire.Refused: {
 			{400, "out of order sample\nout of order sample\n"},
 			{400, "out of bounds\n"},
 			{400, "too old sample"},
 			{400, "the data is too old"},
 			{400, "duplicate sample for timestamp 1798277524000; overrides not allowed: existing 1, new value 2"},
 		},
-		classify.BadData: {
+		wire.BadData: {
 			{400, ""},
 			{422, "no"},
 			{400, "client version too old"},
 			{400, "out of bounds: timestamp is too far in the future"},
 			{400, "cannot decode OpenTelemetry protocol data: cannot unmarshal request from 4 bytes"},
 		},
-		classify.Unclear: {
+		wire.Unclear: {
 			{500, ""}, {408, ""}, {522, ""}, {404, ""}, {401, "no org id"}, {302, ""}, {415, ""},
 			{431, "Request Header Fields Too Large"},
 			{400, `unsupported path requested: "/v1/metrics"`},
@@ -100,10 +100,10 @@ func TestWhatBackendsSay(t *testing.T) {
 			{400, "unexpected EOF\n"},
 			{400, "tenant ID is too long: max 150 characters"},
 		},
-		classify.Accepted: {{200, "request body too large"}, {204, ""}},
+		wire.Accepted: {{200, "request body too large"}, {204, ""}},
 	} {
 		for _, a := range answers {
-			check.Equal(t, fmt.Sprint(a), classify.HTTP(a.status, a.message, usual).Verdict, want)
+			check.Equal(t, fmt.Sprint(a), wire.HTTPMeaning(a.status, a.message, usual).Verdict, want)
 		}
 	}
 }
@@ -111,18 +111,18 @@ func TestWhatBackendsSay(t *testing.T) {
 func TestWhatBackendsSayOverGRPC(t *testing.T) {
 	for _, tc := range []struct {
 		code, message string
-		want          classify.Meaning
+		want          wire.Meaning
 	}{
-		{"RESOURCE_EXHAUSTED", "RATE_LIMITED", classify.Meaning{Verdict: classify.NotNow, Throttled: true}},
-		{"RESOURCE_EXHAUSTED", "grpc: received message after decompression larger than max 4194304", classify.Meaning{Verdict: classify.TooLarge, Throttled: true}},
-		{"OUT_OF_RANGE", "message length exceeds the maximum allowed size", classify.Meaning{Verdict: classify.TooLarge}},
-		{"UNKNOWN", "unexpected HTTP status code received from server: 413 (Request Entity Too Large)", classify.Meaning{Verdict: classify.TooLarge}},
-		{"UNAVAILABLE", "upstream connect error or disconnect/reset before headers", classify.Meaning{Verdict: classify.NotNow, MaybeStored: true}},
-		{"INVALID_ARGUMENT", "tenant ID is '.' or '..'", classify.Meaning{Verdict: classify.Unclear}},
-		{"INVALID_ARGUMENT", "no", classify.Meaning{Verdict: classify.BadData}},
-		{"INTERNAL", "Delivery error", classify.Meaning{Verdict: classify.Unclear}},
+		{"RESOURCE_EXHAUSTED", "RATE_LIMITED", wire.Meaning{Verdict: wire.NotNow, Throttled: true}},
+		{"RESOURCE_EXHAUSTED", "grpc: received message after decompression larger than max 4194304", wire.Meaning{Verdict: wire.TooLarge, Throttled: true}},
+		{"OUT_OF_RANGE", "message length exceeds the maximum allowed size", wire.Meaning{Verdict: wire.TooLarge}},
+		{"UNKNOWN", "unexpected HTTP status code received from server: 413 (Request Entity Too Large)", wire.Meaning{Verdict: wire.TooLarge}},
+		{"UNAVAILABLE", "upstream connect error or disconnect/reset before headers", wire.Meaning{Verdict: wire.NotNow, MaybeStored: true}},
+		{"INVALID_ARGUMENT", "tenant ID is '.' or '..'", wire.Meaning{Verdict: wire.Unclear}},
+		{"INVALID_ARGUMENT", "no", wire.Meaning{Verdict: wire.BadData}},
+		{"INTERNAL", "Delivery error", wire.Meaning{Verdict: wire.Unclear}},
 	} {
-		check.Equal(t, tc.code+" "+tc.message, classify.GRPC(tc.code, tc.message, false, usual), tc.want)
+		check.Equal(t, tc.code+" "+tc.message, wire.GRPCMeaning(tc.code, tc.message, false, usual), tc.want)
 	}
 }
 
@@ -130,14 +130,14 @@ func TestStrictRetriesFourStatusesWhateverTheMessage(t *testing.T) {
 	for status := 300; status < 600; status++ {
 		for _, message := range []string{"", "unsupported path", "stream limit exceeded", "request too large"} {
 			retryable := status == 429 || status == 502 || status == 503 || status == 504
-			check.Equal(t, fmt.Sprint(status, " ", message), classify.HTTP(status, message, strict).Verdict.Retryable(), retryable)
+			check.Equal(t, fmt.Sprint(status, " ", message), wire.HTTPMeaning(status, message, strict).Verdict.Retryable(), retryable)
 		}
 	}
 }
 
 func TestTooLargeForWhatCannotBeDivided(t *testing.T) {
-	one := classify.Request{Items: 1}
-	check.Equal(t, "by the status", classify.HTTP(413, "", one).Verdict, classify.BadData)
-	check.Equal(t, "by gRPC's limit", classify.GRPC("RESOURCE_EXHAUSTED", "message larger than max", false, one).Verdict, classify.BadData)
-	check.Equal(t, "by words, under a retryable status", classify.HTTP(429, "request too large", one).Verdict, classify.Unclear)
+	one := wire.Sent{Items: 1}
+	check.Equal(t, "by the status", wire.HTTPMeaning(413, "", one).Verdict, wire.BadData)
+	check.Equal(t, "by gRPC's limit", wire.GRPCMeaning("RESOURCE_EXHAUSTED", "message larger than max", false, one).Verdict, wire.BadData)
+	check.Equal(t, "by words, under a retryable status", wire.HTTPMeaning(429, "request too large", one).Verdict, wire.Unclear)
 }

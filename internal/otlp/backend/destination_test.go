@@ -1,4 +1,4 @@
-package destination_test
+package backend_test
 
 import (
 	"context"
@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/otlp/classify"
-	"github.com/holdfast/holdfast/internal/otlp/destination"
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
@@ -24,26 +23,26 @@ func (r *redials) Send(_ context.Context, req wire.Request) wire.Result {
 func (*redials) Close() error { return nil }
 
 type rig struct {
-	*destination.Destination
+	*backend.Destination
 	now     time.Time
 	redials redials
 }
 
 func newRig() *rig {
 	r := &rig{now: time.Unix(1000, 0)}
-	r.Destination = destination.New(destination.Config{
+	r.Destination = backend.New(backend.Config{
 		Policy: resilience.Forever().Base(100 * time.Millisecond).Cap(5 * time.Second), BreakerFailures: 5, BreakerOpenFor: 5 * time.Second,
 		HintCeiling: time.Minute, Concurrency: 4, AttemptTimeout: 10 * time.Second, MergeBytes: 1 << 20,
 	}, &r.redials)
 	return r
 }
 
-func result(v classify.Verdict) *wire.Result {
-	return &wire.Result{Meaning: classify.Meaning{Verdict: v}, Err: errors.New("no")}
+func result(v wire.Verdict) *wire.Result {
+	return &wire.Result{Meaning: wire.Meaning{Verdict: v}, Err: errors.New("no")}
 }
 
 // start waits for capacity, and returns the permit and how long that took.
-func (r *rig) start() (destination.Permit, time.Duration) {
+func (r *rig) start() (backend.Permit, time.Duration) {
 	began := r.now
 	if _, ok, again := r.Capacity(r.now); !ok {
 		r.now = again
@@ -68,11 +67,11 @@ func (r *rig) slots() int {
 	return c.Slots
 }
 
-var ok, notNow, bad = result(classify.Accepted), result(classify.NotNow), result(classify.BadData)
+var ok, notNow, bad = result(wire.Accepted), result(wire.NotNow), result(wire.BadData)
 
 func TestAnOutageFollowsTheCurveAndThenTheBreaker(t *testing.T) {
 	r := newRig()
-	waits := r.answer(notNow, result(classify.Unclear), notNow, notNow, notNow, notNow)
+	waits := r.answer(notNow, result(wire.Unclear), notNow, notNow, notNow, notNow)
 	check.Equal(t, "waits", waits, []time.Duration{0, 100, 200, 400, 800, 5000})
 	h := r.Health()
 	check.Equal(t, "health", []any{h.Failing, h.Since, h.BreakerOpen, h.PausedBy, r.slots()}, []any{true, time.Unix(1000, 0), true, telemetry.WaitBreaker, 1})
@@ -83,7 +82,7 @@ func TestAnOutageFollowsTheCurveAndThenTheBreaker(t *testing.T) {
 
 func TestRequestsInFlightTogetherFailAsOne(t *testing.T) {
 	r := newRig()
-	var permits []destination.Permit
+	var permits []backend.Permit
 	for range 4 {
 		p, _ := r.start()
 		permits = append(permits, p)
@@ -119,21 +118,21 @@ func TestAFailureThatIsNotTheBackendsIsNotCounted(t *testing.T) {
 	r.Complete(slow, notNow, false, r.now)
 	blamed, _ := r.start()
 	r.Complete(blamed, notNow, true, r.now)
-	unsent := wire.Unsent(classify.Refused, errors.New("cannot be encoded"))
-	r.answer(result(classify.TooLarge), &unsent)
+	unsent := wire.Unsent(wire.Refused, errors.New("cannot be encoded"))
+	r.answer(result(wire.TooLarge), &unsent)
 	check.Equal(t, "failures", r.Health().Failures, 0)
 }
 
 func TestOnlyARunOfBadDataSlows(t *testing.T) {
 	r := newRig()
-	old := result(classify.Refused)
+	old := result(wire.Refused)
 	check.Equal(t, "waits", r.answer(old, old, old, old, old, old, bad, bad, bad, bad, bad, bad), []time.Duration{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 5000})
 	check.Equal(t, "failing", r.Health().Failing, true)
 }
 
 func TestAHintHoldsAgainstAFlushUpToTheCeiling(t *testing.T) {
 	r := newRig()
-	hinted := result(classify.NotNow)
+	hinted := result(wire.NotNow)
 	hinted.Hint = time.Hour
 	r.answer(ok, hinted)
 	r.Hurry(r.now)
@@ -146,7 +145,7 @@ func TestALaterFailureDoesNotShortenAHint(t *testing.T) {
 	r := newRig()
 	first, _ := r.start()
 	second, _ := r.start()
-	hinted := result(classify.PartlyStored)
+	hinted := result(wire.PartlyStored)
 	hinted.Hint = time.Minute
 	r.Complete(first, hinted, false, r.now)
 	r.Complete(second, notNow, false, r.now.Add(2*time.Second))
