@@ -67,7 +67,7 @@ func (q *queue) track(e *store.Entry, own bool) *batch {
 		spans: q.observer.Spans.Queued(e.Born, e.Items, e.Size, own),
 	}
 	b.Value, e.Value = b, b
-	q.scheduler.Add(&b.Batch, e.Settled)
+	q.scheduler.Add(&b.Batch, e.Waiting()[0].Lo)
 	return b
 }
 
@@ -92,7 +92,7 @@ func (q *queue) count(b *batch, o schedule.Outcome) {
 	if o.GaveUp != "" && errors.Is(o.Loss.Kind, ledger.ErrRejected) {
 		q.store.SetAside(b.entry, b.Settled()-o.Loss.Items, b.Settled(), o.Loss.Cause)
 	}
-	q.store.Settle(b.entry, b.Settled())
+	q.store.Settle(b.entry, 0, b.Settled())
 }
 
 // retire lets go of b if the scheduler has finished with it.

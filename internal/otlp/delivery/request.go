@@ -57,7 +57,7 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, syncer *store
 	}
 	if result.Verdict == wire.Accepted {
 		for i, part := range r.Parts {
-			r.refs[i].Delivered(part.Hi)
+			r.refs[i].Delivered(part.Lo, part.Hi)
 		}
 		syncer.SaveProgress()
 	}

@@ -87,7 +87,7 @@ func (c *Claim) Walk() iter.Seq2[*Entry, error] {
 // else. It is safe for concurrent use, also after the walk has moved on.
 func (c *Claim) Finish(e *Entry) {
 	r := e.record
-	r.Segment.finish(Range{r.first + e.Left.Lo, r.first + e.Left.Hi})
+	r.finish(e.Left)
 	c.tracker.note(r.Segment)
 	_ = c.tracker.save(noNote) // what fails is tried again, and last by Close
 }

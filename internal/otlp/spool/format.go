@@ -203,10 +203,26 @@ func decodeSeal(s salt, b []byte) (sum Summary, ok bool) {
 	return sum, sum.MinID <= sum.MaxID && sum.MaxID <= math.MaxInt64 && 0 < sum.Batches && sum.Batches <= sum.Items
 }
 
-func encodeProgress(s salt, done Ranges) (b []byte) {
-	for _, r := range done {
-		b = append(b, s.sign(bigEndian.AppendUint32(bigEndian.AppendUint32(nil, uint32(r.Lo)), uint32(r.Hi)))...)
+// progress is finished items, as a progress file holds them.
+type progress struct {
+	// inOrder ranges leave no unfinished item before them in their record, and
+	// outOfOrder ranges do.
+	inOrder, outOfOrder Ranges
+}
+
+// outOfOrderBit marks the entry of an outOfOrder range. Releases that finish a record
+// only from its start would discard the unfinished items before such a range. They
+// skip an entry that has this bit, and so send its items again instead.
+const outOfOrderBit = 1 << 31
+
+func encodeProgress(s salt, p progress) (b []byte) {
+	encode := func(ranges Ranges, bit uint32) {
+		for _, r := range ranges {
+			b = append(b, s.sign(bigEndian.AppendUint32(bigEndian.AppendUint32(nil, uint32(r.Lo)|bit), uint32(r.Hi)))...)
+		}
 	}
+	encode(p.inOrder, 0)
+	encode(p.outOfOrder, outOfOrderBit)
 	return b
 }
 
@@ -218,8 +234,8 @@ func decodeProgress(s salt, file io.Reader) (done Ranges, end int64, err error) 
 		if _, err := io.ReadFull(r, entry); err != nil {
 			return done, end, ignore(ignore(err, io.EOF), io.ErrUnexpectedEOF)
 		}
-		if lo := countAt(entry); s.signed(entry) && lo >= 0 {
-			done.Add(Range{lo, countAt(entry[4:])})
+		if s.signed(entry) {
+			done.Add(Range{int(bigEndian.Uint32(entry) &^ outOfOrderBit), countAt(entry[4:])})
 		}
 	}
 }

@@ -176,7 +176,7 @@ func (h *history) step(random *rand.Rand, cfg Config) {
 		if h.waiting[r.ID] = random.IntN(h.waiting[r.ID]); h.waiting[r.ID] == 0 {
 			h.records = slices.Delete(h.records, i, i+1)
 		}
-		h.Finish(r.Segment, Range{r.Range().Lo, r.Range().Hi - h.waiting[r.ID]})
+		h.Finish(r, Range{0, itemsPerBatch - h.waiting[r.ID]})
 		return
 	case n < 80:
 		h.note++

@@ -5,7 +5,7 @@ import (
 	"sort"
 )
 
-// A Range is a segment's items from Lo up to, but without, Hi.
+// A Range is the items from Lo up to, but without, Hi.
 type Range struct{ Lo, Hi int }
 
 // Ranges is a set of items: ranges in rising order that do not touch.
@@ -24,6 +24,13 @@ func (rs *Ranges) Add(r Range) bool {
 	}
 	*rs = slices.Replace(set, i, j, r)
 	return true
+}
+
+// AddAll puts the items of other in the set, with shift added to their numbers.
+func (rs *Ranges) AddAll(other Ranges, shift int) {
+	for _, r := range other {
+		rs.Add(Range{r.Lo + shift, r.Hi + shift})
+	}
 }
 
 // Find returns the range that holds item.

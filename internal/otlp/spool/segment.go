@@ -28,7 +28,7 @@ type Segment struct {
 	items int
 	done  Ranges
 	// unsaved is what the progress file lacks of done.
-	unsaved Ranges
+	unsaved progress
 	// appending keeps the file from being removed, and closed from being
 	// appended to.
 	appending, closed bool
@@ -133,21 +133,29 @@ func (s *Segment) endAppend(items int) {
 	s.appending, s.items = false, s.items+items
 }
 
-// finish marks items as done with, and reports whether that is news.
-func (s *Segment) finish(r Range) bool {
+// finish marks some of a record's items as finished, and reports whether any was not yet.
+func (s *Segment) finish(record, items Range) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.done.Add(r) && s.unsaved.Add(r)
+	if !s.done.Add(items) {
+		return false
+	}
+	if run, _ := s.done.Find(items.Lo); run.Lo <= record.Lo {
+		s.unsaved.inOrder.Add(Range{record.Lo, min(run.Hi, record.Hi)})
+	} else {
+		s.unsaved.outOfOrder.Add(items)
+	}
+	return true
 }
 
 // takeProgress returns what there is to save, and whether the file can go
 // instead. If so, nothing more is appended to it.
-func (s *Segment) takeProgress() (unsaved Ranges, spent bool) {
+func (s *Segment) takeProgress() (unsaved progress, spent bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	unsaved, s.unsaved = s.unsaved, nil
+	unsaved, s.unsaved = s.unsaved, progress{}
 	if s.abandoned {
-		return nil, false
+		return progress{}, false
 	}
 	first, _ := s.done.Find(0)
 	s.closed = !s.appending && first.Hi >= s.items
@@ -155,12 +163,11 @@ func (s *Segment) takeProgress() (unsaved Ranges, spent bool) {
 }
 
 // returnProgress undoes takeProgress, for what could not be saved.
-func (s *Segment) returnProgress(unsaved Ranges) {
+func (s *Segment) returnProgress(unsaved progress) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, r := range unsaved {
-		s.unsaved.Add(r)
-	}
+	s.unsaved.inOrder.AddAll(unsaved.inOrder, 0)
+	s.unsaved.outOfOrder.AddAll(unsaved.outOfOrder, 0)
 }
 
 // A Record is a batch's place in a segment.
@@ -175,6 +182,18 @@ type Record struct {
 
 // Range returns the batch's items, as the segment numbers them.
 func (r *Record) Range() Range { return r.items() }
+
+// Among returns those of a segment's items that are the batch's, as the batch numbers them.
+func (r *Record) Among(items Ranges) (own Ranges) {
+	whole := Ranges{r.Range()}
+	own.AddAll(whole.Without(whole.Without(items)), -r.first)
+	return own
+}
+
+// finish marks items, as the batch numbers them, and reports whether any was not yet finished.
+func (r *Record) finish(items Range) bool {
+	return r.Segment.finish(r.Range(), Range{r.first + items.Lo, r.first + items.Hi})
+}
 
 // Space returns what the record takes of the disk, its progress included.
 func (r *Record) Space() int64 {

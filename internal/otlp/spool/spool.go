@@ -104,12 +104,21 @@ func (s *Spool) Append(b Batch, labels Labels, packed []byte) (*Record, error) {
 	return s.writer.append(b, labels, packed)
 }
 
-// Finish marks items as done with, so that no later run sends them. It does no
-// I/O: the mark is saved in the background, or by Save.
-func (s *Spool) Finish(segment *Segment, items Range) {
-	if segment.finish(items) {
-		s.review(segment)
+// Finish marks any range of a batch's items, numbered from 0, so that no later run
+// sends them. It does no I/O: the mark is saved in the background, or by Save.
+func (s *Spool) Finish(r *Record, items Range) {
+	if r.finish(items) {
+		s.review(r.Segment)
 	}
+}
+
+// Discard is Finish for records that have not been read. The items are numbered as
+// in the segment, and must include every unfinished item of the records they touch.
+func (s *Spool) Discard(segment *Segment, items Ranges) {
+	for _, r := range items {
+		segment.finish(r, r)
+	}
+	s.review(segment)
 }
 
 func (s *Spool) review(segment *Segment) {

@@ -27,6 +27,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // Batch number n has that ID, these items, and a request that n decides.
 const itemsPerBatch = 3
 
+var everyItem = Range{0, itemsPerBatch}
+
 func requestOf(n uint64) []byte {
 	return fmt.Appendf(nil, "batch %d: %x", n, rand.New(rand.NewPCG(n, 0)).Perm(10+int(n%20)))
 }
@@ -102,8 +104,7 @@ func (r *rig) waiting(survey Survey) (batches map[uint64]int, damaged int) {
 		check.NoError(r.t, err)
 		damaged += found.Waiting.Items()
 		for _, record := range records {
-			whole := Ranges{record.Range()}
-			items := whole.Items() - whole.Without(found.Waiting).Items()
+			items := record.Among(found.Waiting).Items()
 			request, _, err := record.Read(&r.codec)
 			if items == 0 || errors.Is(err, ErrUnreadable) {
 				continue
@@ -185,16 +186,49 @@ func TestProgressSurvivesAKillAndSpentFilesGo(t *testing.T) {
 	cfg := Config{Path: t.TempDir()}
 	r := openRig(t, cfg)
 	records := r.append(1, 2, 3, 4)
-	r.Finish(records[2].Segment, records[2].Range())
-	r.Finish(records[0].Segment, Range{0, 2})
+	r.Finish(records[2], everyItem)
+	r.Finish(records[0], Range{0, 2})
 	r.Save()
 	r.kill()
 
 	r = openRig(t, cfg)
 	r.wantWaiting(r.survey, map[uint64]int{1: 1, 2: 3, 4: 3})
-	r.Finish(r.survey.Segments[0].Segment, Range{0, 4 * itemsPerBatch})
+	r.Discard(r.survey.Segments[0].Segment, r.survey.Segments[0].Waiting)
 	r.Save()
 	check.Equal(t, "files", glob(t, cfg.Path, "*"), []string{filepath.Join(cfg.Path, lockName)})
+}
+
+// Earlier releases skip entries with a negative start, and send a record only from
+// after its last finished item. So what they see must be a prefix of each record.
+func TestItemsFinishInAnyOrderAndEarlierReleasesLoseNone(t *testing.T) {
+	dir := t.TempDir()
+	for seed := range uint64(10) {
+		r := openRig(t, Config{Path: filepath.Join(dir, fmt.Sprint(seed)), Disk: unsynced{}})
+		records := r.append(1, 2, 3)
+		var finished Ranges
+		for _, item := range rand.New(rand.NewPCG(seed, 0)).Perm(3 * itemsPerBatch)[1:] {
+			r.Finish(records[item/itemsPerBatch], Range{item % itemsPerBatch, item%itemsPerBatch + 1})
+			finished.Add(Range{item, item + 1})
+			r.Save()
+			content, err := os.ReadFile(records[0].Segment.progressPath())
+			check.NoError(t, err)
+			var seen Ranges
+			for entry := range slices.Chunk(content, progressSize) {
+				if lo := countAt(entry); lo >= 0 {
+					seen.Add(Range{lo, countAt(entry[4:])})
+				}
+			}
+			for _, record := range records {
+				var want Ranges
+				prefix, _ := record.Among(finished).Find(0)
+				want.Add(prefix)
+				check.Equal(t, "what an earlier release takes for finished", record.Among(seen), want)
+			}
+		}
+		r.kill()
+		r = openRig(t, Config{Path: r.dir.path, Disk: unsynced{}})
+		check.Equal(t, "waiting", r.survey.Segments[0].Waiting, Ranges{{0, 3 * itemsPerBatch}}.Without(finished))
+	}
 }
 
 func TestLabelsComeBack(t *testing.T) {
@@ -307,7 +341,7 @@ func FuzzSegment(f *testing.F) {
 		summary.Add(b)
 	}
 	f.Add(intact, []byte{}, false)
-	f.Add(append(intact, encodeSeal(saltOf(name), summary)...), encodeProgress(saltOf(name), Ranges{{0, 1}, {3, 6}}), false)
+	f.Add(append(intact, encodeSeal(saltOf(name), summary)...), encodeProgress(saltOf(name), progress{Ranges{{0, 1}, {3, 6}}, Ranges{{7, 8}}}), false)
 	f.Add(intact, []byte{}, true)
 	f.Fuzz(func(t *testing.T, segment, progress []byte, resign bool) {
 		// No fuzzer finds a checksum, so these are corrected to let it past them.
@@ -366,7 +400,7 @@ func TestAFailedWriteLeavesNothingAndProgressIsTriedAgain(t *testing.T) {
 		disk.full.Store(true)
 		_, err := r.tryAppend(3)
 		check.ErrorIs(t, err, syscall.ENOSPC)
-		r.Finish(records[0].Segment, records[0].Range())
+		r.Finish(records[0], everyItem)
 		synctest.Wait()
 		check.Equal(t, "reported", r.warned("cannot save its progress"), true)
 
@@ -387,7 +421,7 @@ func TestOnlyWhatHasEndedAndIsForThisBackendIsAdopted(t *testing.T) {
 	exclusive, killed, finished, foreign, heir := openRig(t, Config{Path: dir, Owner: Owner{1}}), shared(1), shared(1), shared(2), shared(1)
 	exclusive.append(1)
 	done := killed.append(2, 3)[0]
-	killed.Finish(done.Segment, done.Range())
+	killed.Finish(done, everyItem)
 	killed.SetNote(func() []byte { return []byte("gaps") })
 	killed.Save()
 	finished.append(4)

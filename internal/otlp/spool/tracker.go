@@ -40,15 +40,15 @@ func (t *tracker) save(first func() error) error {
 	changed := t.changed
 	t.changed = nil
 	t.mu.Unlock()
-	type progress struct {
+	type change struct {
 		segment *Segment
-		unsaved Ranges
+		unsaved progress
 		spent   bool
 	}
-	taken := make([]progress, 0, len(changed))
+	taken := make([]change, 0, len(changed))
 	for s := range changed {
 		unsaved, spent := s.takeProgress()
-		taken = append(taken, progress{s, unsaved, spent})
+		taken = append(taken, change{s, unsaved, spent})
 	}
 	firstErr := first() // whose failure must not keep a full disk from being freed
 	var failure error
@@ -61,16 +61,16 @@ func (t *tracker) save(first func() error) error {
 	return errors.Join(firstErr, failure)
 }
 
-func (t *tracker) saveSegment(s *Segment, unsaved Ranges, spent bool) (err error) {
+func (t *tracker) saveSegment(s *Segment, unsaved progress, spent bool) (err error) {
 	if spent {
 		if err = t.remove(s); err == nil {
 			return nil
 		}
 	}
-	if len(unsaved) == 0 {
+	entries := encodeProgress(s.salt(), unsaved)
+	if len(entries) == 0 {
 		return err
 	}
-	entries := encodeProgress(s.salt(), unsaved)
 	if err := t.dir.write(s.progressPath(), entries, s.progressEnd); err != nil {
 		if isGone(err) {
 			s.progressEnd = 0

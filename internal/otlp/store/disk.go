@@ -150,8 +150,7 @@ func (d *disk) unload(e *Entry) {
 	if moves && len(s.cold) > 0 {
 		d.removeCold(s)
 	}
-	items := e.record.Range()
-	s.cold.Add(spool.Range{Lo: items.Lo + e.Settled, Hi: items.Hi})
+	s.cold.AddAll(e.waiting, e.record.Range().Lo)
 	s.coldSummary.Add(e.Batch)
 	if moves {
 		d.insertCold(s)

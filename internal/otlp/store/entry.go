@@ -12,8 +12,7 @@ import (
 // that it was given there, which fits in by time and may equal another's.
 type Entry struct {
 	spool.Batch
-	// Settled is the number of items, from the first, that are done with.
-	Settled int
+	waiting spool.Ranges
 	// Value is the user's own.
 	Value any
 
@@ -36,6 +35,10 @@ type Entry struct {
 	index   int           // in its heap
 	pending *list.Element // in the list of those to compress or write
 }
+
+// Waiting returns the items that are not settled, numbered from 0. The caller must not
+// change the result.
+func (e *Entry) Waiting() spool.Ranges { return e.waiting }
 
 // OnDisk reports whether the entry would survive the process.
 func (e *Entry) OnDisk() bool { return e.record != nil }

@@ -110,10 +110,9 @@ func (p *pager) load(s *segment, records []*spool.Record, err error) {
 	cold, summary := p.disk.takeCold(s)
 	var loaded spool.Ranges
 	for _, r := range records {
-		items := r.Range()
-		if waiting, ok := cold.Find(items.Hi - 1); ok {
-			e := &Entry{Batch: r.Batch, Settled: max(waiting.Lo-items.Lo, 0), record: r, kept: true}
-			loaded.Add(spool.Range{Lo: items.Lo + e.Settled, Hi: items.Hi})
+		if waiting := r.Among(cold); len(waiting) > 0 {
+			e := &Entry{Batch: r.Batch, waiting: waiting, record: r, kept: true}
+			loaded.Add(r.Range())
 			p.disk.add(e)
 			p.listener.Loaded(e)
 		}
@@ -133,9 +132,7 @@ func (p *pager) drop(s *segment, cause error) {
 
 func (p *pager) lose(s *segment, items spool.Ranges, summary spool.Summary, cause error) {
 	p.listener.Lost(items.Items(), summary.Oldest, summary.Newest, cause)
-	for _, r := range items {
-		p.spool.Finish(s.file, r)
-	}
+	p.spool.Discard(s.file, items)
 }
 
 // Unreadable returns err as the cause of a loss that the disk is to blame for.

@@ -52,19 +52,11 @@ func (r *Ref) Write() (err error) {
 	return err
 }
 
-// Delivered tells the spool that the entry's first items need no sending again.
+// Delivered tells the spool that the items from lo up to hi need no sending again.
 // Store.Settle would too, but later. Doing it here, followed by
 // Syncer.SaveProgress, means that a crash repeats only the requests in flight.
-func (r *Ref) Delivered(items int) {
-	if !r.neededAside { // or the file could go before the rejected part is copied
-		finish(r.spool, r.record, items)
-	}
-}
-
-// finish marks the first items of a record as done with, if there is a record.
-func finish(s *spool.Spool, r *spool.Record, items int) {
-	if r != nil {
-		first := r.Range().Lo
-		s.Finish(r.Segment, spool.Range{Lo: first, Hi: first + items})
+func (r *Ref) Delivered(lo, hi int) {
+	if r.record != nil && !r.neededAside { // or the file could go before the rejected part is copied
+		r.spool.Finish(r.record, spool.Range{Lo: lo, Hi: hi})
 	}
 }

@@ -147,6 +147,7 @@ func (s *Store) take(survey spool.Survey) {
 func (s *Store) Add(data []byte, items int, exempt bool, now time.Time) *Entry {
 	s.lastID = max(s.lastID+1, uint64(max(now.UnixNano(), 0)))
 	e := &Entry{Batch: spool.Batch{ID: s.lastID, Born: now, Items: items, Size: len(data)}, raw: data, exempt: exempt}
+	e.waiting = spool.Ranges{{Hi: items}}
 	s.memory.add(e)
 	return e
 }
@@ -174,9 +175,12 @@ func (s *Store) checkSize(e *Entry, cost, limit int64) {
 	}
 }
 
-// Settle notes that the first items of e are delivered or lost.
-func (s *Store) Settle(e *Entry, items int) {
-	e.Settled = max(e.Settled, items)
+// Settle notes that the items of e from lo up to hi are delivered or lost. Ranges
+// may come in any order, and may overlap.
+func (s *Store) Settle(e *Entry, lo, hi int) {
+	if lo < hi {
+		e.waiting = e.waiting.Without(spool.Ranges{{Lo: lo, Hi: hi}})
+	}
 	s.release(e)
 }
 
@@ -196,7 +200,7 @@ func (s *Store) Remove(e *Entry) {
 	} else {
 		s.memory.remove(e)
 	}
-	s.Settle(e, e.Items)
+	s.Settle(e, 0, e.Items)
 }
 
 // Pin keeps e from being evicted or unloaded, and its bytes from being reused,
@@ -217,7 +221,7 @@ func (s *Store) Unpin(r *Ref) {
 	s.pager.pins--
 	switch written := r.record != nil && r.record != e.record; {
 	case written && (e.removed || e.OnDisk()):
-		finish(s.spool, r.record, e.Items) // this copy is not needed
+		s.spool.Finish(r.record, spool.Range{Hi: e.Items}) // this copy is not needed
 	case written:
 		s.memory.remove(e)
 		e.record = r.record
@@ -237,8 +241,10 @@ func (s *Store) Unpin(r *Ref) {
 
 // release frees what is no longer needed of e, in memory and on disk.
 func (s *Store) release(e *Entry) {
-	if e.asides == 0 && e.Settled > 0 {
-		finish(s.spool, e.record, e.Settled)
+	if e.asides == 0 && e.OnDisk() {
+		for _, settled := range (spool.Ranges{{Hi: e.Items}}).Without(e.waiting) {
+			s.spool.Finish(e.record, settled)
+		}
 	}
 	if e.pins > 0 {
 		return

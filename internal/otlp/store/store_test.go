@@ -103,7 +103,7 @@ func (u *user) Loaded(e *Entry) {
 }
 
 func (u *user) Evicted(e *Entry, cause error) {
-	u.Lost(e.Items-e.Settled, e.Born, e.Born, cause)
+	u.Lost(e.Waiting().Items(), e.Born, e.Born, cause)
 	delete(u.entries, e.ID)
 	u.Remove(e)
 }
@@ -142,7 +142,7 @@ func (u *user) export(noise int) *Entry {
 	return e
 }
 
-// deliver reads e, and settles its first items.
+// deliver reads e, and settles its last items, so that a part leaves out of order.
 func (u *user) deliver(e *Entry, items int) {
 	ref := u.Pin(e)
 	data, err := ref.Read()
@@ -150,9 +150,9 @@ func (u *user) deliver(e *Entry, items int) {
 		u.t.Fatalf("batch %d has changed", e.ID)
 	}
 	u.Unpin(&ref)
-	if u.queued -= items - e.Settled; items < e.Items {
-		u.Settle(e, items)
-	} else {
+	u.queued -= e.Waiting().Items()
+	u.Settle(e, 2-items, 2)
+	if u.queued += e.Waiting().Items(); len(e.Waiting()) == 0 {
 		delete(u.entries, e.ID)
 		u.Remove(e)
 	}
@@ -227,6 +227,22 @@ func TestALongBacklogHasFewEntriesAndLeavesInOrder(t *testing.T) {
 		check.Equal(t, "order", u.drain(), slices.DeleteFunc(u.newest(len(u.sent)), func(id uint64) bool { return delivered[id] }))
 		check.Equal(t, "space left", u.spaceOnDisk(), 0)
 	})
+}
+
+func TestAnEntryFromTheSpoolTellsWhichItemsWait(t *testing.T) {
+	u := newUser(t, spooled(t))
+	u.export(10) // so that the segment and the batch number their items differently
+	e := u.Add([]byte("nine items"), 9, false, time.Now())
+	ref := u.Pin(e)
+	u.Settle(e, 8, 9) // before it is on disk
+	check.NoError(t, ref.Write())
+	ref.Delivered(4, 5)
+	u.Unpin(&ref)
+	u.Settle(e, 0, 1)
+	u.restart(u.cfg)
+	u.advance(true)
+	check.Equal(t, "waiting", u.entries[e.ID].Waiting(), spool.Ranges{{Lo: 1, Hi: 4}, {Lo: 5, Hi: 8}})
+	check.Equal(t, "items found", u.queued, 2+6)
 }
 
 func TestTheSpoolStaysWithinItsLimitAndNearIt(t *testing.T) {
@@ -339,9 +355,9 @@ func TestARejectedPartIsSetAsideEvenIfTheRestIsDeliveredFirst(t *testing.T) {
 		u := newUser(t, cfg)
 		e := u.export(10)
 		u.SetAside(e, 0, 1, errors.New("bad"))
-		u.Settle(e, 1)
+		u.Settle(e, 0, 1)
 		rest := u.Pin(e)
-		rest.Delivered(2)
+		rest.Delivered(1, 2)
 		u.Syncer.SaveProgress()
 		u.Unpin(&rest)
 		u.Remove(e)

@@ -165,7 +165,7 @@ func TestLsAndCatReadALiveSpoolAndChangeNothing(t *testing.T) {
 		first := p.spool("done", "a")
 		p.spool("b", "c")
 		p.reject("HTTP 400: no", "x", "y")
-		p.Finish(first.Segment, spool.Range{Lo: 0, Hi: 1})
+		p.Finish(first, spool.Range{Lo: 0, Hi: 1})
 		p.Save()
 		before := snapshot(t, dir)
 
