@@ -8,8 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/jitter"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -50,8 +52,8 @@ func AttemptIf[T any](ctx context.Context, policy Retry, op func(context.Context
 		if result.Err != nil {
 			r.call.StartDeferredSpans()
 		}
-		if r.protocol != nil && r.call.Recording() {
-			result.Attributes = r.protocol.AttemptAttributes()
+		if r.Protocol != nil && r.call.Recording() {
+			result.Attributes = r.Protocol.AttemptAttributes()
 		}
 		if !r.endAttempt(&result) {
 			break
@@ -79,12 +81,12 @@ func (e *hintError) Unwrap() error { return e.error }
 
 // run is the state of one call: all of AttemptIf that does not depend on T.
 type run struct {
-	settings
+	option.Settings
 	policy    Retry
 	retryable func(error) bool
 
 	call       record.Call
-	permit     Permit
+	permit     breaker.Permit
 	attempting bool
 	prepaid    bool // the budget has paid for a retry that has not begun
 	failures   int
@@ -98,9 +100,9 @@ type run struct {
 var runPool = sync.Pool{New: func() any { return new(run) }}
 
 func (r *run) begin(ctx context.Context, opts []Option) {
-	r.apply(telemetry.ComponentRetry, opts)
-	r.failures = r.earlierFailures
-	r.call.Source = &r.source
+	apply(&r.Settings, telemetry.ComponentRetry, opts)
+	r.failures = r.EarlierFailures
+	r.call.Source = &r.Source
 	r.call.MaxAttempts, _ = r.policy.MaxAttempts()
 	r.call.Begin(ctx, time.Time{})
 }
@@ -111,14 +113,14 @@ func (r *run) admit() bool {
 	if ctx.Err() != nil {
 		return r.stop(telemetry.OutcomeCanceled, contextError(ctx))
 	}
-	if r.breaker != nil {
+	if r.Breaker != nil {
 		var err error
-		if r.permit, err = r.breaker.Allow(ctx); err != nil {
+		if r.permit, err = r.Breaker.Allow(ctx); err != nil {
 			return r.stop(telemetry.OutcomeRefused, err)
 		}
 	}
-	if r.budget != nil && r.last == nil {
-		r.budget.earn()
+	if r.Budget != nil && r.last == nil {
+		r.Budget.Earn()
 	}
 	r.attempting, r.prepaid = true, false
 	return true
@@ -142,8 +144,8 @@ func (r *run) endAttempt(result *record.Result) bool {
 	}
 	timer := time.NewTimer(result.Wait.Chosen)
 	defer timer.Stop()
-	if r.onRetry != nil {
-		r.onRetry(r.failures, r.last, result.Wait.Chosen)
+	if r.OnRetry != nil {
+		r.OnRetry(r.failures, r.last, result.Wait.Chosen)
 	}
 	select {
 	case <-timer.C:
@@ -164,7 +166,7 @@ func (r *run) handleFailure() record.Wait {
 	if hint, ok := errors.AsType[*hintError](r.last); ok && hint.wait >= wait.Curve {
 		wait.Chosen, wait.Source = hint.wait, telemetry.WaitServer
 	}
-	ceiling := max(cmp.Or(r.hintCeiling, defaultHintCeiling), wait.Curve)
+	ceiling := max(cmp.Or(r.HintCeiling, defaultHintCeiling), wait.Curve)
 	deadline, hasDeadline := ctx.Deadline()
 	jittered := r.addJitter(wait.Chosen)
 
@@ -177,15 +179,15 @@ func (r *run) handleFailure() record.Wait {
 		r.stop(telemetry.OutcomeExhausted, fmt.Errorf("%w at attempt %d", ErrExhausted, r.failures))
 	case wait.Chosen > ceiling:
 		r.stop(telemetry.OutcomeExhausted, fmt.Errorf("%w: asked to wait %v, over the ceiling of %v", ErrExhausted, wait.Chosen, ceiling))
-	case r.breaker != nil && r.breaker.RetryAfter() > jittered:
+	case r.Breaker != nil && r.Breaker.RetryAfter() > jittered:
 		r.stop(telemetry.OutcomeRefused, ErrOpen)
 	case hasDeadline && wait.Chosen >= time.Until(deadline):
 		r.stop(telemetry.OutcomeCanceled, fmt.Errorf("%w: no time for a wait of %v", context.DeadlineExceeded, wait.Chosen))
-	case r.budget != nil && !r.budget.withdraw(): // last, so that only a retry is paid for
+	case r.Budget != nil && !r.Budget.Withdraw(): // last, so that only a retry is paid for
 		r.call.CountOverBudget()
 		r.stop(telemetry.OutcomeOverBudget, ErrOverBudget)
 	default:
-		r.prepaid, wait.Chosen = r.budget != nil, jittered
+		r.prepaid, wait.Chosen = r.Budget != nil, jittered
 		return wait
 	}
 	return record.Wait{}
@@ -195,7 +197,7 @@ func (r *run) handleFailure() record.Wait {
 // that. It takes at most half of the time that the wait leaves before the
 // deadline, so that chance does not cost the call an attempt.
 func (r *run) addJitter(wait time.Duration) time.Duration {
-	if !r.jitter {
+	if !r.Jitter {
 		return wait
 	}
 	most := wait
@@ -206,42 +208,42 @@ func (r *run) addJitter(wait time.Duration) time.Duration {
 }
 
 func (r *run) reportSuccess() {
-	if r.breaker == nil {
+	if r.Breaker == nil {
 		return
 	}
-	if keeper, ok := r.protocol.(permitKeeper); ok {
-		keeper.KeepPermit(r.permit.release())
+	if keeper, ok := r.Protocol.(option.PermitKeeper); ok {
+		keeper.KeepPermit(r.permit.Release())
 	} else {
 		r.permit.Report(nil)
 	}
 }
 
 func (r *run) reportFailure(ctx context.Context, retryable bool) {
-	if r.breaker == nil {
+	if r.Breaker == nil {
 		return
 	}
-	r.permit.ctx = ctx // under WithoutSuccessSpans, the call had no span to link to until now
-	r.permit.Report(r.breakerError(ctx, retryable))
-	r.permit = Permit{}
+	// Under WithoutSuccessSpans, the call had no span to link to until now.
+	r.permit.WithContext(ctx).Report(r.breakerError(ctx, retryable))
+	r.permit = breaker.Permit{}
 }
 
 // breakerError returns what the breaker is told of the last failure: nil if it
 // shows that the dependency is answering.
 func (r *run) breakerError(ctx context.Context, retryable bool) error {
 	failure := retryable || ctx.Err() != nil || errors.Is(r.last, context.DeadlineExceeded)
-	if r.protocol != nil {
-		result := r.protocol.BreakerResult(r.last)
+	if r.Protocol != nil {
+		result := r.Protocol.BreakerResult(r.last)
 		if result == circuit.Unknown {
 			return circuit.ErrInconclusive
 		}
 		failure = result == circuit.Failure
 	}
-	if r.isFailure != nil {
-		failure = r.isFailure(r.last)
-	} else if r.breaker.settings.isFailure != nil {
+	if isFailure := r.BreakerConfig.IsFailure; isFailure != nil {
+		failure = isFailure(r.last)
+	} else if r.Breaker.HasFailureRule() {
 		return r.last // Report asks the breaker's own function
 	}
-	if failure || inconclusive(ctx, r.last) {
+	if failure || breaker.Inconclusive(ctx, r.last) {
 		return r.last
 	}
 	return nil
@@ -259,14 +261,14 @@ func (r *run) stop(outcome telemetry.Outcome, reason error) bool {
 // end closes the spans, also when user code panicked or exited its goroutine.
 func (r *run) end() {
 	if r.outcome == "" {
-		r.outcome, r.err = telemetry.OutcomePermanent, errPanicked
+		r.outcome, r.err = telemetry.OutcomePermanent, breaker.ErrPanicked
 	}
 	if r.attempting {
-		r.permit.report(errPanicked, true)
-		r.call.EndAttempt(&record.Result{Err: errPanicked})
+		r.permit.ReportPanic()
+		r.call.EndAttempt(&record.Result{Err: breaker.ErrPanicked})
 	}
 	if r.prepaid {
-		r.budget.refund()
+		r.Budget.Refund()
 	}
 	r.call.End(r.outcome, r.err, time.Time{})
 	*r = run{}

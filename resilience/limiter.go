@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/bucket"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -24,9 +25,9 @@ type Limiter struct {
 // The limiter keeps fractions of a token, and never allows more than burst +
 // perSecond × the seconds elapsed.
 func NewLimiter(perSecond float64, burst int, opts ...Option) *Limiter {
-	var s settings
-	s.apply(telemetry.ComponentLimiter, opts)
-	l := &Limiter{source: s.source, refusals: record.NewRefusals(&s.source)}
+	var s option.Settings
+	apply(&s, telemetry.ComponentLimiter, opts)
+	l := &Limiter{source: s.Source, refusals: record.NewRefusals(&s.Source)}
 	l.tokens.Init(perSecond, burst)
 	return l
 }

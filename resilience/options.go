@@ -8,6 +8,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -15,25 +17,10 @@ import (
 // An Option configures [Attempt], [AttemptIf], [NewLimiter] or [NewBreaker].
 // Each ignores the options that do not concern it. Options can be kept and
 // shared between goroutines.
-type Option func(*settings)
+type Option func(*option.Settings)
 
-type settings struct {
-	source        record.Source
-	breaker       *Breaker
-	budget        *Budget
-	hintCeiling   time.Duration
-	probeTimeout  time.Duration
-	failureShare  float64
-	failureWindow int
-	isFailure     func(error) bool
-	onRetry       func(attempt int, err error, wait time.Duration)
-	onStateChange func(from, to State)
-
-	hooks
-}
-
-func (s *settings) apply(component telemetry.Component, opts []Option) {
-	s.source.Name, s.source.Component = string(component), component
+func apply(s *option.Settings, component telemetry.Component, opts []Option) {
+	s.Source.Name, s.Source.Component = string(component), component
 	for _, opt := range opts {
 		opt(s)
 	}
@@ -43,9 +30,9 @@ func (s *settings) apply(component telemetry.Component, opts []Option) {
 // labels metrics, so it must not vary from request to request. The defaults
 // are "retry", "limiter" and "breaker".
 func WithName(name string) Option {
-	return func(s *settings) {
+	return func(s *option.Settings) {
 		if name != "" {
-			s.source.Name = name
+			s.Source.Name = name
 		}
 	}
 }
@@ -54,7 +41,7 @@ func WithName(name string) Option {
 // provider, whenever that is set.
 func WithTracerProvider(tp trace.TracerProvider) Option {
 	tracer := record.NewTracer(tp)
-	return func(s *settings) { s.source.Tracer = tracer }
+	return func(s *option.Settings) { s.Source.Tracer = tracer }
 }
 
 // WithMeterProvider records metrics with mp. The default is the global
@@ -62,19 +49,19 @@ func WithTracerProvider(tp trace.TracerProvider) Option {
 // path call it once and keep the option.
 func WithMeterProvider(mp metric.MeterProvider) Option {
 	meter := record.NewMeter(mp)
-	return func(s *settings) { s.source.Meter = meter }
+	return func(s *option.Settings) { s.Source.Meter = meter }
 }
 
 // WithAttributes adds attrs to every span of the call or the breaker. A
 // transport built on [AttemptIf] can set [telemetry.ComponentKey] here.
 func WithAttributes(attrs ...attribute.KeyValue) Option {
-	return func(s *settings) {
-		s.source.Attributes = slices.Grow(s.source.Attributes, len(attrs))
+	return func(s *option.Settings) {
+		s.Source.Attributes = slices.Grow(s.Source.Attributes, len(attrs))
 		for _, attr := range attrs {
 			if attr.Key == telemetry.ComponentKey {
-				s.source.Component = telemetry.Component(attr.Value.AsString())
+				s.Source.Component = telemetry.Component(attr.Value.AsString())
 			} else {
-				s.source.Attributes = append(s.source.Attributes, attr)
+				s.Source.Attributes = append(s.Source.Attributes, attr)
 			}
 		}
 	}
@@ -84,7 +71,7 @@ func WithAttributes(attrs ...attribute.KeyValue) Option {
 // If the first attempt fails, its span is recorded then, with its true times;
 // spans that the operation started meanwhile are not its children.
 func WithoutSuccessSpans() Option {
-	return func(s *settings) { s.source.Quiet = true }
+	return func(s *option.Settings) { s.Source.Quiet = true }
 }
 
 // WithBreaker guards each attempt with b. A call that finds it open, or whose
@@ -94,7 +81,12 @@ func WithoutSuccessSpans() Option {
 // the dependency is answering, and count as successes. [WithFailureIf]
 // changes that.
 func WithBreaker(b *Breaker) Option {
-	return func(s *settings) { s.breaker = b }
+	return func(s *option.Settings) {
+		s.Breaker = nil
+		if b != nil {
+			s.Breaker = &b.core
+		}
+	}
 }
 
 // WithFailureIf says which errors count against a breaker; the rest count as
@@ -102,7 +94,7 @@ func WithBreaker(b *Breaker) Option {
 // retry the error. Given beside [WithBreaker] it holds for that call, and if
 // there are both, both must agree. A cancellation never counts either way.
 func WithFailureIf(isFailure func(error) bool) Option {
-	return func(s *settings) { s.isFailure = isFailure }
+	return func(s *option.Settings) { s.BreakerConfig.IsFailure = isFailure }
 }
 
 // WithFailureRate makes a breaker also open when at least share of its last
@@ -113,14 +105,19 @@ func WithFailureIf(isFailure func(error) bool) Option {
 // afresh when the breaker closes. A share over 1 means 1, calls is at most
 // 100,000, and zero or less for either turns the rate off.
 func WithFailureRate(share float64, calls int) Option {
-	return func(s *settings) { s.failureShare, s.failureWindow = share, calls }
+	return func(s *option.Settings) { s.BreakerConfig.FailureShare, s.BreakerConfig.FailureWindow = share, calls }
 }
 
 // WithBudget makes a call pay for each retry from b. If b cannot pay, the call
 // ends at once with an error that matches [ErrOverBudget] and its last failure.
 // A nil budget limits nothing.
 func WithBudget(b *Budget) Option {
-	return func(s *settings) { s.budget = b }
+	return func(s *option.Settings) {
+		s.Budget = nil
+		if b != nil {
+			s.Budget = &b.core
+		}
+	}
 }
 
 // WithHintCeiling sets the longest [RetryAfter] hint that a call waits for. A
@@ -130,24 +127,29 @@ func WithBudget(b *Budget) Option {
 // The option of this name in package otlp differs: an exporter must keep its data,
 // so it shortens the wait to the ceiling and retries.
 func WithHintCeiling(d time.Duration) Option {
-	return func(s *settings) { s.hintCeiling = max(d, 0) }
+	return func(s *option.Settings) { s.HintCeiling = max(d, 0) }
 }
 
 // WithOnRetry calls f before each wait, with the number and the error of the
 // attempt that failed.
 func WithOnRetry(f func(attempt int, err error, wait time.Duration)) Option {
-	return func(s *settings) { s.onRetry = f }
+	return func(s *option.Settings) { s.OnRetry = f }
 }
 
 // WithProbeTimeout sets how long a breaker waits for its probe's result before
 // it opens again. It must exceed the time that a healthy call takes. Zero or
 // less means the default: 30 s, or the time open if that is longer.
 func WithProbeTimeout(d time.Duration) Option {
-	return func(s *settings) { s.probeTimeout = max(d, 0) }
+	return func(s *option.Settings) { s.BreakerConfig.ProbeTimeout = max(d, 0) }
 }
 
 // WithOnStateChange calls f for each of a breaker's transitions, in order and
 // one at a time, on the goroutine of one of its callers. f may use the breaker.
 func WithOnStateChange(f func(from, to State)) Option {
-	return func(s *settings) { s.onStateChange = f }
+	return func(s *option.Settings) {
+		s.BreakerConfig.OnStateChange = nil
+		if f != nil {
+			s.BreakerConfig.OnStateChange = func(from, to circuit.State) { f(State(from), State(to)) }
+		}
+	}
 }

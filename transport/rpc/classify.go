@@ -13,7 +13,7 @@ func (c *call) retryable(error) bool {
 	return !c.noRetry && !c.unsent() && (c.timedOut || slices.Contains(c.codes, c.status.Code()))
 }
 
-// BreakerResult implements [hook.Protocol].
+// BreakerResult implements [option.Protocol].
 func (c *call) BreakerResult(error) circuit.Result {
 	switch code := c.status.Code(); {
 	case c.unsent():

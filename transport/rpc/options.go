@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc/codes"
 
-	"github.com/holdfast/holdfast/internal/hook"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/timeout"
 	"github.com/holdfast/holdfast/resilience"
 )
@@ -52,7 +52,7 @@ func WithBudget(b *resilience.Budget) Option { return forCall(resilience.WithBud
 //
 // A wait can therefore be twice the policy's cap. Near the caller's deadline,
 // jitter takes at most half of the time that the wait leaves.
-func WithJitter() Option { return forCall(hook.WithJitter().(resilience.Option)) }
+func WithJitter() Option { return forCall(option.WithJitter) }
 
 // WithAttemptTimeout gives each attempt a deadline of its own, which the server is
 // told. An attempt that passes it is canceled and retried, whatever [WithCodes]

@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast/holdfast/internal/grpcstatus"
-	"github.com/holdfast/holdfast/internal/hook"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/timeout"
 	"github.com/holdfast/holdfast/resilience"
@@ -70,7 +70,7 @@ func UnaryRetry(policy resilience.Retry, opts ...Option) grpc.UnaryClientInterce
 		opts := append(make([]resilience.Option, 0, 12), // room for the user's options saves an allocation
 			resilience.WithName(name),
 			resilience.WithAttributes(attrs...),
-			hook.WithProtocol(c).(resilience.Option),
+			option.WithProtocol(c),
 		)
 		_, err := resilience.AttemptIf(ctx, policy, attempt, c.retryable, append(opts, s.call...)...)
 		return c.finalError(ctx, err)
@@ -131,7 +131,7 @@ func parsePushback(trailer metadata.MD) (time.Duration, bool) {
 	return min(time.Duration(ms), math.MaxInt64/time.Millisecond) * time.Millisecond, true
 }
 
-// AttemptAttributes implements [hook.Protocol].
+// AttemptAttributes implements [option.Protocol].
 func (c *call) AttemptAttributes() []attribute.KeyValue {
 	return []attribute.KeyValue{grpcstatus.Attribute(c.status)}
 }

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"net"
 
-	"github.com/holdfast/holdfast/internal/hook"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/timeout"
 	"github.com/holdfast/holdfast/resilience"
@@ -63,10 +63,10 @@ func (d *Dialer) callOptions(address string) []resilience.Option {
 	opts := []resilience.Option{
 		resilience.WithName(cmp.Or(s.source.Name, "tcp.dial")),
 		resilience.WithAttributes(append(record.Server(address), telemetry.ComponentKey.String(string(telemetry.ComponentDialer)))...),
-		hook.WithProviders(&s.source).(resilience.Option),
+		option.WithProviders(&s.source),
 	}
 	if s.jitter {
-		opts = append(opts, hook.WithJitter().(resilience.Option))
+		opts = append(opts, option.WithJitter)
 	}
 	return opts
 }

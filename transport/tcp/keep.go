@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/hook"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/resilience"
 )
 
@@ -83,7 +83,7 @@ func (r *redialer) connect(ctx context.Context) (net.Conn, error) {
 		return conn, err
 	}
 	retryable := func(err error) bool { return wasLost || worthRedialing(err) }
-	opts := append(r.dialer.callOptions(r.address), hook.WithEarlierFailures(r.failures).(resilience.Option))
+	opts := append(r.dialer.callOptions(r.address), option.WithEarlierFailures(r.failures))
 	return resilience.AttemptIf(withoutDeadline{ctx}, policy, attempt, retryable, opts...)
 }
 

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/circuit"
-	"github.com/holdfast/holdfast/resilience"
 )
 
 // bodyFollows reports whether more of resp may still arrive. After an upgrade
@@ -21,7 +21,7 @@ func bodyFollows(req *http.Request, resp *http.Response) bool {
 
 // reportAfterBody reports to a breaker how the body of resp ends. A success at
 // the headers would keep resetting the count of a server whose bodies all fail.
-func reportAfterBody(req *http.Request, resp *http.Response, permit resilience.Permit) {
+func reportAfterBody(req *http.Request, resp *http.Response, permit breaker.Permit) {
 	empty := resp.ProtoMajor == 2 && resp.ContentLength == 0 // HTTP/2 does not use NoBody
 	if empty || !bodyFollows(req, resp) {
 		permit.Report(nil)
@@ -35,7 +35,7 @@ func reportAfterBody(req *http.Request, resp *http.Response, permit resilience.P
 type download struct {
 	body   io.ReadCloser
 	ctx    context.Context
-	permit resilience.Permit
+	permit breaker.Permit
 	// finite says that the length is known. Any other body may be a stream of
 	// events, in which silence is no fault.
 	finite bool

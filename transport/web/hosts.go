@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/hook"
 	"github.com/holdfast/holdfast/internal/keyed"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
 )
@@ -44,7 +44,7 @@ type hostBreaker struct {
 // newHostBreakers takes the breakers' name and providers from inherited, unless
 // the policy has its own.
 func newHostBreakers(policy hostPolicy, inherited []resilience.Option) *hostBreakers {
-	policy.opts = slices.Concat(inherited, policy.opts, []resilience.Option{hook.WithoutStateGauge().(resilience.Option)})
+	policy.opts = slices.Concat(inherited, policy.opts, []resilience.Option{option.WithoutStateGauge})
 	return &hostBreakers{policy, keyed.New(maxHosts, hostBreaker.worth)}
 }
 

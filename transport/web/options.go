@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/holdfast/holdfast/internal/hook"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/timeout"
 	"github.com/holdfast/holdfast/resilience"
 )
@@ -101,7 +101,7 @@ func WithBudget(b *resilience.Budget) Option { return forCall(resilience.WithBud
 //
 // A wait can therefore be twice the policy's cap. Near the caller's deadline,
 // jitter takes at most half of the time that the wait leaves.
-func WithJitter() Option { return forCall(hook.WithJitter().(resilience.Option)) }
+func WithJitter() Option { return forCall(option.WithJitter) }
 
 // WithAttemptTimeout cancels an attempt that has no response headers after d,
 // and tries again if the request is safe to repeat. The time includes

@@ -14,8 +14,9 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
+	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/circuit"
-	"github.com/holdfast/holdfast/internal/hook"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/retryafter"
 	"github.com/holdfast/holdfast/internal/timeout"
@@ -77,7 +78,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		resilience.WithName(name),
 		resilience.WithAttributes(attrs...),
 		resilience.WithOnRetry(x.discard),
-		hook.WithProtocol(x).(resilience.Option),
+		option.WithProtocol(x),
 	)
 	if t.hosts != nil {
 		opts = append(opts, t.hosts.guard(host))
@@ -187,7 +188,7 @@ func (x *exchange) retryable(err error) bool {
 	return x.transport.transient(err) && x.transport.replayable(x.req)
 }
 
-// BreakerResult implements [hook.Protocol].
+// BreakerResult implements [option.Protocol].
 func (x *exchange) BreakerResult(err error) circuit.Result {
 	if !isServerFailure(err) || x.resp == nil && x.upload != nil && x.upload.failed.Load() {
 		return circuit.Unknown
@@ -195,10 +196,10 @@ func (x *exchange) BreakerResult(err error) circuit.Result {
 	return circuit.Failure
 }
 
-// KeepPermit puts off the report of a good response until its body has ended.
-func (x *exchange) KeepPermit(permit resilience.Permit) { reportAfterBody(x.req, x.resp, permit) }
+// KeepPermit implements [option.PermitKeeper].
+func (x *exchange) KeepPermit(permit breaker.Permit) { reportAfterBody(x.req, x.resp, permit) }
 
-// AttemptAttributes implements [hook.Protocol].
+// AttemptAttributes implements [option.Protocol].
 func (x *exchange) AttemptAttributes() []attribute.KeyValue {
 	var attrs []attribute.KeyValue
 	if x.resp != nil {
