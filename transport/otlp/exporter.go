@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
-	"github.com/holdfast/holdfast/internal/otlp/dial"
-	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/telemetry"
@@ -48,36 +45,9 @@ type LossError = ledger.LossError
 // up to the items it has taken, those found in its spool included.
 type Stats = telemetry.Items
 
-// exporter is what the three signals' exporters share.
-type exporter struct {
+// baseExporter is what the three signals' exporters share.
+type baseExporter struct {
 	pipeline *delivery.Pipeline
-}
-
-func newExporter(signal *encode.Signal, opts []Option) (exporter, *config.Settings, error) {
-	s, err := config.Load(signal, opts)
-	var pipeline *delivery.Pipeline
-	if err == nil {
-		pipeline, err = s.OpenPipeline(newPipeline)
-	}
-	if err != nil {
-		return exporter{}, nil, fmt.Errorf("holdfast: exporter of %s: %w", signal.Name, err)
-	}
-	return exporter{pipeline}, s, nil
-}
-
-func newPipeline(s *config.Settings) (*delivery.Pipeline, error) {
-	var targets []delivery.Target
-	for _, d := range append([]*config.Settings{s}, s.Fallbacks...) {
-		w, err := dial.Wire(d)
-		if err != nil {
-			for _, t := range targets {
-				err = errors.Join(err, t.Wire.Close())
-			}
-			return nil, err
-		}
-		targets = append(targets, delivery.Target{Name: d.Name, Server: d.Server(), Config: d.Destination, Wire: w})
-	}
-	return delivery.New(s.Config, targets)
 }
 
 // alsoShutdown makes an error that matches ErrShutdown match the SDK's own.
@@ -92,21 +62,21 @@ func alsoShutdown(err, sdkErr error) error {
 // It stops when ctx ends or when it makes no progress (see [WithFlushPatience]),
 // and keeps what remains. The error counts what remains, and what was lost
 // meanwhile.
-func (e exporter) ForceFlush(ctx context.Context) error { return e.pipeline.Flush(ctx, nil) }
+func (e baseExporter) ForceFlush(ctx context.Context) error { return e.pipeline.Flush(ctx, nil) }
 
 // Shutdown flushes as ForceFlush does, and leaves no goroutine or connection.
 // With a spool, it stops at a Retry-After, and what remains stays on disk. Without
 // one, it waits out a Retry-After that ends before the deadline of ctx, and drops
 // what remains. Any loss is counted in the error and reported to the error handler.
-func (e exporter) Shutdown(ctx context.Context) error { return e.pipeline.Shutdown(ctx, nil) }
+func (e baseExporter) Shutdown(ctx context.Context) error { return e.pipeline.Shutdown(ctx, nil) }
 
 // Stats returns the exporter's counts.
-func (e exporter) Stats() Stats { return e.pipeline.Stats() }
+func (e baseExporter) Stats() Stats { return e.pipeline.Stats() }
 
 // Status returns the exporter's state, queue, forecast and losses. It implements
 // [telemetry.Reporter].
-func (e exporter) Status() telemetry.Status { return e.pipeline.Status() }
+func (e baseExporter) Status() telemetry.Status { return e.pipeline.Status() }
 
 // History returns the last hour of the exporter's counts, in steps of 10 s. It
 // implements [telemetry.HistoryReporter].
-func (e exporter) History() telemetry.History { return e.pipeline.History() }
+func (e baseExporter) History() telemetry.History { return e.pipeline.History() }

@@ -1,11 +1,7 @@
 package otlp
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"slices"
-	"sync"
 
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/pmetric"
@@ -14,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/exporter"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -24,7 +21,7 @@ const flightBytes = 32 << 20
 // exporters. Each signal has its own queue and limits. It is safe for
 // concurrent use, and neither keeps nor changes the data it is given.
 type Forwarder struct {
-	signals []exporter // traces, metrics, logs
+	pipelines exporter.Set
 }
 
 // ForwarderStats are a forwarder's counts, one set for each signal.
@@ -36,71 +33,53 @@ type ForwarderStats struct {
 // given in an option is a prefix, to which /v1/traces and the like are added.
 // The signal is likewise added to the name given with [WithName].
 func NewForwarder(_ context.Context, opts ...Option) (*Forwarder, error) {
-	opts = append(slices.Clip(opts), func(s *config.Settings) {
-		s.Forwarding, s.FlightLimit = true, cmp.Or(s.FlightLimit, delivery.NewFlightLimit(flightBytes))
-	})
-	f := new(Forwarder)
-	for _, signal := range []*encode.Signal{encode.Traces, encode.Metrics, encode.Logs} {
-		e, s, err := newExporter(signal, opts)
-		if err != nil {
-			now, cancel := context.WithCancel(context.Background())
-			cancel()
-			return nil, errors.Join(err, f.Shutdown(now))
-		}
-		f.signals = append(f.signals, e)
-		if s.Opened != nil {
-			s.Opened(e.pipeline)
-		}
+	inFlight := delivery.NewFlightLimit(flightBytes)
+	opts = append([]Option{func(s *config.Settings) {
+		s.AllSignals, s.QuickFullBatches, s.FlightLimit = true, false, inFlight
+	}}, opts...)
+	pipelines, err := exporter.OpenSet(func(signal *encode.Signal) (*config.Settings, error) { return exporter.Load(signal, opts) })
+	if err != nil {
+		return nil, err
 	}
-	return f, nil
+	return &Forwarder{pipelines}, nil
 }
 
 // ExportTraces sends data, or queues it. Nil means that it is delivered or
 // queued.
 func (f *Forwarder) ExportTraces(ctx context.Context, data ptrace.Traces) error {
-	return forward(ctx, f.signals[0], data, data.SpanCount(), new(ptrace.ProtoMarshaler).MarshalTraces)
+	return forward(ctx, f.pipelines.Of(encode.Traces), data, data.SpanCount(), new(ptrace.ProtoMarshaler).MarshalTraces)
 }
 
 // ExportMetrics is [Forwarder.ExportTraces] for metrics.
 func (f *Forwarder) ExportMetrics(ctx context.Context, data pmetric.Metrics) error {
-	return forward(ctx, f.signals[1], data, data.DataPointCount(), new(pmetric.ProtoMarshaler).MarshalMetrics)
+	return forward(ctx, f.pipelines.Of(encode.Metrics), data, data.DataPointCount(), new(pmetric.ProtoMarshaler).MarshalMetrics)
 }
 
 // ExportLogs is [Forwarder.ExportTraces] for logs.
 func (f *Forwarder) ExportLogs(ctx context.Context, data plog.Logs) error {
-	return forward(ctx, f.signals[2], data, data.LogRecordCount(), new(plog.ProtoMarshaler).MarshalLogs)
+	return forward(ctx, f.pipelines.Of(encode.Logs), data, data.LogRecordCount(), new(plog.ProtoMarshaler).MarshalLogs)
 }
 
-func forward[T any](ctx context.Context, e exporter, data T, items int, marshal func(T) ([]byte, error)) error {
+func forward[T any](ctx context.Context, p *delivery.Pipeline, data T, items int, marshal func(T) ([]byte, error)) error {
 	request, err := marshal(data)
 	if err != nil {
-		return e.pipeline.Export(ctx, encode.Payload{Skipped: items, WhySkipped: err})
+		return p.Export(ctx, encode.Payload{Skipped: items, WhySkipped: err})
 	}
-	return e.pipeline.Export(ctx, encode.Payload{Data: e.pipeline.Signal().RepairUTF8(request), Items: items})
+	return p.Export(ctx, encode.Payload{Data: p.Signal().RepairUTF8(request), Items: items})
 }
 
 // ForceFlush is the exporters' ForceFlush, for all signals at once.
-func (f *Forwarder) ForceFlush(ctx context.Context) error { return f.each(ctx, exporter.ForceFlush) }
+func (f *Forwarder) ForceFlush(ctx context.Context) error { return f.pipelines.Flush(ctx) }
 
 // Shutdown is the exporters' Shutdown, for all signals at once.
-func (f *Forwarder) Shutdown(ctx context.Context) error { return f.each(ctx, exporter.Shutdown) }
-
-func (f *Forwarder) each(ctx context.Context, call func(exporter, context.Context) error) error {
-	errs := make([]error, len(f.signals))
-	var wg sync.WaitGroup
-	for i, e := range f.signals {
-		wg.Go(func() { errs[i] = call(e, ctx) })
-	}
-	wg.Wait()
-	return errors.Join(errs...)
-}
+func (f *Forwarder) Shutdown(ctx context.Context) error { return f.pipelines.Shutdown(ctx) }
 
 // Stats returns the forwarder's counts.
 func (f *Forwarder) Stats() ForwarderStats {
-	return ForwarderStats{f.signals[0].Stats(), f.signals[1].Stats(), f.signals[2].Stats()}
+	return ForwarderStats{f.pipelines.Of(encode.Traces).Stats(), f.pipelines.Of(encode.Metrics).Stats(), f.pipelines.Of(encode.Logs).Stats()}
 }
 
 // Reporters returns a reporter of each signal's status.
 func (f *Forwarder) Reporters() []telemetry.Reporter {
-	return []telemetry.Reporter{f.signals[0], f.signals[1], f.signals[2]}
+	return []telemetry.Reporter{baseExporter{f.pipelines[0]}, baseExporter{f.pipelines[1]}, baseExporter{f.pipelines[2]}}
 }

@@ -240,7 +240,7 @@ func TestRedirects(t *testing.T) {
 	t.Run("a tenant's data does not go where its header cannot", func(t *testing.T) {
 		collector := startCollector(t)
 		origin := serve(t, http.RedirectHandler(collector.URL(), http.StatusTemporaryRedirect).ServeHTTP)
-		exp := openAt(t, origin, func(s *config.Settings) { s.HasTenant = true }) // as the relay sets it
+		exp := openAt(t, origin, func(s *config.Settings) { s.Primary.NeedsHeaders = true }) // as the relay sets it
 		check.ErrorIs(t, exp.send(t.Context(), []int{1}, ""), otlp.ErrQueued)
 		check.Equal(t, "requests elsewhere", len(collector.Requests()), 0)
 	})

@@ -6,13 +6,14 @@ import (
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/exporter"
 	"github.com/holdfast/holdfast/internal/record"
 )
 
 // LogExporter is a [sdklog.Exporter]. It is safe for concurrent use. Give it to
 // [NewLogProcessor].
 type LogExporter struct {
-	exporter
+	baseExporter
 	source *record.Source
 }
 
@@ -20,11 +21,11 @@ var _ sdklog.Exporter = (*LogExporter)(nil)
 
 // NewLogExporter is [NewTraceExporter] for logs.
 func NewLogExporter(_ context.Context, opts ...Option) (*LogExporter, error) {
-	e, s, err := newExporter(encode.Logs, opts)
+	p, s, err := exporter.New(encode.Logs, opts)
 	if err != nil {
 		return nil, err
 	}
-	return &LogExporter{e, &s.Source}, nil
+	return &LogExporter{baseExporter{p}, &s.Source}, nil
 }
 
 // Export sends records, or queues them. Nil means that they are delivered or

@@ -7,12 +7,13 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/exporter"
 )
 
 // MetricExporter is a [sdkmetric.Exporter]. It is safe for concurrent use. Its
 // batches leave in order, one request at a time.
 type MetricExporter struct {
-	exporter
+	baseExporter
 	temporality sdkmetric.TemporalitySelector
 	aggregation sdkmetric.AggregationSelector
 }
@@ -21,11 +22,11 @@ var _ sdkmetric.Exporter = (*MetricExporter)(nil)
 
 // NewMetricExporter is [NewTraceExporter] for metrics.
 func NewMetricExporter(_ context.Context, opts ...Option) (*MetricExporter, error) {
-	e, s, err := newExporter(encode.Metrics, opts)
+	p, s, err := exporter.New(encode.Metrics, opts)
 	if err != nil {
 		return nil, err
 	}
-	m := &MetricExporter{e, s.Temporality, s.Aggregation}
+	m := &MetricExporter{baseExporter{p}, s.Metrics.Temporality, s.Metrics.Aggregation}
 	if m.temporality == nil {
 		m.temporality = sdkmetric.DefaultTemporalitySelector
 	}

@@ -26,7 +26,7 @@ type Option func(*config.Settings)
 // localhost:4318. Given a URL, it also takes the scheme, and the path if there
 // is one.
 func WithEndpoint(endpoint string) Option {
-	return func(s *config.Settings) { s.SetEndpoint(endpoint) }
+	return func(s *config.Settings) { s.Primary.SetEndpoint(endpoint, &s.Problems) }
 }
 
 // WithEndpointURL sets the backend's scheme, host, port and path. As in the
@@ -34,7 +34,7 @@ func WithEndpoint(endpoint string) Option {
 //
 // [NewForwarder] differs: it takes the path as a prefix, and adds each signal's.
 func WithEndpointURL(u string) Option {
-	return func(s *config.Settings) { s.SetEndpointURL(u) }
+	return func(s *config.Settings) { s.Primary.SetEndpointURL(u, &s.Problems) }
 }
 
 // WithFallback adds a destination that gets the data while those before it are not
@@ -51,7 +51,7 @@ func WithEndpointURL(u string) Option {
 // option for gRPC only means gRPC, and a URL with a path, port 4318 or an option
 // for HTTP only means HTTP.
 func WithFallback(opts ...Option) Option {
-	plain := make([]func(*config.Settings), len(opts))
+	plain := make([]config.Option, len(opts))
 	for i, opt := range opts {
 		plain[i] = opt
 	}
@@ -60,31 +60,31 @@ func WithFallback(opts ...Option) Option {
 
 // WithURLPath replaces the default path, such as /v1/traces. HTTP only.
 func WithURLPath(path string) Option {
-	return httpOnly("WithURLPath", func(s *config.Settings) { s.SetURLPath(path) })
+	return httpOnly("WithURLPath", func(s *config.Settings) { s.Primary.SetURLPath(path) })
 }
 
 // WithInsecure connects without TLS.
 func WithInsecure() Option {
-	return func(s *config.Settings) { s.Insecure = true }
+	return func(s *config.Settings) { s.Primary.Insecure = true }
 }
 
 // WithTLSClientConfig connects with a copy of tlsConfig, and overrides the
 // certificate variables.
 func WithTLSClientConfig(tlsConfig *tls.Config) Option {
-	return func(s *config.Settings) { s.TLS = tlsConfig.Clone() }
+	return func(s *config.Settings) { s.Primary.TLS = tlsConfig.Clone() }
 }
 
 // WithClientCertificate presents the certificate in two PEM files. They are
 // read again for each new connection, so they can be rotated.
 func WithClientCertificate(certFile, keyFile string) Option {
 	return func(s *config.Settings) {
-		s.ClientCertificate = &config.KeyPair{CertFile: strings.TrimSpace(certFile), KeyFile: strings.TrimSpace(keyFile)}
+		s.Primary.ClientCertificate = &config.KeyPair{CertFile: strings.TrimSpace(certFile), KeyFile: strings.TrimSpace(keyFile)}
 	}
 }
 
 // WithHeaders sends headers with every request.
 func WithHeaders(headers map[string]string) Option {
-	return func(s *config.Settings) { s.Headers = headers }
+	return func(s *config.Settings) { s.Primary.Headers = headers }
 }
 
 // WithHeaderFunc calls f before each attempt for headers to add, so that a
@@ -92,7 +92,7 @@ func WithHeaders(headers map[string]string) Option {
 // has failed and the batch is kept. f must be safe for concurrent use, and
 // return when ctx ends.
 func WithHeaderFunc(f func(ctx context.Context) (map[string]string, error)) Option {
-	return func(s *config.Settings) { s.HeaderFunc = f }
+	return func(s *config.Settings) { s.Primary.HeaderFunc = f }
 }
 
 // Compression is a way to compress requests.
@@ -109,7 +109,7 @@ const (
 func WithCompression(c Compression) Option {
 	return func(s *config.Settings) {
 		name, ok := map[Compression]string{NoCompression: "", GzipCompression: "gzip", ZstdCompression: "zstd"}[c]
-		s.Compression = name
+		s.Primary.Compression = name
 		if !ok {
 			s.Fail("WithCompression", errors.New("unknown compression"))
 		}
@@ -127,7 +127,7 @@ const (
 
 // WithEncoding sets the format of requests. The default is protobuf. HTTP only.
 func WithEncoding(e Encoding) Option {
-	return httpOnly("WithEncoding", func(s *config.Settings) { s.JSON = e == EncodingJSON })
+	return httpOnly("WithEncoding", func(s *config.Settings) { s.Primary.JSON = e == EncodingJSON })
 }
 
 // WithTimeout bounds one attempt, not all the retries of a batch as it does in
@@ -135,14 +135,14 @@ func WithEncoding(e Encoding) Option {
 //
 // With [WithoutQueue], it also bounds the whole export call.
 func WithTimeout(d time.Duration) Option {
-	return func(s *config.Settings) { s.Destination.AttemptTimeout = d }
+	return func(s *config.Settings) { s.Primary.Backend.AttemptTimeout = d }
 }
 
 // WithMaxRequestSize bounds a request's bytes before compression. A larger
 // batch is split. The default is 64 MiB for HTTP and 4 MiB for gRPC. Zero or
 // less means no limit.
 func WithMaxRequestSize(size int) Option {
-	return func(s *config.Settings) { s.MaxRequestSize = size }
+	return func(s *config.Settings) { s.Primary.MaxRequestSize = size }
 }
 
 // WithMaxResponseSize bounds the bytes read of a response. The default is
@@ -150,7 +150,7 @@ func WithMaxRequestSize(size int) Option {
 func WithMaxResponseSize(size int64) Option {
 	return func(s *config.Settings) {
 		if size > 0 {
-			s.MaxResponseSize = size
+			s.Primary.MaxResponseSize = size
 		}
 	}
 }
@@ -161,26 +161,26 @@ type HTTPTransportProxyFunc func(*http.Request) (*url.URL, error)
 
 // WithProxy replaces [http.ProxyFromEnvironment]. HTTP only.
 func WithProxy(proxy HTTPTransportProxyFunc) Option {
-	return httpOnly("WithProxy", func(s *config.Settings) { s.Proxy = proxy })
+	return httpOnly("WithProxy", func(s *config.Settings) { s.Primary.Proxy = proxy })
 }
 
 // WithHTTPClient sends with c, which overrides the TLS and proxy settings, and
 // also [WithTimeout] if it has a timeout. The client may be instrumented. Its
 // idle connections are closed after a failure. HTTP only.
 func WithHTTPClient(c *http.Client) Option {
-	return httpOnly("WithHTTPClient", func(s *config.Settings) { s.HTTPClient = c })
+	return httpOnly("WithHTTPClient", func(s *config.Settings) { s.Primary.HTTPClient = c })
 }
 
 // WithTemporalitySelector sets a [MetricExporter]'s temporality. The default
 // is cumulative.
 func WithTemporalitySelector(selector sdkmetric.TemporalitySelector) Option {
-	return func(s *config.Settings) { s.Temporality = selector }
+	return func(s *config.Settings) { s.Metrics.Temporality = selector }
 }
 
 // WithAggregationSelector sets a [MetricExporter]'s aggregations. The default
 // is the SDK's.
 func WithAggregationSelector(selector sdkmetric.AggregationSelector) Option {
-	return func(s *config.Settings) { s.Aggregation = selector }
+	return func(s *config.Settings) { s.Metrics.Aggregation = selector }
 }
 
 func httpOnly(name string, set Option) Option {

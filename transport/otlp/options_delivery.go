@@ -17,7 +17,7 @@ import (
 // WithPolicy sets the backoff, and the number of attempts after which a batch is
 // dropped. The default is Forever().Base(100ms).Cap(5s).
 func WithPolicy(policy resilience.Retry) Option {
-	return func(s *config.Settings) { s.Destination.Policy = policy }
+	return func(s *config.Settings) { s.Primary.Backend.Policy = policy }
 }
 
 // RetryConfig is the official exporters' way to set the policy and the age
@@ -37,11 +37,11 @@ type RetryConfig struct {
 func WithRetry(rc RetryConfig) Option {
 	return func(s *config.Settings) {
 		if !rc.Enabled {
-			s.Destination.Policy = resilience.Tries(1).Cap(config.DefaultCap)
+			s.Primary.Backend.Policy = resilience.Tries(1).Cap(config.DefaultCap)
 			return
 		}
 		ceiling := cmp.Or(max(rc.MaxInterval, 0), max(config.DefaultCap, rc.InitialInterval))
-		s.Destination.Policy = resilience.Forever().Base(rc.InitialInterval).Cap(ceiling)
+		s.Primary.Backend.Policy = resilience.Forever().Base(rc.InitialInterval).Cap(ceiling)
 		s.Store.MaxAge = cmp.Or(max(rc.MaxElapsedTime, 0), s.Store.MaxAge)
 	}
 }
@@ -51,14 +51,14 @@ func WithRetry(rc RetryConfig) Option {
 // whose failure may be the fault of the backend, a proxy or the credentials, such
 // as a 500, a 404 or a 401.
 func WithStrictRetries() Option {
-	return func(s *config.Settings) { s.Destination.Strict = true }
+	return func(s *config.Settings) { s.Primary.Backend.Strict = true }
 }
 
 // WithoutJitter makes waits exactly what the policy, the breaker or the server
 // says. By default each is up to 20% longer, so that a fleet does not retry in
 // step.
 func WithoutJitter() Option {
-	return func(s *config.Settings) { s.Destination.Jitter = false }
+	return func(s *config.Settings) { s.Primary.Backend.Jitter = false }
 }
 
 // WithBreaker opens the exporter's breaker after that many failures in a row,
@@ -69,7 +69,7 @@ func WithoutJitter() Option {
 // packages resilience, web and rpc, which takes a breaker and fails calls.
 func WithBreaker(failures int, openFor time.Duration) Option {
 	return func(s *config.Settings) {
-		s.Destination.BreakerFailures, s.Destination.BreakerOpenFor = positive(s, "WithBreaker", failures), positive(s, "WithBreaker", openFor)
+		s.Primary.Backend.BreakerFailures, s.Primary.Backend.BreakerOpenFor = positive(s, "WithBreaker", failures), positive(s, "WithBreaker", openFor)
 	}
 }
 
@@ -80,7 +80,7 @@ func WithBreaker(failures int, openFor time.Duration) Option {
 // The option of this name in packages resilience, web and rpc differs: there a
 // longer hint ends the call.
 func WithHintCeiling(d time.Duration) Option {
-	return func(s *config.Settings) { s.Destination.HintCeiling = positive(s, "WithHintCeiling", d) }
+	return func(s *config.Settings) { s.Primary.Backend.HintCeiling = positive(s, "WithHintCeiling", d) }
 }
 
 // WithLimiter paces a backlog: until the exporter has caught up after a
@@ -98,7 +98,7 @@ func WithLimiter(l *resilience.Limiter) Option {
 // bound, their number and size adapt to the backend's latency. Metrics always go one
 // request at a time.
 func WithConcurrency(n int) Option {
-	return func(s *config.Settings) { s.Destination.Concurrency = positive(s, "WithConcurrency", n) }
+	return func(s *config.Settings) { s.Primary.Backend.Concurrency = positive(s, "WithConcurrency", n) }
 }
 
 // WithAnswerWait sets how long an export call waits for a healthy backend's
@@ -146,7 +146,7 @@ func WithMaxAge(d time.Duration) Option {
 // A second exporter of the signal there fails with [ErrSpoolLocked]; see
 // [WithSharedSpool].
 func WithSpool(dir string) Option {
-	return func(s *config.Settings) { s.SetSpool(dir, false) }
+	return func(s *config.Settings) { s.SetSpool(dir, false, &s.Problems) }
 }
 
 // WithSpoolBytes bounds each signal's spool. The oldest batches are dropped

@@ -16,7 +16,7 @@ import (
 // either leaves the old data in the directory, and is reported.
 // [WithSpoolBytes] bounds all the processes together.
 func WithSharedSpool(dir string) Option {
-	return func(s *config.Settings) { s.SetSpool(dir, true) }
+	return func(s *config.Settings) { s.SetSpool(dir, true, &s.Problems) }
 }
 
 // WithSpoolSync makes an export call that writes to the spool wait until its

@@ -15,8 +15,8 @@ import (
 // NewSpanProcessor returns a batch span processor for exp. Unlike the SDK's:
 //
 //   - It does not wait for each response, so a slow backend cannot fill its queue.
-//   - Its ForceFlush waits for the exporter's backlog too.
-//   - Spans that it holds or drops are in the exporter's [Stats].
+//   - Its ForceFlush waits for the baseExporter's backlog too.
+//   - Spans that it holds or drops are in the baseExporter's [Stats].
 //   - It encodes a span as the span ends, and keeps only the bytes. For an
 //     exporter from package official it keeps the spans, as the SDK's does.
 //
@@ -25,9 +25,9 @@ import (
 func NewSpanProcessor(exp *TraceExporter, opts ...sdktrace.BatchSpanProcessorOption) sdktrace.SpanProcessor {
 	settings := batcher.SpanSettings(opts)
 	if exp.encode != nil {
-		return keepingSpanProcessor{newProcessor(settings, exp.exporter, exp.source, batcher.Kept(exp.encode))}
+		return keepingSpanProcessor{newProcessor(settings, exp.baseExporter, exp.source, batcher.Kept(exp.encode))}
 	}
-	return spanProcessor{newProcessor(settings, exp.exporter, exp.source, batcher.Encoded)}
+	return spanProcessor{newProcessor(settings, exp.baseExporter, exp.source, batcher.Encoded)}
 }
 
 // A spanProcessor encodes each span as it ends.
@@ -64,12 +64,12 @@ func (p keepingSpanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 //
 //   - It does not wait for each response, so a slow backend cannot fill its queue.
 //   - With a spool, its Shutdown does not wait out an outage, and returns nil.
-//   - Records that it holds or drops are in the exporter's [Stats].
+//   - Records that it holds or drops are in the baseExporter's [Stats].
 //
 // It takes the SDK's options and OTEL_BLRP_* variables, of which the export
 // timeout has no effect. Its queue holds 16,384 records unless they say otherwise.
 func NewLogProcessor(exp *LogExporter, opts ...sdklog.BatchProcessorOption) sdklog.Processor {
-	return logProcessor{newProcessor(batcher.LogSettings(opts), exp.exporter, exp.source, batcher.Encoded)}
+	return logProcessor{newProcessor(batcher.LogSettings(opts), exp.baseExporter, exp.source, batcher.Encoded)}
 }
 
 type logProcessor struct{ processor[*encode.Item] }
@@ -86,7 +86,7 @@ func (p logProcessor) OnEmit(_ context.Context, r *sdklog.Record) error {
 // processor is what the processors share.
 type processor[T any] struct{ batcher *batcher.Batcher[T] }
 
-func newProcessor[T any](s batcher.Settings, e exporter, source *record.Source, newDraft func() batcher.Draft[T]) processor[T] {
+func newProcessor[T any](s batcher.Settings, e baseExporter, source *record.Source, newDraft func() batcher.Draft[T]) processor[T] {
 	return processor[T]{batcher.New(s, e.pipeline, *source, newDraft)}
 }
 

@@ -1,15 +1,13 @@
 package otlp
 
 import (
-	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel"
 
-	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/exporter"
 	"github.com/holdfast/holdfast/internal/otlp/receive"
 )
 
@@ -28,11 +26,11 @@ const maxBodyBytes = 64 << 20
 // others wait, or get 503. Until then only the server's read timeout ends a
 // stalled upload. It has no authentication.
 func (f *Forwarder) Handler() http.Handler {
-	return &handler{forwarder: f, receiver: receive.New(maxBodyBytes)}
+	return &handler{pipelines: f.pipelines, receiver: receive.New(maxBodyBytes)}
 }
 
 type handler struct {
-	forwarder *Forwarder
+	pipelines exporter.Set
 	receiver  *receive.Receiver
 	tally     receive.Tally
 }
@@ -43,14 +41,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if err != nil {
 		answer = receive.Refused(err)
 	} else {
-		answer = h.receiver.Receive(req.Context(), w, request, h.export)
+		answer = h.receiver.Receive(req.Context(), w, request, h.pipelines.Export)
 	}
 	receive.HTTP{}.Reply(w, req, request.Signal, answer)
 	if n := h.tally.Add(answer, time.Now()); n > 0 {
 		otel.Handle(fmt.Errorf("holdfast: receiver: refused requests: %d; the latest: %s", n, answer.Message))
 	}
-}
-
-func (h *handler) export(ctx context.Context, signal *encode.Signal, payload encode.Payload) error {
-	return h.forwarder.signals[slices.Index(receive.Signals, signal)].pipeline.Export(ctx, payload)
 }

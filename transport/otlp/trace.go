@@ -6,13 +6,14 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/exporter"
 	"github.com/holdfast/holdfast/internal/record"
 )
 
 // TraceExporter is a [sdktrace.SpanExporter]. It is safe for concurrent use.
 // Give it to [NewSpanProcessor].
 type TraceExporter struct {
-	exporter
+	baseExporter
 	source *record.Source
 	// encode, if it is not nil, takes the place of holdfast's encoder.
 	encode func([]sdktrace.ReadOnlySpan) (program, own encode.Payload)
@@ -24,11 +25,11 @@ var _ sdktrace.SpanExporter = (*TraceExporter)(nil)
 // and so makes no use of ctx. It fails only on an option or on TLS settings
 // that cannot be used.
 func NewTraceExporter(_ context.Context, opts ...Option) (*TraceExporter, error) {
-	e, s, err := newExporter(encode.Traces, opts)
+	p, s, err := exporter.New(encode.Traces, opts)
 	if err != nil {
 		return nil, err
 	}
-	return &TraceExporter{e, &s.Source, s.EncodeSpans}, nil
+	return &TraceExporter{baseExporter{p}, &s.Source, s.EncodeSpans}, nil
 }
 
 // ExportSpans sends spans, or queues them. Nil means that they are delivered

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // ownQueueSize is how many of the exporters' own spans a batcher holds.
@@ -50,7 +51,7 @@ func New[T any](s Settings, p *delivery.Pipeline, source record.Source, newDraft
 	name := "the " + signal.Kind + " processor"
 	b := &Batcher[T]{
 		pipeline: p, name: name, done: make(chan struct{}),
-		errFull:    record.Typed("queue_full", fmt.Errorf("%s's queue is full (see WithMaxQueueSize)", name)),
+		errFull:    record.Typed("queue_full", setting.Limit("WithMaxQueueSize", name+"'s queue is full")),
 		errOwnFull: record.Typed("queue_full", fmt.Errorf("%s's room for exporters' own spans is full", name)),
 		errLate:    record.Typed("shutdown", fmt.Errorf("they came too late for %s: %w", name, delivery.ErrShutdown)),
 	}

@@ -22,26 +22,27 @@ const shortestUnguessable = 16
 // may choose a tenant.
 var secretHeader = regexp.MustCompile(`auth|api|key|token|secret|pass|credential|sign|cookie|session|licen[cs]e`)
 
-// owner tells the data for this backend from other data in a shared spool. It
+// spoolOwner tells the data for this backend from other data in a shared spool. It
 // stands for the first endpoint and for the headers, which may choose a tenant.
 //
 // An owner goes into file names, so it must be of no use in guessing a secret.
 // Where a credential is too short for that, or is not known in advance, the
-// program's own name stands in for it.
-func (s *Settings) owner() spool.Owner {
-	facts := []string{strings.ToLower(s.Host), s.Path}
-	if s.GRPC {
-		facts = []string{strings.ToLower(cmp.Or(s.GRPCConnTarget, s.Host))}
+// names of the program and the exporter stand in for it.
+func spoolOwner(d *Destination, exporterName string) spool.Owner {
+	facts := []string{strings.ToLower(d.Host), d.Path}
+	if d.GRPC {
+		facts = []string{strings.ToLower(cmp.Or(d.connTarget(), d.Host))}
 	}
-	hidden := s.HTTPClient != nil || s.GRPCMayAuthenticate || s.HeaderFunc != nil || s.ClientCertificate != nil || s.TLS != nil && (len(s.TLS.Certificates) > 0 || s.TLS.GetClientCertificate != nil)
-	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+	hidden := d.HTTPClient != nil || d.HeaderFunc != nil || d.GRPCDialer != nil && d.GRPCDialer.MayAuthenticate() ||
+		d.ClientCertificate != nil || d.TLS != nil && (len(d.TLS.Certificates) > 0 || d.TLS.GetClientCertificate != nil)
+	for _, name := range slices.Sorted(maps.Keys(d.Headers)) {
 		if name != "user-agent" {
-			value, whole := identifying(name, s.Headers[name])
+			value, whole := identifying(name, d.Headers[name])
 			facts, hidden = append(facts, name, value), hidden || !whole
 		}
 	}
 	if hidden {
-		facts = append(facts, mainPackage(), s.Source.Name)
+		facts = append(facts, mainPackage(), exporterName)
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", facts))
 	return spool.Owner(sum[:])

@@ -49,7 +49,7 @@ func TestWhichExportersShareTheirSpooledData(t *testing.T) {
 	} {
 		var owners [2]any
 		for i, opts := range []options{tc.a, tc.b} {
-			s, err := config.Load(encode.Traces, append(opts, otlp.WithSharedSpool(t.TempDir())))
+			s, _, err := config.Load(encode.Traces, append(opts, otlp.WithSharedSpool(t.TempDir())))
 			check.NoError(t, err)
 			owners[i] = s.Store.Owner
 		}

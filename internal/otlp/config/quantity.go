@@ -68,3 +68,21 @@ func ParseTime(text string) (time.Duration, error) {
 	}
 	return time.Duration(total), nil
 }
+
+func parseMilliseconds(text string) (time.Duration, error) {
+	millis, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || millis < 0 || millis > math.MaxInt64/int64(time.Millisecond) {
+		return 0, errors.New("want a whole number of milliseconds")
+	}
+	return time.Duration(millis) * time.Millisecond, nil
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "1", "yes", "on":
+		return true, nil
+	case "false", "0", "no", "off":
+		return false, nil
+	}
+	return false, errors.New("want true or false")
+}

@@ -48,22 +48,27 @@ func loadRoots(path string) (*x509.CertPool, error) {
 	return roots, nil
 }
 
-func (s *Settings) completeTLS() {
-	if pair := s.ClientCertificate; pair != nil {
+// tlsConfig returns TLS, which it creates if there is none.
+func (d *Destination) tlsConfig() *tls.Config {
+	if d.TLS == nil {
+		d.TLS = new(tls.Config)
+	}
+	return d.TLS
+}
+
+func (d *Destination) completeTLS(p *Problems) {
+	if pair := d.ClientCertificate; pair != nil {
 		if err := pair.Load(); err != nil {
-			s.Fail("WithClientCertificate", err)
+			p.Fail("WithClientCertificate", err)
 		}
-		if s.HTTPClient != nil && !s.GRPC {
-			s.Fail("WithClientCertificate", errors.New("has no effect beside WithHTTPClient; configure the client's transport"))
+		if d.HTTPClient != nil && !d.GRPC {
+			p.Fail("WithClientCertificate", errors.New("has no effect beside WithHTTPClient; configure the client's transport"))
 		}
-		if s.TLS == nil {
-			s.TLS = new(tls.Config)
-		}
-		s.TLS.GetClientCertificate = pair.Certificate
+		d.tlsConfig().GetClientCertificate = pair.Certificate
 	}
 	// For gRPC, as in the official exporters, TLS settings win instead.
-	if s.Insecure && s.TLS != nil && !s.GRPC {
-		s.Fail("WithTLSClientConfig, WithClientCertificate or "+prefix+"*CERTIFICATE",
+	if d.Insecure && d.TLS != nil && !d.GRPC {
+		p.Fail("WithTLSClientConfig, WithClientCertificate or "+prefix+"*CERTIFICATE",
 			errors.New("the endpoint is plain HTTP, by its http:// scheme, WithInsecure or "+prefix+"INSECURE"))
 	}
 }

@@ -70,3 +70,6 @@ var (
 		toJSON: logsToJSON, rejectedKey: "rejectedLogRecords",
 	}
 )
+
+// Signals lists them.
+var Signals = []*Signal{Traces, Metrics, Logs}

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/spare"
+	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
 const maxRedirects = 10
@@ -22,35 +22,35 @@ const maxRedirects = 10
 // silent may never become idle.
 type client struct {
 	http.Client
-	users  bool // the Client is the user's
-	dialer dialer
+	borrowed bool // the Client is the user's
+	dialer   dialer
 
 	mu    sync.Mutex
 	conns map[*conn]struct{} // nil once closed
 }
 
-func newClient(s *config.Settings) *client {
+func newClient(cfg Config) *client {
 	c := &client{conns: map[*conn]struct{}{}}
-	if s.HTTPClient != nil {
-		c.Client, c.users = *s.HTTPClient, true
+	if cfg.Client != nil {
+		c.Client, c.borrowed = *cfg.Client, true
 	} else {
 		transport := &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         c.dial,
-			TLSClientConfig:     s.TLS,
+			TLSClientConfig:     cfg.TLS,
 			ForceAttemptHTTP2:   true,
-			MaxIdleConnsPerHost: s.Destination.Concurrency,
+			MaxIdleConnsPerHost: cfg.IdleConnections,
 			IdleConnTimeout:     90 * time.Second,
-			TLSHandshakeTimeout: s.Destination.AttemptTimeout,
+			TLSHandshakeTimeout: cfg.HandshakeTimeout,
 		}
-		if s.Proxy != nil {
-			transport.Proxy = s.Proxy
+		if cfg.Proxy != nil {
+			transport.Proxy = cfg.Proxy
 		}
 		c.Transport = transport
 	}
 	theirs := c.CheckRedirect
 	c.CheckRedirect = func(next *http.Request, via []*http.Request) error {
-		if err := checkRedirect(next, via, s.HasTenant); err != nil || theirs == nil {
+		if err := checkRedirect(next, via, cfg.NeedsHeaders); err != nil || theirs == nil {
 			return err
 		}
 		return theirs(next, via)
@@ -60,20 +60,20 @@ func newClient(s *config.Settings) *client {
 
 // checkRedirect follows only redirects that replay the request, 307 and 308.
 // The others turn it into a GET, whose 200 would pass for delivery.
-func checkRedirect(next *http.Request, via []*http.Request, hasTenant bool) error {
+func checkRedirect(next *http.Request, via []*http.Request, needsHeaders bool) error {
 	first := via[0].URL
 	if next.Method != http.MethodPost || len(via) > maxRedirects || first.Scheme == "https" && next.URL.Scheme != "https" {
 		return http.ErrUseLastResponse
 	}
 	// net/http forwards headers that it does not know to be secret.
 	if next.URL.Scheme != first.Scheme || !strings.EqualFold(next.URL.Host, first.Host) {
-		if hasTenant {
+		if needsHeaders {
 			return http.ErrUseLastResponse
 		}
 		maps.DeleteFunc(next.Header, func(name string, _ []string) bool {
 			return name != "Content-Type" && name != "Content-Encoding"
 		})
-		next.Header.Set("User-Agent", config.UserAgent)
+		next.Header.Set("User-Agent", wire.UserAgent)
 	}
 	return nil
 }
@@ -127,7 +127,7 @@ func (c *client) redial() {
 }
 
 func (c *client) close() {
-	if !c.users {
+	if !c.borrowed {
 		c.disconnect(nil)
 	}
 }

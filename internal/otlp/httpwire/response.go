@@ -9,7 +9,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
@@ -17,7 +16,7 @@ import (
 )
 
 // resultOf reads a response to a request that was sent with those headers.
-func resultOf(resp *http.Response, body []byte, sent wire.Sent, headers config.Headers) wire.Result {
+func resultOf(resp *http.Response, body []byte, sent wire.Sent, headers wire.Headers) wire.Result {
 	result := wire.Result{Attributes: []attribute.KeyValue{semconv.HTTPResponseStatusCode(resp.StatusCode)}}
 	var mediaType, message string
 	if len(body) > 0 {

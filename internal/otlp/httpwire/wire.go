@@ -1,4 +1,4 @@
-// Package httpwire sends OTLP requests over HTTP and reads the answers.
+// Package httpwire sends OTLP requests over HTTP and reads the responses.
 package httpwire
 
 import (
@@ -8,10 +8,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"time"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
@@ -21,55 +21,67 @@ const (
 	jsonType     = "application/json"
 )
 
+// Config is a wire's settings.
+type Config struct {
+	wire.Config
+	URL  *url.URL
+	JSON bool
+	// NeedsHeaders refuses a redirect to another host, which would get no headers.
+	NeedsHeaders bool
+
+	// Client, if it is not nil, overrides TLS and the fields below.
+	Client           *http.Client
+	Proxy            func(*http.Request) (*url.URL, error) // nil for the environment's
+	IdleConnections  int
+	HandshakeTimeout time.Duration
+}
+
 // Wire is a wire.Wire.
 type Wire struct {
-	settings *config.Settings
-	url      *url.URL
-	client   *client
+	cfg    Config
+	client *client
 }
 
 // New returns a wire that has not connected yet.
-func New(s *config.Settings) *Wire {
-	return &Wire{settings: s, url: s.URL(), client: newClient(s)}
-}
+func New(cfg Config) *Wire { return &Wire{cfg, newClient(cfg)} }
 
 // Send implements wire.Wire.
 func (w *Wire) Send(ctx context.Context, r wire.Request) wire.Result {
 	body, contentType := r.Data, protobufType
-	if w.settings.JSON {
+	if w.cfg.JSON {
 		var err error
-		if body, err = w.settings.Signal.JSON(body); err != nil {
+		if body, err = w.cfg.Signal.JSON(body); err != nil {
 			return wire.Unsent(wire.Refused, ledger.Unencodable(err))
 		}
 		contentType = jsonType
 	}
-	if result, oversized := w.settings.Oversized(r, len(body)); oversized {
+	if result, oversized := w.cfg.Oversized(r, len(body)); oversized {
 		return result
 	}
-	headers, err := w.settings.AttemptHeaders(ctx)
+	headers, err := w.cfg.AttemptHeaders(ctx, false)
 	if err != nil {
 		return wire.Unsent(wire.NotNow, err)
 	}
 	if r.Redial {
 		w.client.redial()
 	}
-	result := w.post(ctx, r.Sent, headers, contentType, compress(w.settings.Compression, body))
+	result := w.post(ctx, r.Sent, headers, contentType, compress(w.cfg.Compression, body))
 	if r.Resends > 0 {
 		result.Attributes = append(result.Attributes, semconv.HTTPRequestResendCount(r.Resends))
 	}
 	return result
 }
 
-func (w *Wire) post(ctx context.Context, sent wire.Sent, headers config.Headers, contentType string, body []byte) wire.Result {
+func (w *Wire) post(ctx context.Context, sent wire.Sent, headers wire.Headers, contentType string, body []byte) wire.Result {
 	shared := &sharedBody{body: body}
 	defer shared.end()
-	target := *w.url // a user's transport may edit it
+	target := *w.cfg.URL // a user's transport may edit it
 	req := (&http.Request{Method: http.MethodPost, URL: &target, Host: target.Host, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}).WithContext(ctx)
 	// Some receivers insist on a Content-Length. GetBody lets net/http replay
 	// the request after a redirect or a GOAWAY.
 	req.ContentLength, req.GetBody = int64(len(body)), shared.open
 	req.Body, _ = shared.open()
-	req.Header = http.Header{"User-Agent": {config.UserAgent}}
+	req.Header = http.Header{"User-Agent": {wire.UserAgent}}
 	for name, value := range headers {
 		req.Header.Set(name, value)
 	}
@@ -80,8 +92,8 @@ func (w *Wire) post(ctx context.Context, sent wire.Sent, headers config.Headers,
 	req.Header.Del("Accept-Encoding")
 	req.Header.Set("Content-Type", contentType)
 	req.Header.Del("Content-Encoding")
-	if w.settings.Compression != "" {
-		req.Header.Set("Content-Encoding", w.settings.Compression)
+	if w.cfg.Compression != "" {
+		req.Header.Set("Content-Encoding", w.cfg.Compression)
 	}
 
 	resp, err := w.client.Do(req)
@@ -92,11 +104,11 @@ func (w *Wire) post(ctx context.Context, sent wire.Sent, headers config.Headers,
 	// The status has been given. A body that breaks off cannot take it back.
 	var answer []byte
 	if resp.Body != http.NoBody {
-		answer, _ = io.ReadAll(io.LimitReader(resp.Body, w.settings.MaxResponseSize))
+		answer, _ = io.ReadAll(io.LimitReader(resp.Body, w.cfg.MaxResponseSize))
 	}
 	result := resultOf(resp, answer, sent, headers)
 	if blamesAddress(resp.StatusCode) {
-		result.Err = fmt.Errorf("%s: %w", w.url, result.Err)
+		result.Err = fmt.Errorf("%s: %w", w.cfg.URL, result.Err)
 	}
 	return result
 }

@@ -13,9 +13,6 @@ import (
 
 const jsonType, protobufType = "application/json", "application/x-protobuf"
 
-// Signals are the signals that a receiver takes.
-var Signals = []*encode.Signal{encode.Traces, encode.Metrics, encode.Logs}
-
 // HTTP is OTLP/HTTP, at any path that ends in a signal's name.
 type HTTP struct{}
 
@@ -25,7 +22,7 @@ func (HTTP) Parse(req *http.Request) (Request, error) {
 	if req.ContentLength > 0 {
 		r.Size = req.ContentLength
 	}
-	for _, signal := range Signals {
+	for _, signal := range encode.Signals {
 		if strings.EqualFold(path.Base(req.URL.Path), signal.Name) {
 			r.Signal = signal
 		}

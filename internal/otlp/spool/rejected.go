@@ -4,6 +4,8 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // ReasonLabel holds the backend's words in the record of a rejected batch.
@@ -29,7 +31,7 @@ func newRejects(spool *directory, limit int64) *rejects {
 func (r *rejects) add(b Batch, reason string, packed []byte) error {
 	need := Blocks(Space(len(packed)+len(ReasonLabel)+len(reason)) + sealSize)
 	if need > r.limit {
-		return errors.New("it is larger than the room for rejected data (see WithRejectedBytes)")
+		return setting.Limit("WithRejectedBytes", "it is larger than the room for rejected data")
 	}
 	if err := makeDir(r.dir.path, r.dir.syncer); err != nil {
 		return err

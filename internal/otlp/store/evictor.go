@@ -8,15 +8,16 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/setting"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
 // Why entries are evicted.
 var (
 	ErrOversized = ledger.TooLarge(errors.New("the batch is larger than the whole queue"))
-	errQueueFull = record.Typed("queue_full", errors.New("the queue is full (see WithQueueBytes)"))
-	errSpoolFull = record.Typed("queue_full", errors.New("the spool is full (see WithSpoolBytes)"))
-	errExpired   = record.Typed("expired", errors.New("the batch grew too old (see WithMaxAge)"))
+	errQueueFull = record.Typed("queue_full", setting.Limit("WithQueueBytes", "the queue is full"))
+	errSpoolFull = record.Typed("queue_full", setting.Limit("WithSpoolBytes", "the spool is full"))
+	errExpired   = record.Typed("expired", setting.Limit("WithMaxAge", "the batch grew too old"))
 	errDeleted   = Unreadable(errors.New("the spool's files were deleted"))
 )
 

@@ -4,13 +4,13 @@
 package store
 
 import (
-	"fmt"
 	"path/filepath"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
+	"github.com/holdfast/holdfast/internal/setting"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -101,7 +101,7 @@ func Open(cfg Config, listener Listener, warn func(error)) (*Store, error) {
 			SegmentBytes: spool.SegmentBytes(cfg.SpoolBytes), RejectedBytes: cfg.RejectedBytes,
 		})
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", cfg.Option(), err)
+			return nil, setting.Invalid(cfg.Option(), err)
 		}
 		s.census = census{counter: spool.NewRejectedCounter(s.spool.Path()), dir: filepath.Dir(s.spool.Path())}
 	}

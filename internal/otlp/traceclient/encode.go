@@ -32,11 +32,11 @@ func appendKind(p *encode.Payload, all []*tracepb.ResourceSpans, kind selftrace.
 		return
 	}
 	before := p.Items
-	sound, soundItems := filter(chosen, func(rs *tracepb.ResourceSpans, ss *tracepb.ScopeSpans, span *tracepb.Span) bool {
+	valid, validItems := filter(chosen, func(rs *tracepb.ResourceSpans, ss *tracepb.ScopeSpans, span *tracepb.Span) bool {
 		_, err := proto.Marshal(withScopes(rs, withSpans(ss, span)))
 		return err == nil
 	})
-	_ = appendSpans(p, sound, soundItems) // what it does not add is counted below
+	_ = appendSpans(p, valid, validItems) // what it does not add is counted below
 	p.Skipped, p.WhySkipped = p.Skipped+items-(p.Items-before), err
 }
 

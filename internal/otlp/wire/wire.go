@@ -1,5 +1,5 @@
 // Package wire is the interface between delivery and a protocol. Package
-// httpwire implements it for HTTP, and package otlpgrpc for gRPC.
+// httpwire implements it for HTTP, and package grpcwire for gRPC.
 package wire
 
 import (

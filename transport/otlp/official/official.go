@@ -61,13 +61,13 @@ func NewTraceExporter(ctx context.Context, officialOpts []otlptracehttp.Option, 
 
 func addressedLike(sample *http.Request) otlp.Option {
 	return func(s *config.Settings) {
-		s.Host, s.Path, s.Insecure = sample.URL.Host, sample.URL.EscapedPath(), sample.URL.Scheme == "http"
-		s.JSON = sample.Header.Get("Content-Type") == "application/json"
-		s.Compression = sample.Header.Get("Content-Encoding")
-		s.Headers = map[string]string{}
+		s.Primary.Host, s.Primary.Path, s.Primary.Insecure = sample.URL.Host, sample.URL.EscapedPath(), sample.URL.Scheme == "http"
+		s.Primary.JSON = sample.Header.Get("Content-Type") == "application/json"
+		s.Primary.Compression = sample.Header.Get("Content-Encoding")
+		s.Primary.Headers = map[string]string{}
 		for name := range sample.Header {
 			if name != "Content-Type" && name != "Content-Encoding" {
-				s.Headers[name] = sample.Header.Get(name)
+				s.Primary.Headers[name] = sample.Header.Get(name)
 			}
 		}
 	}

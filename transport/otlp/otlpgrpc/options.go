@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/grpcwire"
 	"github.com/holdfast/holdfast/transport/otlp"
 )
 
@@ -58,14 +59,14 @@ func WithAggregationSelector(selector sdkmetric.AggregationSelector) Option {
 // the error handler and means none.
 func WithCompressor(name string) Option {
 	return func(s *config.Settings) {
-		s.Compression = strings.ToLower(strings.TrimSpace(name))
-		switch s.Compression {
+		s.Primary.Compression = strings.ToLower(strings.TrimSpace(name))
+		switch s.Primary.Compression {
 		case "gzip", "zstd", "":
 		default:
-			if s.Compression != "none" {
-				s.Warn("WithCompressor is ignored", errors.New("want one of none, gzip, zstd"))
+			if s.Primary.Compression != "none" {
+				s.Ignore("WithCompressor", errors.New("want one of none, gzip, zstd"))
 			}
-			s.Compression = ""
+			s.Primary.Compression = ""
 		}
 	}
 }
@@ -73,57 +74,38 @@ func WithCompressor(name string) Option {
 // WithTLSCredentials secures the connection with creds, and overrides the
 // other TLS settings.
 func WithTLSCredentials(creds credentials.TransportCredentials) Option {
-	return grpcOnly("WithTLSCredentials", func(o *options) { o.credentials = creds })
+	return grpcOnly("WithTLSCredentials", func(o *grpcwire.Dialer) { o.Credentials = creds })
 }
 
 // WithReconnectionPeriod sets the least time that gRPC gives an attempt to
 // connect. When to reconnect is up to the exporter's policy.
 func WithReconnectionPeriod(d time.Duration) Option {
-	return grpcOnly("WithReconnectionPeriod", func(o *options) { o.reconnectionPeriod = d })
+	return grpcOnly("WithReconnectionPeriod", func(o *grpcwire.Dialer) { o.ReconnectionPeriod = d })
 }
 
 // WithServiceConfig sets the default gRPC service config.
 func WithServiceConfig(serviceConfig string) Option {
-	return grpcOnly("WithServiceConfig", func(o *options) { o.serviceConfig = serviceConfig })
+	return grpcOnly("WithServiceConfig", func(o *grpcwire.Dialer) { o.ServiceConfig = serviceConfig })
 }
 
 // WithDialOption sets dial options, which override those that follow from the
 // other settings.
 func WithDialOption(opts ...grpc.DialOption) Option {
-	return grpcOnly("WithDialOption", func(o *options) { o.dialOptions = opts })
+	return grpcOnly("WithDialOption", func(o *grpcwire.Dialer) { o.Options = opts })
 }
 
 // WithGRPCConn sends over conn, which overrides the endpoint, TLS and dial
 // settings. The exporter does not close it.
 func WithGRPCConn(conn *grpc.ClientConn) Option {
-	return grpcOnly("WithGRPCConn", func(o *options) { o.conn = conn })
+	return grpcOnly("WithGRPCConn", func(o *grpcwire.Dialer) { o.Conn = conn })
 }
 
-// options are the settings whose types would link gRPC into package config.
-type options struct {
-	credentials        credentials.TransportCredentials
-	reconnectionPeriod time.Duration
-	serviceConfig      string
-	dialOptions        []grpc.DialOption
-	conn               *grpc.ClientConn
-}
-
-func optionsOf(s *config.Settings) *options {
-	if s.GRPCOptions == nil {
-		s.GRPCOptions = new(options)
-	}
-	return s.GRPCOptions.(*options)
-}
-
-func grpcOnly(name string, set func(*options)) Option {
+func grpcOnly(name string, set func(*grpcwire.Dialer)) Option {
 	return impliesGRPC(func(s *config.Settings) {
 		s.OnlyFor(true, name)
-		o := optionsOf(s)
-		set(o)
-		s.GRPCMayAuthenticate = o.conn != nil || o.credentials != nil || len(o.dialOptions) > 0
-		if o.conn != nil {
-			s.GRPCConnTarget = o.conn.CanonicalTarget()
-		}
+		d, _ := s.Primary.GRPCDialer.(grpcwire.Dialer)
+		set(&d)
+		s.Primary.GRPCDialer = d
 	})
 }
 
@@ -131,8 +113,8 @@ func grpcOnly(name string, set func(*options)) Option {
 func impliesGRPC(opt Option) Option {
 	return func(s *config.Settings) {
 		opt(s)
-		if s.IsFallback {
-			s.DialGRPC = newWire
+		if s.Primary.IsFallback {
+			s.Protocol.GRPC = grpcwire.Dialer{}
 		}
 	}
 }

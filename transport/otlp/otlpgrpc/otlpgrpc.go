@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/grpcwire"
 	"github.com/holdfast/holdfast/transport/otlp"
 )
 
@@ -39,9 +40,9 @@ func NewForwarder(ctx context.Context, opts ...Option) (*otlp.Forwarder, error) 
 // it is http/protobuf. Options for the protocol that is not chosen are
 // ignored.
 func WithProtocolFromEnv() Option {
-	return func(s *config.Settings) { s.DialGRPC, s.ProtocolFromEnv = newWire, true }
+	return func(s *config.Settings) { s.Protocol.GRPC, s.Protocol.FromEnv = grpcwire.Dialer{}, true }
 }
 
 func overGRPC(opts []Option) []Option {
-	return append(slices.Clip(opts), func(s *config.Settings) { s.DialGRPC = newWire })
+	return append(slices.Clip(opts), func(s *config.Settings) { s.Protocol.GRPC = grpcwire.Dialer{} })
 }

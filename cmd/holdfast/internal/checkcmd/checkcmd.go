@@ -30,14 +30,15 @@ func Run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 		return err
 	}
 
-	var exporters, destinations []*config.Settings
+	var exporters []*config.Settings
+	var destinations []*config.Destination
 	var ignored []string
 	for _, signal := range signals.Chosen() {
 		s, warnings, err := target.Load(signal, *endpoint)
 		if err != nil {
 			return fmt.Errorf("an exporter of %s would not start: %w", signal.Name, err)
 		}
-		exporters, destinations = append(exporters, s), append(append(destinations, s), s.Fallbacks...)
+		exporters, destinations = append(exporters, s), append(destinations, s.Destinations()...)
 		for _, warning := range warnings {
 			if !slices.Contains(ignored, warning) {
 				ignored = append(ignored, warning)
@@ -48,8 +49,8 @@ func Run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 
 	findings := make([]finding, len(destinations))
 	var wg sync.WaitGroup
-	for i, s := range destinations {
-		wg.Go(func() { findings[i] = diagnose(ctx, s) })
+	for i, d := range destinations {
+		wg.Go(func() { findings[i] = diagnose(ctx, d) })
 	}
 	wg.Wait()
 	if ctx.Err() != nil {
@@ -67,17 +68,17 @@ func Run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 
 // printFindings returns the number of failures. It explains once what several
 // endpoints have in common.
-func printFindings(w io.Writer, destinations []*config.Settings, findings []finding) (failed int) {
+func printFindings(w io.Writer, destinations []*config.Destination, findings []finding) (failed int) {
 	fmt.Fprintln(w, "\nEndpoints")
 	var advised []string
 	for i, f := range findings {
-		s, status := destinations[i], "ok"
+		d, status := destinations[i], "ok"
 		if f.cause != "" {
 			status, failed = "FAILED ("+string(f.cause)+")", failed+1
 		}
-		fmt.Fprintf(w, "  %-8s %s%s: %s\n", s.Signal.Name, prefixOf(s), target.Address(s), status)
+		fmt.Fprintf(w, "  %-8s %s%s: %s\n", d.Signal.Name, prefixOf(d), target.Address(d), status)
 		if f.evidence != "" {
-			fmt.Fprintf(w, "%11s%s\n", "", target.Safe(s, f.evidence))
+			fmt.Fprintf(w, "%11s%s\n", "", target.Safe(d, f.evidence))
 		}
 		if f.advice != "" && !slices.Contains(advised, f.advice) {
 			advised = append(advised, f.advice)
@@ -88,9 +89,9 @@ func printFindings(w io.Writer, destinations []*config.Settings, findings []find
 }
 
 // prefixOf tells a fallback's lines from those of the primary destination.
-func prefixOf(s *config.Settings) string {
-	if s.IsFallback {
-		return s.Name + " "
+func prefixOf(d *config.Destination) string {
+	if d.IsFallback {
+		return d.Name + " "
 	}
 	return ""
 }

@@ -39,23 +39,23 @@ const (
 )
 
 // diagnose tries the destination, and explains what happened.
-func diagnose(ctx context.Context, s *config.Settings) (f finding) {
-	o := probe(ctx, *s)
+func diagnose(ctx context.Context, dest *config.Destination) (f finding) {
+	o := probe(ctx, *dest)
 	var certain bool
 	switch {
 	case o.Verdict == wire.Accepted:
 		f, certain = explainSuccess(o), true
 	case o.NoAnswer || o.Unsent:
-		f, certain = explainSilence(ctx, s, o)
+		f, certain = explainSilence(ctx, dest, o)
 	default:
-		f, certain = explainRefusal(s, o)
+		f, certain = explainRefusal(dest, o)
 	}
 	if !certain {
-		if other, ok := findDialect(ctx, s); ok {
-			f = other.explain(s)
+		if other, ok := findDialect(ctx, dest); ok {
+			f = other.explain(dest)
 		}
 	}
-	if s.IsFallback && strings.Contains(f.advice, "_CERTIFICATE") {
+	if dest.IsFallback && strings.Contains(f.advice, "_CERTIFICATE") {
 		f.advice = "A fallback takes no certificate from the variables. It needs a server that the system trusts, or options in the program's code."
 	}
 	if o.Err != nil {
@@ -104,7 +104,7 @@ var (
 
 // explainSilence explains a request that got no answer. Unless it is certain, the
 // server may just speak another dialect.
-func explainSilence(ctx context.Context, s *config.Settings, o outcome) (f finding, certain bool) {
+func explainSilence(ctx context.Context, dest *config.Destination, o outcome) (f finding, certain bool) {
 	words := o.words()
 	for _, known := range silences {
 		if known.words.MatchString(words) {
@@ -112,12 +112,12 @@ func explainSilence(ctx context.Context, s *config.Settings, o outcome) (f findi
 		}
 	}
 	switch {
-	case timedOut.MatchString(words) && lookupFails(ctx, s):
+	case timedOut.MatchString(words) && lookupFails(ctx, dest):
 		return finding{cause: causeDNS, advice: "The name was not resolved in time. Check this machine's DNS servers."}, true
 	case timedOut.MatchString(words):
 		return finding{cause: causeNetwork, advice: "No answer came in time. A firewall may be dropping the traffic, or the backend may be stuck."}, false
 	case noSharedALPN.MatchString(words):
-	case o.askedForCertificate && hasClientCertificate(s):
+	case o.askedForCertificate && hasClientCertificate(dest):
 		return finding{cause: causeTLS, advice: "The server did not accept the client certificate."}, true
 	case o.askedForCertificate:
 		return finding{cause: causeTLS, advice: "The server wants a client certificate. Set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY."}, true
@@ -129,20 +129,20 @@ func explainSilence(ctx context.Context, s *config.Settings, o outcome) (f findi
 
 // lookupFails tells a timeout of the DNS from one of the server, which a request's
 // error does not.
-func lookupFails(ctx context.Context, s *config.Settings) bool {
-	if isGRPCTarget(s) || proxyOf(s) != nil {
+func lookupFails(ctx context.Context, dest *config.Destination) bool {
+	if isGRPCTarget(dest) || proxyOf(dest) != nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(s.Destination.AttemptTimeout, followUpTimeout))
+	ctx, cancel := context.WithTimeout(ctx, min(dest.Backend.AttemptTimeout, followUpTimeout))
 	defer cancel()
-	_, err := net.DefaultResolver.LookupHost(ctx, s.URL().Hostname())
+	_, err := net.DefaultResolver.LookupHost(ctx, dest.URL().Hostname())
 	return err != nil
 }
 
 // isGRPCTarget reports whether the endpoint is one that only gRPC can read, such as
 // a unix socket.
-func isGRPCTarget(s *config.Settings) bool {
-	return s.GRPC && (strings.Contains(s.Host, "/") || strings.HasPrefix(s.Host, "unix") || strings.HasPrefix(s.Host, "dns:"))
+func isGRPCTarget(dest *config.Destination) bool {
+	return dest.GRPC && (strings.Contains(dest.Host, "/") || strings.HasPrefix(dest.Host, "unix") || strings.HasPrefix(dest.Host, "dns:"))
 }
 
 var (
@@ -157,37 +157,37 @@ var (
 )
 
 // explainRefusal is explainSilence for an answer that is no success.
-func explainRefusal(s *config.Settings, o outcome) (f finding, certain bool) {
+func explainRefusal(dest *config.Destination, o outcome) (f finding, certain bool) {
 	status, words := o.status(), o.Err.Error()
 	badRequest := status == "400" || status == "422" || status == "INVALID_ARGUMENT"
 	switch {
 	case status == "401", status == "403", status == "UNAUTHENTICATED", status == "PERMISSION_DENIED", badRequest && tenantWanted.MatchString(words):
-		return finding{cause: causeCredentials, advice: credentialsAdvice(s)}, true
+		return finding{cause: causeCredentials, advice: credentialsAdvice(dest)}, true
 	case status == "407":
 		return finding{cause: causeProxy, advice: "The proxy wants credentials. Put them in its URL, in HTTP_PROXY."}, true
 	case o.Verdict == wire.NotNow:
 		return finding{cause: causeBackend, advice: "The backend, or a proxy before it, is down or busy. An exporter would keep its data and retry."}, true
-	case s.GRPC && notGRPC.MatchString(words):
+	case dest.GRPC && notGRPC.MatchString(words):
 		return finding{cause: causeProtocol, advice: "The answer is not gRPC. Check the port, and that any proxy passes gRPC on. " + usualPorts}, false
-	case !s.GRPC && otherDialect.MatchString(words):
+	case !dest.GRPC && otherDialect.MatchString(words):
 		return finding{cause: causeProtocol, advice: "The server does not take this kind of request. Check the scheme, the port and OTEL_EXPORTER_OTLP_PROTOCOL."}, false
 	case status == "415", (badRequest || status == "UNIMPLEMENTED") && formatWanted.MatchString(words):
 		return finding{cause: causeProtocol, advice: "The server does not take this encoding or compression. " +
 			"Check OTEL_EXPORTER_OTLP_PROTOCOL and OTEL_EXPORTER_OTLP_COMPRESSION."}, true
 	case status == "404", status == "405", status == "UNIMPLEMENTED", status == "NOT_FOUND", strings.HasPrefix(status, "3"), strings.Contains(words, "unsupported path"):
-		return finding{cause: causePath, advice: pathAdvice(s, status)}, true
+		return finding{cause: causePath, advice: pathAdvice(dest, status)}, true
 	case o.Verdict == wire.BadData && emptyRefused.MatchString(words):
 		return finding{advice: "The backend was reached, and refuses only the lack of data."}, true
 	}
 	return finding{cause: causeBackend, advice: "The server refused the request. Its own log may say why."}, true
 }
 
-func credentialsAdvice(s *config.Settings) string {
+func credentialsAdvice(dest *config.Destination) string {
 	variable := headersVariable
-	if s.IsFallback {
+	if dest.IsFallback {
 		variable = "HOLDFAST_FALLBACK_HEADERS"
 	}
-	if len(s.Headers) == 0 {
+	if len(dest.Headers) == 0 {
 		return "The server wants credentials or a tenant, and no header was sent. Set " + variable + ", as in Authorization=Bearer%20TOKEN."
 	}
 	return "The server did not accept the credentials or the tenant. Check " + variable + "."
@@ -195,16 +195,16 @@ func credentialsAdvice(s *config.Settings) string {
 
 var doubledPath = regexp.MustCompile(`/v1(/(traces|metrics|logs))?/v1/[a-z]+$`)
 
-func pathAdvice(s *config.Settings, status string) string {
+func pathAdvice(dest *config.Destination, status string) string {
 	switch {
-	case s.GRPC:
+	case dest.GRPC:
 		return "The server speaks gRPC, but does not take this signal. If that is as meant, choose the others with --signal."
 	case strings.HasPrefix(status, "3"):
 		return "The server redirects in a way that would not deliver the data. Use the URL that it redirects to; if that is a login page, set the credentials."
-	case doubledPath.MatchString(s.Path):
+	case doubledPath.MatchString(dest.Path):
 		return "The endpoint is a base, to which /v1/traces and the like are added. Leave that part out."
-	case !strings.HasSuffix(s.Path, "/v1/"+s.Signal.Name):
-		return "A signal's own endpoint variable is used as it is, so it needs the whole path, which usually ends in /v1/" + s.Signal.Name + "."
+	case !strings.HasSuffix(dest.Path, "/v1/"+dest.Signal.Name):
+		return "A signal's own endpoint variable is used as it is, so it needs the whole path, which usually ends in /v1/" + dest.Signal.Name + "."
 	}
 	return "The server has nothing at this path. It may want a prefix such as /otlp, or may not take this signal; --signal chooses the others."
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/cmd/holdfast/internal/target"
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
@@ -21,16 +20,16 @@ type dialect struct{ grpc, tls bool }
 
 // findDialect tries the destination's own port in the dialects that it was not
 // set up for, and returns the nearest that the server understands.
-func findDialect(ctx context.Context, s *config.Settings) (_ dialect, ok bool) {
-	grpc, secure := s.GRPC, target.UsesTLS(s)
+func findDialect(ctx context.Context, dest *config.Destination) (_ dialect, ok bool) {
+	grpc, secure := dest.GRPC, dest.UsesTLS()
 	others := []dialect{{grpc, !secure}}
-	if !isGRPCTarget(s) {
+	if !isGRPCTarget(dest) {
 		others = append(others, dialect{!grpc, secure}, dialect{!grpc, !secure})
 	}
 	understood := make([]bool, len(others))
 	var wg sync.WaitGroup
 	for i, d := range others {
-		wg.Go(func() { understood[i] = d.understood(probe(ctx, d.apply(*s))) })
+		wg.Go(func() { understood[i] = d.understood(probe(ctx, d.apply(*dest))) })
 	}
 	wg.Wait()
 	for i, d := range others {
@@ -43,22 +42,22 @@ func findDialect(ctx context.Context, s *config.Settings) (_ dialect, ok bool) {
 
 // apply returns the settings for trying d. They hold no credentials, since these
 // would go in the clear or to a server that is not verified.
-func (d dialect) apply(s config.Settings) config.Settings {
-	if !s.GRPC || !d.grpc {
+func (d dialect) apply(dest config.Destination) config.Destination {
+	if !dest.GRPC || !d.grpc {
 		// The default port depends on the dialect, and must not change with it.
-		u, port := s.URL(), "443"
-		if s.Insecure && !s.GRPC {
+		u, port := dest.URL(), "443"
+		if dest.Insecure && !dest.GRPC {
 			port = "80"
 		}
-		s.Host = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))
+		dest.Host = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))
 	}
-	s.GRPC, s.Insecure, s.TLS = d.grpc, !d.tls, nil
+	dest.GRPC, dest.Insecure, dest.TLS = d.grpc, !d.tls, nil
 	if d.tls {
-		s.TLS = &tls.Config{InsecureSkipVerify: true}
+		dest.TLS = &tls.Config{InsecureSkipVerify: true}
 	}
-	s.Headers, s.Path, s.Compression, s.JSON = nil, "/v1/"+s.Signal.Name, "", false
-	s.Destination.AttemptTimeout = min(s.Destination.AttemptTimeout, followUpTimeout)
-	return s
+	dest.Headers, dest.Path, dest.Compression, dest.JSON = nil, "/v1/"+dest.Signal.Name, "", false
+	dest.Backend.AttemptTimeout = min(dest.Backend.AttemptTimeout, followUpTimeout)
+	return dest
 }
 
 // understood reports whether the server spoke d, whatever it said in it.
@@ -74,20 +73,20 @@ func (d dialect) understood(o outcome) bool {
 	return !otherDialect.MatchString(o.Err.Error())
 }
 
-// explain says how to change s for a server that speaks d.
-func (d dialect) explain(s *config.Settings) finding {
+// explain says how to change dest for a server that speaks d.
+func (d dialect) explain(dest *config.Destination) finding {
 	scheme := "The server does not use TLS on this port. Begin the endpoint with http://, or use a port that has TLS."
 	if d.tls {
 		scheme = "The server expects TLS on this port. Begin the endpoint with https://."
 	}
-	if d.grpc == s.GRPC {
+	if d.grpc == dest.GRPC {
 		return finding{cause: causeTLS, advice: scheme}
 	}
 	advice := "This port speaks HTTP, not gRPC. Set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, or use the port for gRPC, usually 4317."
 	if d.grpc {
 		advice = "This port speaks gRPC, not HTTP. Set OTEL_EXPORTER_OTLP_PROTOCOL=grpc, or use the port for HTTP, usually 4318."
 	}
-	if d.tls != target.UsesTLS(s) {
+	if d.tls != dest.UsesTLS() {
 		advice += " " + scheme
 	}
 	return finding{cause: causeProtocol, advice: advice}

@@ -6,9 +6,8 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/holdfast/holdfast/cmd/holdfast/internal/target"
 	"github.com/holdfast/holdfast/internal/otlp/config"
-	"github.com/holdfast/holdfast/internal/otlp/dial"
+	"github.com/holdfast/holdfast/internal/otlp/exporter"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
 )
@@ -26,17 +25,17 @@ type outcome struct {
 }
 
 // probe sends the destination one request that holds no data, as an exporter would.
-func probe(ctx context.Context, s config.Settings) outcome {
+func probe(ctx context.Context, dest config.Destination) outcome {
 	var asked atomic.Bool
-	if target.UsesTLS(&s) {
-		s.TLS = noticing(s.TLS, &asked)
+	if dest.UsesTLS() {
+		dest.TLS = noticing(dest.TLS, &asked)
 	}
-	w, err := dial.Wire(&s)
+	w, err := exporter.Dial(&dest)
 	if err != nil {
 		return outcome{Result: wire.Unsent(wire.NotNow, err)}
 	}
 	defer w.Close()
-	ctx, cancel := context.WithTimeout(ctx, s.Destination.AttemptTimeout)
+	ctx, cancel := context.WithTimeout(ctx, dest.Backend.AttemptTimeout)
 	defer cancel()
 	result := w.Send(ctx, wire.Request{Data: noData})
 	return outcome{result, asked.Load()}

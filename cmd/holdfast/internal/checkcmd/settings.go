@@ -63,7 +63,7 @@ func printSettings(w io.Writer, exporters []*config.Settings, ignored []string) 
 
 func settingsOf(s *config.Settings) (all []setting) {
 	add := func(name, value string) { all = append(all, setting{name, record.Clean(value), s.Signal.Name}) }
-	for _, d := range append([]*config.Settings{s}, s.Fallbacks...) {
+	for _, d := range s.Destinations() {
 		prefix := prefixOf(d)
 		add(prefix+"endpoint", target.Address(d))
 		add(prefix+"protocol", protocolOf(d))
@@ -74,8 +74,8 @@ func settingsOf(s *config.Settings) (all []setting) {
 		add(prefix+"headers", headersOf(d))
 		add(prefix+"compression", cmp.Or(d.Compression, "none"))
 	}
-	add("timeout", s.Destination.AttemptTimeout.String())
-	add("strict retries", fmt.Sprint(s.Destination.Strict))
+	add("timeout", s.Primary.Backend.AttemptTimeout.String())
+	add("strict retries", fmt.Sprint(s.Primary.Backend.Strict))
 	add("queue", humanize.IBytes(uint64(s.Store.QueueBytes)))
 	if s.Store.SpoolDir == "" {
 		add("spool", "none")
@@ -84,60 +84,60 @@ func settingsOf(s *config.Settings) (all []setting) {
 	}
 	add("max age", s.Store.MaxAge.String())
 	if s.Signal == encode.Metrics {
-		add("temporality", temporalityOf(s))
-		add("histograms", histogramsOf(s))
+		add("temporality", temporalityOf(s.Metrics))
+		add("histograms", histogramsOf(s.Metrics))
 	}
 	return all
 }
 
 // protocolOf returns the protocol as its variable spells it.
-func protocolOf(s *config.Settings) string {
+func protocolOf(d *config.Destination) string {
 	switch {
-	case s.GRPC:
+	case d.GRPC:
 		return "grpc"
-	case s.JSON:
+	case d.JSON:
 		return "http/json"
 	}
 	return "http/protobuf"
 }
 
-func tlsOf(s *config.Settings) string {
-	if !target.UsesTLS(s) {
+func tlsOf(d *config.Destination) string {
+	if !d.UsesTLS() {
 		return "off"
 	}
 	text := "on, with the system's authorities"
-	if s.TLS != nil && s.TLS.RootCAs != nil {
+	if d.TLS != nil && d.TLS.RootCAs != nil {
 		text = "on, with the given authorities"
 	}
-	if hasClientCertificate(s) {
+	if hasClientCertificate(d) {
 		text += " and a client certificate"
 	}
 	return text
 }
 
-func hasClientCertificate(s *config.Settings) bool {
-	return s.TLS != nil && s.TLS.GetClientCertificate != nil
+func hasClientCertificate(d *config.Destination) bool {
+	return d.TLS != nil && d.TLS.GetClientCertificate != nil
 }
 
 // proxyOf returns the proxy that the environment puts before the destination, or nil.
-func proxyOf(s *config.Settings) *url.URL {
-	u := s.URL()
-	if s.GRPC {
-		if strings.HasPrefix(s.Host, "unix") {
+func proxyOf(d *config.Destination) *url.URL {
+	u := d.URL()
+	if d.GRPC {
+		if strings.HasPrefix(d.Host, "unix") {
 			return nil
 		}
 		// gRPC goes by HTTPS_PROXY, with TLS or without.
-		u = &url.URL{Scheme: "https", Host: s.Host[strings.LastIndexByte(s.Host, '/')+1:]}
+		u = &url.URL{Scheme: "https", Host: d.Host[strings.LastIndexByte(d.Host, '/')+1:]}
 	}
 	proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: u}) // a bad one fails the request, which says why
 	return proxy
 }
 
-func headersOf(s *config.Settings) string {
+func headersOf(d *config.Destination) string {
 	var shown []string
-	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+	for _, name := range slices.Sorted(maps.Keys(d.Headers)) {
 		// A token in base64 that was given without a name reads as name=padding.
-		if strings.Trim(s.Headers[name], "=") == "" {
+		if strings.Trim(d.Headers[name], "=") == "" {
 			shown = append(shown, target.Hidden+" (a header with no value)")
 		} else {
 			shown = append(shown, name+"="+target.Hidden)
@@ -146,18 +146,18 @@ func headersOf(s *config.Settings) string {
 	return cmp.Or(strings.Join(shown, ", "), "none")
 }
 
-func temporalityOf(s *config.Settings) string {
+func temporalityOf(m config.Metrics) string {
 	switch {
-	case s.Temporality == nil:
+	case m.Temporality == nil:
 		return "cumulative"
-	case s.Temporality(sdkmetric.InstrumentKindObservableCounter) == metricdata.DeltaTemporality:
+	case m.Temporality(sdkmetric.InstrumentKindObservableCounter) == metricdata.DeltaTemporality:
 		return "delta"
 	}
 	return "lowmemory"
 }
 
-func histogramsOf(s *config.Settings) string {
-	if s.Aggregation == nil {
+func histogramsOf(m config.Metrics) string {
+	if m.Aggregation == nil {
 		return "explicit buckets"
 	}
 	return "exponential buckets"

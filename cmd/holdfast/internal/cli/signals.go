@@ -8,15 +8,13 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 )
 
-var allSignals = []*encode.Signal{encode.Traces, encode.Metrics, encode.Logs}
-
 // Signals is a flag that chooses among the signals. It takes a list, and may be
 // given several times.
 type Signals struct{ named []*encode.Signal }
 
 // Chosen returns the signals that were named, or all if none was.
 func (s *Signals) Chosen() []*encode.Signal {
-	return slices.DeleteFunc(slices.Clone(allSignals), func(signal *encode.Signal) bool {
+	return slices.DeleteFunc(slices.Clone(encode.Signals), func(signal *encode.Signal) bool {
 		return len(s.named) > 0 && !slices.Contains(s.named, signal)
 	})
 }
@@ -29,11 +27,11 @@ func (s *Signals) Set(list string) error {
 		return errUnknown
 	}
 	for _, name := range names {
-		i := slices.IndexFunc(allSignals, func(signal *encode.Signal) bool { return signal.Name == name || signal.Name == name+"s" })
+		i := slices.IndexFunc(encode.Signals, func(signal *encode.Signal) bool { return signal.Name == name || signal.Name == name+"s" })
 		if i < 0 {
 			return errUnknown
 		}
-		s.named = append(s.named, allSignals[i])
+		s.named = append(s.named, encode.Signals[i])
 	}
 	return nil
 }

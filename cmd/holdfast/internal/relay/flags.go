@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"flag"
 	"io"
-	"os"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/cli"
-	"github.com/holdfast/holdfast/internal/otlp/receive"
+	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 const about = `Takes OTLP over HTTP and gRPC, and passes it on to a backend. A success means that
@@ -20,6 +22,17 @@ for an exporter.`
 
 // leastMemoryMiB leaves room for requests beside the program itself.
 const leastMemoryMiB = 128
+
+// flagNames gives the setting that an operator knows for each option that the
+// exporters' errors name.
+var flagNames = setting.Names{
+	"WithEndpointURL": "--endpoint",
+	"WithFallback":    "--fallback",
+	"WithSharedSpool": "--spool",
+	"WithSpoolBytes":  "--spool-mib",
+	"WithQueueBytes":  "HOLDFAST_QUEUE_BYTES",
+	"WithMaxAge":      "HOLDFAST_MAX_AGE",
+}
 
 // settings are the relay's flags, checked.
 type settings struct {
@@ -65,7 +78,7 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 		*text = strings.TrimSpace(*text)
 	}
 	s.listen, s.grpc, s.page = listenAddress(s.listen), listenAddress(s.grpc), listenAddress(s.page)
-	shared := getenv("HOLDFAST_SPOOL_DIR")
+	shared := config.Getenv(config.SpoolDirVariable)
 	s.spool, s.ownsSpool = cmp.Or(s.spool, shared, "relay-spool"), s.spool != "" || shared == ""
 
 	var hasSpoolLimit bool
@@ -92,14 +105,8 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 // hasEndpoint reports whether a backend is named. The exporters' default would be
 // the relay itself.
 func (s *settings) hasEndpoint() bool {
-	named := cmp.Or(s.endpoint, getenv("OTEL_EXPORTER_OTLP_ENDPOINT"))
-	for _, signal := range receive.Signals {
-		named = cmp.Or(named, getenv("OTEL_EXPORTER_OTLP_"+strings.ToUpper(signal.Name)+"_ENDPOINT"))
-	}
-	return named != ""
+	return s.endpoint != "" || slices.ContainsFunc(encode.Signals, config.EndpointInEnv)
 }
-
-func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
 // listenAddress also takes a URL, or a bare port, which is then on loopback.
 func listenAddress(text string) string {

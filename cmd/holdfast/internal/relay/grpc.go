@@ -35,7 +35,7 @@ func isGRPC(req *http.Request) bool {
 // Parse reads the method, and the prefix of the message.
 func (grpcProtocol) Parse(req *http.Request) (receive.Request, error) {
 	r := receive.Request{Body: req.Body}
-	for _, signal := range receive.Signals {
+	for _, signal := range encode.Signals {
 		if req.URL.Path == signal.Method {
 			r.Signal = signal
 		}

@@ -1,6 +1,6 @@
 // Package relay is the command "holdfast relay".
 //
-//	servers → handler (origin, token, rate) → receive → tenants → a forwarder each
+//	servers → handler (origin, token, rate) → receive → tenants → three pipelines each
 package relay
 
 import (
@@ -38,7 +38,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	}
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(min(plan.runtime, debug.SetMemoryLimit(-1)))) // GOMEMLIMIT may be lower
 	defer otel.SetErrorHandler(otel.GetErrorHandler())
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn(inOperatorsWords.Replace(err.Error())) }))
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn(flagNames.Describe(err)) }))
 
 	if h.monitor, err = newMonitor(log); err != nil {
 		return err

@@ -4,24 +4,25 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/cmd/holdfast/internal/target"
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
-	"github.com/holdfast/holdfast/internal/otlp/receive"
+	"github.com/holdfast/holdfast/internal/otlp/exporter"
+	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
-	"github.com/holdfast/holdfast/transport/otlp"
-	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
 )
 
 // answerWait is how long a sender waits for the backend. A near one answers within
 // it, which saves writing to the spool; for a far one, senders then stop waiting.
 const answerWait = 50 * time.Millisecond
 
-// A backend holds what the tenants' forwarders have in common.
+// A backend holds what the tenants' pipelines have in common.
 type backend struct {
-	options []otlp.Option
+	options []config.Option
 	via     string
 	monitor *monitor
 	past    pastLosses
@@ -29,29 +30,25 @@ type backend struct {
 
 func newBackend(s *settings, plan memoryPlan, via string, m *monitor) *backend {
 	inFlight := delivery.NewFlightLimit(plan.sending)
-	options := []otlp.Option{
-		otlpgrpc.WithProtocolFromEnv(), otlp.WithEndpointURL(s.endpoint), otlp.WithAnswerWait(answerWait),
-		otlp.WithTracerProvider(m.tracers), otlp.WithMeterProvider(m.meters),
-		func(c *config.Settings) {
-			c.FlightLimit, c.SpoolOrRefuse = inFlight, true
-			c.Store.NeverEvict, c.Store.AnyOwner = !s.dropOldest, s.ownsSpool
-		},
+	common := func(c *config.Settings) {
+		c.AnswerWait, c.FlightLimit, c.SpoolOrRefuse = answerWait, inFlight, true
+		c.Source.Tracer, c.Source.Meter = record.NewTracer(m.tracers), record.NewMeter(m.meters)
+		c.Store.NeverEvict, c.Store.AnyOwner = !s.dropOldest, s.ownsSpool
+		if s.spoolMiB > 0 {
+			c.Store.SpoolBytes = min(s.spoolMiB, 1<<40) << 20
+		}
+		for _, url := range s.fallbacks {
+			c.FallbackOptions = append(c.FallbackOptions, []config.Option{func(f *config.Settings) { f.Primary.SetEndpointURL(url, &f.Problems) }})
+		}
 	}
-	if s.spoolMiB > 0 {
-		options = append(options, otlp.WithSpoolBytes(min(s.spoolMiB, 1<<40)<<20))
-	}
-	for _, fallback := range s.fallbacks {
-		options = append(options, otlp.WithFallback(otlp.WithEndpointURL(fallback)))
-	}
-	return &backend{options: options, via: via, monitor: m}
+	return &backend{options: []config.Option{target.Option(s.endpoint), common}, via: via, monitor: m}
 }
 
-// A tenant has a forwarder of its own, and so its own spool, requests, pauses and
+// A tenant has pipelines of its own, and so its own spool, requests, pauses and
 // breakers.
 type tenant struct {
 	id        tenantID
-	forwarder *otlp.Forwarder
-	pipelines map[*encode.Signal]*delivery.Pipeline
+	pipelines exporter.Set
 	unwatch   func()
 
 	// These belong to the set of tenants.
@@ -60,30 +57,42 @@ type tenant struct {
 }
 
 func (b *backend) open(id tenantID, dir string) (*tenant, error) {
-	t, name := &tenant{id: id, pipelines: map[*encode.Signal]*delivery.Pipeline{}}, "relay"
+	pipelines, err := exporter.OpenSet(func(signal *encode.Signal) (*config.Settings, error) { return b.load(signal, id, dir) })
+	if err != nil {
+		return nil, errors.New(flagNames.Describe(err))
+	}
+	return &tenant{id: id, pipelines: pipelines, unwatch: b.watch(pipelines)}, nil
+}
+
+// load returns the settings of one of a tenant's pipelines.
+func (b *backend) load(signal *encode.Signal, id tenantID, dir string) (*config.Settings, error) {
+	name := "relay"
 	if id != "" {
 		name += "[" + id.String() + "]"
 	}
 	headers, _ := id.headers() // only valid IDs are opened
 	headers["via"] = b.via
-	own := []otlp.Option{otlp.WithSharedSpool(dir), otlp.WithName(name), func(c *config.Settings) {
-		c.HeaderFunc = func(context.Context) (map[string]string, error) { return headers, nil }
-		c.FallbacksShareHeaderFunc, c.HasTenant = true, id != ""
-		c.Opened = func(p *delivery.Pipeline) { t.pipelines[p.Signal()] = p }
-	}}
-	var err error
-	if t.forwarder, err = otlp.NewForwarder(context.Background(), append(own, b.options...)...); err != nil {
-		return nil, errors.New(inOperatorsWords.Replace(err.Error()))
+	// A function keeps these headers out of the spool's owner, as Via differs in each run.
+	headerFunc := func(context.Context) (map[string]string, error) { return headers, nil }
+	s, err := exporter.Load(signal, append(slices.Clip(b.options), func(s *config.Settings) {
+		s.SetSpool(dir, true, &s.Problems)
+		s.Source.Name, s.Primary.HeaderFunc = name, headerFunc
+	}))
+	if err != nil {
+		return nil, err
 	}
-	t.unwatch = b.watch(t)
-	return t, nil
+	// The headers belong to the data, so the fallbacks get them too.
+	for _, d := range s.Destinations() {
+		d.HeaderFunc, d.NeedsHeaders = headerFunc, id != ""
+	}
+	return s, nil
 }
 
-// watch puts a tenant's exporters on the page, until stop is called.
-func (b *backend) watch(t *tenant) (stop func()) {
+// watch puts a tenant's pipelines on the page, until stop is called.
+func (b *backend) watch(pipelines exporter.Set) (stop func()) {
 	var reporters []telemetry.Reporter
-	for _, signal := range receive.Signals {
-		reporters = append(reporters, b.past.reporterOf(t.pipelines[signal]))
+	for _, p := range pipelines {
+		reporters = append(reporters, b.past.reporterOf(p))
 	}
 	unwatch := b.monitor.recorder.Watch(reporters...)
 	return func() {
@@ -94,17 +103,19 @@ func (b *backend) watch(t *tenant) (stop func()) {
 	}
 }
 
-func (t *tenant) queued() int64 {
-	stats := t.forwarder.Stats()
-	return stats.Traces.Queued + stats.Metrics.Queued + stats.Logs.Queued
+func (t *tenant) queued() (items int64) {
+	for _, p := range t.pipelines {
+		items += p.Stats().Queued
+	}
+	return items
 }
 
 // close leaves in the spool what it cannot deliver before ctx ends.
 func (t *tenant) close(ctx context.Context, log *slog.Logger) error {
-	err := t.forwarder.Shutdown(ctx)
+	err := t.pipelines.Shutdown(ctx)
 	t.unwatch()
-	for _, reporter := range t.forwarder.Reporters() {
-		if s := reporter.Status(); s.Items != (otlp.Stats{}) {
+	for _, p := range t.pipelines {
+		if s := p.Status(); s.Items != (telemetry.Items{}) {
 			log.Info("closed", "exporter", s.Name, "delivered", s.Items.Delivered, "spooled", s.Items.Queued,
 				"rejected", s.Items.Rejected, "dropped", s.Items.Dropped)
 		}

@@ -64,7 +64,7 @@ func (ts *tenants) export(ctx context.Context, id tenantID, signal *encode.Signa
 		return err
 	}
 	defer ts.release(t, time.Now())
-	return t.pipelines[signal].Export(ctx, payload)
+	return t.pipelines.Export(ctx, signal, payload)
 }
 
 // acquire returns the tenant, which stays open until it is released.
@@ -142,7 +142,7 @@ func (ts *tenants) retire(ctx context.Context, t *tenant) error {
 	err := t.close(ctx, ts.log)
 	if t.id != "" {
 		// These fail on a directory with data, or with another relay's lock.
-		for _, signal := range receive.Signals {
+		for _, signal := range encode.Signals {
 			_ = os.Remove(filepath.Join(ts.dirOf(t.id), signal.Name))
 		}
 		_ = os.Remove(ts.dirOf(t.id))
@@ -196,7 +196,7 @@ func (ts *tenants) isOpen(id tenantID) bool {
 }
 
 func (ts *tenants) hasData(id tenantID) bool {
-	return slices.ContainsFunc(receive.Signals, func(signal *encode.Signal) bool {
+	return slices.ContainsFunc(encode.Signals, func(signal *encode.Signal) bool {
 		return spool.HasBatches(filepath.Join(ts.dirOf(id), signal.Name))
 	})
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
-	"github.com/holdfast/holdfast/internal/otlp/dial"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/exporter"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
@@ -35,28 +35,30 @@ type courier struct {
 // newCourier uses no fallback, so that the data goes only where it was told to.
 // onFailure hears of the first of each run of failures.
 func newCourier(ctx context.Context, s config.Settings, t tenant, patience time.Duration, onFailure func(error)) (*courier, error) {
-	s.Headers = maps.Clone(s.Headers)
-	maps.Copy(s.Headers, t)
-	s.HasTenant = len(t) > 0
-	w, err := dial.Wire(&s)
-	if err != nil {
-		return nil, err
-	}
-	c := new(courier)
-	c.ctx, c.cancel = context.WithCancelCause(ctx)
-	c.wire = &watchedWire{Wire: w, patience: patience, longestPause: s.Destination.HintCeiling, onFailure: onFailure}
-	c.wire.watchdog = time.AfterFunc(patience, func() { c.cancel(errStalled) })
-
-	cfg := s.Config
+	s.Fallbacks = nil
+	s.Primary.Headers, s.Primary.NeedsHeaders = maps.Clone(s.Primary.Headers), len(t) > 0
+	maps.Copy(s.Primary.Headers, t)
 	// What does not arrive stays in the spool, and so is no gap.
-	cfg.NoQueue, cfg.NoGaps, cfg.Store.SpoolDir, cfg.Store.QueueBytes = true, true, "", math.MaxInt32
+	s.NoQueue, s.NoGaps, s.InMemory, s.Store.SpoolDir, s.Store.QueueBytes = true, true, nil, "", math.MaxInt32
 	// A partial success would not say which of a request's batches it is about.
-	cfg.Schedule.Merge = false
-	// These bound a call with all its retries, which is the watchdog's job. Each
+	s.Schedule.Merge = false
+	// These bound a call with all its retries, which the watchdog does instead. Each
 	// attempt keeps the destination's own timeout.
 	const noLimit = 365 * 24 * time.Hour
-	cfg.Destination.AttemptTimeout, cfg.Store.MaxAge = noLimit, noLimit
-	c.pipeline, err = delivery.New(cfg, []delivery.Target{{Name: s.Name, Server: s.Server(), Config: s.Destination, Wire: c.wire}})
+	s.Destination.AttemptTimeout, s.Store.MaxAge = noLimit, noLimit
+
+	c := new(courier)
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	var err error
+	c.pipeline, err = exporter.Open(&s, func(d *config.Destination) (wire.Wire, error) {
+		w, err := exporter.Dial(d)
+		if err != nil {
+			return nil, err
+		}
+		c.wire = &watchedWire{Wire: w, patience: patience, longestPause: d.Backend.HintCeiling, onFailure: onFailure}
+		c.wire.watchdog = time.AfterFunc(patience, func() { c.cancel(errStalled) })
+		return c.wire, nil
+	})
 	if err != nil {
 		c.cancel(nil)
 		return nil, err

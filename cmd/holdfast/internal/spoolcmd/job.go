@@ -86,7 +86,7 @@ func (j *job) sendAll(c *courier, claim *spool.Claim) {
 	defer sending.Wait()
 	// No batch counts for less than its share, which bounds their number too. Metrics
 	// have a concurrency of one, and so arrive in order.
-	room, share := semaphore.NewWeighted(bytesInFlight), bytesInFlight/j.settings.Destination.Concurrency
+	room, share := semaphore.NewWeighted(bytesInFlight), bytesInFlight/j.settings.Primary.Backend.Concurrency
 	for e := range j.queue.chosen(c.ctx, claim.Walk(), j.problem) {
 		weight := int64(min(max(e.Size, share), bytesInFlight))
 		if room.Acquire(c.ctx, weight) != nil {
@@ -122,5 +122,5 @@ func (j *job) problem(err error) {
 }
 
 func (j *job) describe(err error) string {
-	return j.queue.String() + ": " + target.Safe(j.settings, strings.TrimPrefix(err.Error(), "holdfast: "))
+	return j.queue.String() + ": " + target.Safe(&j.settings.Primary, strings.TrimPrefix(err.Error(), "holdfast: "))
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -86,9 +85,8 @@ func send(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 // settingsFor is stricter than an exporter, which falls back on its defaults: data
 // that is sent to the wrong place is gone from the spool.
 func settingsFor(signal *encode.Signal, endpoint string) (*config.Settings, error) {
-	const prefix = "OTEL_EXPORTER_OTLP_"
-	if strings.TrimSpace(endpoint+os.Getenv(prefix+"ENDPOINT")+os.Getenv(prefix+strings.ToUpper(signal.Name)+"_ENDPOINT")) == "" {
-		return nil, cli.Usagef("name the backend for %s with --endpoint or %sENDPOINT", signal.Name, prefix)
+	if strings.TrimSpace(endpoint) == "" && !config.EndpointInEnv(signal) {
+		return nil, cli.Usagef("name the backend for %s with --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT", signal.Name)
 	}
 	s, ignored, err := target.Load(signal, endpoint)
 	if err == nil && len(ignored) > 0 {

@@ -12,11 +12,11 @@ import (
 const Hidden = "[redacted]"
 
 // Address returns where the destination's requests go, fit to be shown.
-func Address(s *config.Settings) string {
-	if s.GRPC {
-		return Safe(s, s.Host)
+func Address(d *config.Destination) string {
+	if d.GRPC {
+		return Safe(d, d.Host)
 	}
-	return Safe(s, s.URL().String())
+	return Safe(d, d.URL().String())
 }
 
 // pathToken matches a part of a path that is too long and too mixed to be a word.
@@ -25,8 +25,8 @@ var pathToken = regexp.MustCompile(`[^/]{20,}`)
 
 // Safe returns text as one printable line, without the tokens in the
 // destination's path. The wires have removed its headers' values already.
-func Safe(s *config.Settings, text string) string {
-	for _, token := range pathToken.FindAllString(s.Path+"/"+s.URL().Path, -1) {
+func Safe(d *config.Destination, text string) string {
+	for _, token := range pathToken.FindAllString(d.Path+"/"+d.URL().Path, -1) {
 		if strings.ContainsAny(token, "0123456789") {
 			text = strings.ReplaceAll(text, token, Hidden)
 		}

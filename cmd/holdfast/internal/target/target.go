@@ -4,31 +4,33 @@ package target
 
 import (
 	"errors"
-	"strings"
-
-	"go.opentelemetry.io/otel"
 
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
-	"github.com/holdfast/holdfast/transport/otlp"
-	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
+	"github.com/holdfast/holdfast/internal/otlp/grpcwire"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
-// Load returns a signal's settings, and says what was ignored of them. The
-// endpoint, unless it is empty, is a base URL that replaces the variables' one.
-// Load replaces OpenTelemetry's error handler while it runs.
-func Load(signal *encode.Signal, endpoint string, more ...otlp.Option) (s *config.Settings, ignored []string, err error) {
-	named := strings.NewReplacer("holdfast: ", "", "WithEndpointURL", "--endpoint")
-	defer otel.SetErrorHandler(otel.GetErrorHandler())
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { ignored = append(ignored, named.Replace(err.Error())) }))
+// Option takes the protocol from the variables. The endpoint, unless it is empty,
+// is a base URL that replaces the variables' one.
+func Option(endpoint string) config.Option {
+	return func(s *config.Settings) {
+		s.AllSignals, s.QuickFullBatches = true, false
+		s.Protocol.GRPC, s.Protocol.FromEnv = grpcwire.Dialer{}, true
+		s.Primary.SetEndpointURL(endpoint, &s.Problems)
+	}
+}
 
-	allSignals := func(s *config.Settings) { s.Forwarding = true }
-	s, err = config.Load(signal, append([]otlp.Option{allSignals, otlpgrpc.WithProtocolFromEnv(), otlp.WithEndpointURL(endpoint)}, more...))
+var flagNames = setting.Names{"WithEndpointURL": "--endpoint"}
+
+// Load returns a signal's settings with Option, and says what was ignored of them.
+func Load(signal *encode.Signal, endpoint string) (s *config.Settings, ignored []string, err error) {
+	s, warnings, err := config.Load(signal, []config.Option{Option(endpoint)})
+	for _, warning := range warnings {
+		ignored = append(ignored, flagNames.Describe(warning))
+	}
 	if err != nil {
-		return nil, ignored, errors.New(named.Replace(err.Error()))
+		return nil, ignored, errors.New(flagNames.Describe(err))
 	}
 	return s, ignored, nil
 }
-
-// UsesTLS reports whether the destination is reached over TLS.
-func UsesTLS(s *config.Settings) bool { return !s.Insecure || s.TLS != nil }

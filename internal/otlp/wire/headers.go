@@ -1,11 +1,8 @@
-package config
+package wire
 
 import (
-	"context"
 	"encoding/base64"
 	"errors"
-	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -13,51 +10,29 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 )
 
-// Messages about headers give neither name nor value: in a malformed entry
-// either may be the secret.
-var errHeader = errors.New("a header's name or value has characters that the protocol forbids")
+// ErrHeader gives neither name nor value: in a malformed header either may be the
+// secret.
+var ErrHeader = errors.New("a header's name or value has characters that the protocol forbids")
 
-// parseHeaders reads "name=value,name=value", with percent-encoded values.
-func (s *Settings) parseHeaders(setting, text string) map[string]string {
-	headers := map[string]string{}
-	for i, entry := range strings.Split(text, ",") {
-		name, escaped, found := strings.Cut(entry, "=")
-		value, err := url.PathUnescape(escaped)
-		switch {
-		case strings.TrimSpace(entry) == "":
-		case !found || err != nil:
-			s.Warn(fmt.Sprintf("entry %d of %s is ignored", i+1, setting), errors.New("want name=value, with % written as %25"))
-		default:
-			name, value, ok := s.cleanHeader(name, value)
-			if ok {
-				headers[name] = value
-			} else {
-				s.Warn(fmt.Sprintf("entry %d of %s is ignored", i+1, setting), errHeader)
-			}
-		}
+// Headers are a request's own headers, with names in lower case.
+type Headers map[string]string
+
+// Add trims a header and adds it. It reports whether HTTP, or gRPC, allows the
+// header, and adds nothing if not.
+func (h Headers) Add(name, value string, grpc bool) (ok bool) {
+	name, value, ok = cleanHeader(name, value, grpc)
+	if ok {
+		h[name] = value
 	}
-	return headers
+	return ok
 }
 
-func (s *Settings) usableHeaders(setting string, headers map[string]string) map[string]string {
-	usable := make(map[string]string, len(headers))
-	for name, value := range headers {
-		if name, value, ok := s.cleanHeader(name, value); ok {
-			usable[name] = value
-		} else {
-			s.Warn("an entry of "+setting+" is ignored", errHeader)
-		}
-	}
-	return usable
-}
-
-// cleanHeader trims a header, lowers its name, and says if the wire takes it.
-func (s *Settings) cleanHeader(name, value string) (_, _ string, ok bool) {
+func cleanHeader(name, value string, grpc bool) (_, _ string, ok bool) {
 	name = strings.ToLower(strings.TrimSpace(name))
 	inName := "abcdefghijklmnopqrstuvwxyz0123456789-_."
 	forbidden := func(r rune) bool { return r < ' ' || r > '~' }
 	switch {
-	case !s.GRPC:
+	case !grpc:
 		inName += "!#$%&'*+^`|~"
 		forbidden = func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }
 	case strings.HasSuffix(name, "-bin"): // gRPC encodes these values itself
@@ -65,29 +40,6 @@ func (s *Settings) cleanHeader(name, value string) (_, _ string, ok bool) {
 	}
 	value = strings.TrimSpace(value)
 	return name, value, name != "" && strings.Trim(name, inName) == "" && !strings.ContainsFunc(value, forbidden)
-}
-
-// Headers are one attempt's own headers, with names in lower case.
-type Headers map[string]string
-
-// AttemptHeaders returns the headers for one attempt, not to be changed.
-func (s *Settings) AttemptHeaders(ctx context.Context) (Headers, error) {
-	if s.HeaderFunc == nil {
-		return s.Headers, nil
-	}
-	fresh, err := s.HeaderFunc(ctx)
-	headers := maps.Clone(s.Headers)
-	for name, value := range fresh {
-		name, value, ok := s.cleanHeader(name, value)
-		if !ok && err == nil {
-			err = errHeader
-		}
-		headers[name] = value
-	}
-	if err != nil {
-		return nil, record.Typed("headers", Headers(headers).Redact(fmt.Errorf("WithHeaderFunc: %w", err)))
-	}
-	return headers, nil
 }
 
 // Redact returns err with text that is safe to show.

@@ -1,4 +1,4 @@
-package config
+package wire
 
 import (
 	"runtime/debug"

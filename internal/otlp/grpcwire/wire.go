@@ -1,8 +1,7 @@
-package otlpgrpc
+package grpcwire
 
 import (
 	"context"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -16,35 +15,26 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/holdfast/holdfast/internal/grpcstatus"
-	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
-	_ "github.com/holdfast/holdfast/internal/otlp/grpccompress" // for WithCompressor
+	_ "github.com/holdfast/holdfast/internal/otlp/grpccompress" // for Config.Compression
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
 )
 
 type grpcWire struct {
 	*connection
-	settings *config.Settings
-	// answerLimit is odd. gRPC uses the same words for a request and for an
-	// answer that is too large, and only the limit that it quotes tells which.
-	answerLimit int
-}
-
-func newWire(s *config.Settings) (wire.Wire, error) {
-	c, err := newConnection(s)
-	if err != nil {
-		return nil, err
-	}
-	return &grpcWire{c, s, int(min(s.MaxResponseSize, math.MaxInt32)) | 1}, nil
+	cfg wire.Config
+	// responseLimit is odd. gRPC uses the same words for a request and for a
+	// response that is too large, and only the limit that it quotes tells which.
+	responseLimit int
 }
 
 // Send implements wire.Wire.
 func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
-	if result, oversized := w.settings.Oversized(r, len(r.Data)); oversized {
+	if result, oversized := w.cfg.Oversized(r, len(r.Data)); oversized {
 		return result
 	}
-	headers, err := w.settings.AttemptHeaders(ctx)
+	headers, err := w.cfg.AttemptHeaders(ctx, true)
 	if err == nil && r.Redial {
 		err = w.redial(ctx)
 	}
@@ -58,23 +48,23 @@ func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
 	}
 	var reached peer.Peer
 	var trailer metadata.MD
-	opts := []grpc.CallOption{grpc.Peer(&reached), grpc.Trailer(&trailer), grpc.MaxCallRecvMsgSize(w.answerLimit)}
-	if name := w.settings.Compression; name != "" {
+	opts := []grpc.CallOption{grpc.Peer(&reached), grpc.Trailer(&trailer), grpc.MaxCallRecvMsgSize(w.responseLimit)}
+	if name := w.cfg.Compression; name != "" {
 		opts = append(opts, grpc.UseCompressor(name))
 	}
 
 	// An Empty carries any bytes as its unknown fields, and is a message that
 	// the default codec and users' interceptors understand.
-	var request, answer emptypb.Empty
+	var request, response emptypb.Empty
 	request.ProtoReflect().SetUnknown(r.Data)
 	defer request.Reset() // an interceptor may have kept it, and r.Data is to be reused
-	s := status.Convert(w.current().Invoke(ctx, w.settings.Signal.Method, &request, &answer, opts...))
+	s := status.Convert(w.current().Invoke(ctx, w.cfg.Signal.Method, &request, &response, opts...))
 
 	attributes := []attribute.KeyValue{grpcstatus.Attribute(s)}
 	result := wire.Result{Attributes: attributes}
 	if s.Code() == codes.OK {
 		var message string
-		result.Rejected, message = encode.PartialSuccess(answer.ProtoReflect().GetUnknown())
+		result.Rejected, message = encode.PartialSuccess(response.ProtoReflect().GetUnknown())
 		result.Err = headers.Remark(result.Rejected, message)
 		return result
 	}
@@ -85,8 +75,8 @@ func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
 		// Whatever its code, an error from this side, such as that of a token
 		// source, says nothing of the data.
 		result = wire.NoAnswer(err, false)
-	case s.Code() == codes.ResourceExhausted && strings.Contains(s.Message(), strconv.Itoa(w.answerLimit)):
-		// The answer was too large to read, which the specification makes final.
+	case s.Code() == codes.ResourceExhausted && strings.Contains(s.Message(), strconv.Itoa(w.responseLimit)):
+		// The response was too large to read, which the specification makes final.
 		result = wire.Result{Meaning: wire.Meaning{Verdict: wire.PartlyStored}, Err: err}
 	case len(trailer) == 0 && brokeOff(s):
 		result = wire.NoAnswer(err, true)
