@@ -8,12 +8,16 @@ FUZZTIME ?= 30s
 # too deep to be among MODULES, so no other target downloads or builds them.
 SERVERS := integration/backends/servers
 BACKENDS ?= victoria-metrics victoria-logs
+# Some packages' tests mostly wait, so more run at once than there may be cores.
+# The slowest package starts first. Vetting is left to make lint.
+GOTEST := go test -p 8 -vet off
+PACKAGES := ./transport/otlp ./...
 
 # Runs a command in every module, and stops at the first failure.
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 fuzz = go test $(1) -run '^$$' -fuzz '^$(2)$$' -fuzztime $(FUZZTIME)
 
-.PHONY: demo view test test-race lint compat cross backends soak fuzz bench bench-outage bench-relay node-sdk
+.PHONY: demo view test test-race test-integration lint compat cross backends soak fuzz bench bench-outage bench-relay node-sdk
 
 demo:
 	@go run ./examples/demo
@@ -22,12 +26,20 @@ view:
 	@go run ./examples/demo -view
 
 test:
-	go test -timeout 30m ./...
+	$(GOTEST) $(PACKAGES)
+
+# The race detector needs a C compiler. By default it sleeps for a second at the
+# end of every process.
+test-race test-integration: export GORACE := atexit_sleep_ms=0
 
 # -short leaves out the tests of much data, which would take many minutes under
-# the race detector. The detector needs a C compiler.
+# the race detector.
 test-race:
-	$(call each,go test -race -short -timeout 30m ./...)
+	$(GOTEST) -race -short $(PACKAGES)
+
+test-integration:
+	cd integration && $(GOTEST) -race ./...
+	cd benchmarks && $(GOTEST) ./...
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "needs gofmt: $$unformatted"; exit 1; }
@@ -44,11 +56,12 @@ cross:
 backends: $(BACKENDS:%=bin/%)
 	@cd integration && go run ./backends -bin ../bin $(if $(FAULTS),-faults '$(FAULTS)') $(BACKENDS)
 
+# The tests that print figures for the docs run apart from the rest.
+soak: export SOAK := 1
 soak:
-	go test ./transport/otlp -count 1 -timeout 60m -run 'TestSimulation$$' -schedules 10000
-	go test ./transport/otlp -count 1 -timeout 60m -run 'TestKilledAtAnyMoment$$' -v -kills 100
-	go test ./transport/otlp -count 1 -timeout 60m -run 'TestMeasureBacklogs$$' -v -measure
-	go test ./internal/otlp/spool -count 1 -timeout 60m -run 'TestPowerLoss$$' -v -histories 100
+	$(GOTEST) -count 1 -timeout 60m -skip 'TestKilledAtAnyMoment|TestPowerLoss' $(PACKAGES)
+	go test ./transport/otlp -count 1 -timeout 60m -run 'TestKilledAtAnyMoment|TestMeasureBacklogs' -v -measure
+	go test ./internal/otlp/spool -count 1 -timeout 60m -run TestPowerLoss -v
 
 fuzz:
 	$(call fuzz,./internal/retryafter,FuzzParse)

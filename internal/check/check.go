@@ -3,6 +3,7 @@ package check
 
 import (
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -13,6 +14,9 @@ import (
 // Equal fails the test unless got equals want. Empty and nil slices are equal.
 func Equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
+	if reflect.DeepEqual(got, want) { // cmp is far slower on long slices
+		return
+	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}

@@ -103,6 +103,7 @@ func TestNewTroubleAlwaysGetsAName(t *testing.T) {
 }
 
 func TestMemoryLevelsOffAtTheLimit(t *testing.T) {
+	check.SkipIfShort(t)
 	const limit = 1 << 20
 	huge := func(i int) string { return strings.Repeat("x", 20_000) + fmt.Sprint(i) }
 	for name, load := range map[string]struct {

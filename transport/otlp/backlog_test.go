@@ -110,7 +110,7 @@ func throttles(*http.Request) (*http.Response, error) {
 }
 
 func TestTheDefaultQueueHoldsFourMinutesOfABusyServer(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	const batches = 4*60*2000/512 + 1
 	batch := serverSpans(512)
 	o := startOutage(t)
@@ -122,7 +122,7 @@ func TestTheDefaultQueueHoldsFourMinutesOfABusyServer(t *testing.T) {
 }
 
 func TestTheQueuesLimitHoldsForTinyBatches(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	const limit = 8 << 20
 	batch := serverSpans(1)
 	o := startOutage(t, otlp.WithQueueBytes(limit))
@@ -146,7 +146,7 @@ func TestAHealthyExporterCompressesNothing(t *testing.T) {
 }
 
 func TestASpanTakesLittleOfTheDisk(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	for _, tc := range []struct{ spans, batches, bytesPerSpan int }{{512, 40, 100}, {1, 20_000, 800}} {
 		dir, batch := t.TempDir(), serverSpans(tc.spans)
 		o := startOutage(t, otlp.WithSpool(dir))
@@ -163,7 +163,7 @@ func TestASpanTakesLittleOfTheDisk(t *testing.T) {
 }
 
 func TestABacklogTooLongForMemoryArrivesOnceAndInOrder(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	for _, s := range []signal{traces, logs} {
 		inBubble(t, s, protobufWire, func(r *rig) {
 			dir := r.TempDir()
@@ -265,7 +265,7 @@ func fillBoth(t *testing.T, batches int) *outage {
 }
 
 func TestWhenDiskAndMemoryAreFullOnlyMemoryIsEvicted(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	o := fillBoth(t, 10_000)
 	before := o.Stats()
 	o.export(serverSpans(1), 1000)

@@ -3,7 +3,6 @@ package otlp_test
 import (
 	"bufio"
 	"context"
-	"flag"
 	"fmt"
 	"log"
 	"math/rand/v2"
@@ -19,8 +18,6 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
-
-var kills = flag.Int("kills", 5, "how often TestKilledAtAnyMoment kills its child")
 
 // childRole, if set, makes the test binary act as a child process.
 const childRole = "HOLDFAST_TEST_CHILD"
@@ -88,8 +85,8 @@ func TestKilledAtAnyMoment(t *testing.T) {
 	})
 
 	var promised []int
-	random := rand.New(rand.NewPCG(1, 1))
-	for run := range *kills {
+	random, kills := rand.New(rand.NewPCG(1, 1)), check.Scale(2, 6, 100)
+	for run := range kills {
 		cmd := child(t, "export", collector.URL(), dir, strconv.Itoa(run*idsPerChild))
 		var stderr strings.Builder
 		cmd.Stderr = &stderr
@@ -127,7 +124,7 @@ func TestKilledAtAnyMoment(t *testing.T) {
 		missing += max(1-arrivals.of(id), 0)
 		duplicates += max(arrivals.of(id)-1, 0)
 	}
-	t.Logf("%d kills, %d items accepted, %d missing, %d duplicates", *kills, len(promised), missing, duplicates)
+	t.Logf("%d kills, %d items accepted, %d missing, %d duplicates", kills, len(promised), missing, duplicates)
 	check.Equal(t, "missing", missing, 0)
 	check.Equal(t, "files", batchFiles(t, dir), nil)
 }

@@ -104,7 +104,7 @@ func lossBegan(s otlp.Stats) bool { return s.Dropped > 0 }
 var announced = regexp.MustCompile(`the (\w+) is \d+% full, and will reach its (\w+) limit and begin to drop .* in about (\w+)$`)
 
 func TestAnOutagesFirstLossIsForetold(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	const small = 2 << 20
 	for _, tc := range []struct {
 		load
@@ -178,7 +178,7 @@ func (r *rig) recovering(l load, outage time.Duration, headroom float64, opts ..
 const paceSettles = 20 * time.Second
 
 func TestTheEndOfABacklogIsForetold(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	for _, tc := range []struct {
 		load
 		headroom float64
@@ -213,7 +213,7 @@ func TestTheEndOfABacklogIsForetold(t *testing.T) {
 }
 
 func TestABacklogThatOutgrowsItsBackendIsSaidNotToShrink(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	for by, limit := range map[telemetry.Limit]otlp.Option{
 		telemetry.LimitSize: otlp.WithQueueBytes(2 << 20), telemetry.LimitAge: otlp.WithMaxAge(4 * time.Minute),
 	} {
@@ -228,7 +228,7 @@ func TestABacklogThatOutgrowsItsBackendIsSaidNotToShrink(t *testing.T) {
 }
 
 func TestASharedSpoolsForecastAllowsForTheOtherProcesses(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		dir, backend := r.TempDir(), &remote{link: testkit.NewLink(50e6, 5*time.Millisecond)}
 		for range 3 {
@@ -245,7 +245,7 @@ func TestASharedSpoolsForecastAllowsForTheOtherProcesses(t *testing.T) {
 }
 
 func TestABacklogThatDrainsUnderAQuotaIsShrinking(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	inBubble(t, logs, protobufWire, func(r *rig) {
 		const outage, period, quota = 4 * time.Minute, 30 * time.Second, 1 << 20
 		var mu sync.Mutex

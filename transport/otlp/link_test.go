@@ -72,7 +72,7 @@ func (r *rig) wantNothingLost() {
 }
 
 func TestABacklogIsCaughtUpThroughANarrowLink(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	for _, tc := range []struct {
 		signal      signal
 		rate, batch int
@@ -102,7 +102,7 @@ func TestABacklogIsCaughtUpThroughANarrowLink(t *testing.T) {
 }
 
 func TestABackendThatSlowsWithConcurrencyIsCaughtUp(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	for _, penalty := range []float64{0.5, 1} {
 		inBubble(t, traces, protobufWire, func(r *rig) {
 			backend := &remote{link: &testkit.Link{Rate: func(n int) float64 { return 4e6 / (1 + penalty*float64(n-1)) }, RoundTrip: 5 * time.Millisecond}}
@@ -124,7 +124,7 @@ func TestABackendThatSlowsWithConcurrencyIsCaughtUp(t *testing.T) {
 }
 
 func TestRandomFailuresDoNotSlowTheRest(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	for _, status := range []int{503, 500, 429} {
 		inBubble(t, traces, protobufWire, func(r *rig) {
 			var mu sync.Mutex
@@ -149,7 +149,7 @@ func TestRandomFailuresDoNotSlowTheRest(t *testing.T) {
 }
 
 func TestBatchesThatHangHoldUpNoOthers(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	for _, s := range []signal{traces, logs} {
 		inBubble(t, s, protobufWire, func(r *rig) {
 			r.sender = open(r.T, r.signal, append(r.wire.options(r.T, r.collector), otlp.WithAnswerWait(1))...)

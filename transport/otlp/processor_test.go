@@ -83,7 +83,7 @@ func (a *app) load(perSecond int, d time.Duration) {
 func (a *app) lost() int { return a.nextID - len(accepted(a.collector)) }
 
 func TestNoSpanIsLostToAFault(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	for _, tc := range []struct {
 		name      string
 		fault     otlptest.Reply
@@ -125,7 +125,7 @@ func TestNoSpanIsLostToAFault(t *testing.T) {
 }
 
 func TestMemoryLevelsOffWhenTheCollectorIsGoneForGood(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	const limit = 8 << 20
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		r.collector.Stop()

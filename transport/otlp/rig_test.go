@@ -2,6 +2,7 @@ package otlp_test
 
 import (
 	"context"
+	"hash/crc32"
 	"net"
 	"net/http"
 	"os"
@@ -278,22 +279,17 @@ func inBubble(t *testing.T, s signal, w wire, test func(*rig)) {
 	})
 }
 
-// needsVolume skips a test of much data under -short, which make test-race
-// sets. make test runs it, without the race detector.
-func needsVolume(t *testing.T) {
-	if testing.Short() {
-		t.Skip("too much data for -short")
-	}
-}
-
-// everywhere runs test for each signal over each wire or, under -short, over one.
+// everywhere runs test for every signal and over every wire. The test's name decides
+// how they are paired, so that the tests together cover all pairs. make soak runs
+// all pairs, and -short one of those that are otherwise left out.
 func everywhere(t *testing.T, test func(*rig)) {
+	turn := int(crc32.ChecksumIEEE([]byte(t.Name())) >> 1)
 	for i, s := range signals {
 		for j, w := range wires {
-			if testing.Short() && j != i%len(wires) {
-				continue
+			pairing := (turn%len(wires) + i + j) % len(wires)
+			if check.Scale(pairing == 1 && i == turn%len(signals), pairing == 0, true) {
+				t.Run(s.name+"/"+w.name, func(t *testing.T) { inBubble(t, s, w, test) })
 			}
-			t.Run(s.name+"/"+w.name, func(t *testing.T) { inBubble(t, s, w, test) })
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package otlp_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -21,7 +22,7 @@ import (
 )
 
 var (
-	schedules = flag.Int("schedules", 300, "how many schedules TestSimulation runs")
+	schedules = flag.Int("schedules", 0, "how many schedules TestSimulation runs, in place of its usual number")
 	firstSeed = flag.Int("seed", 1, "the seed of its first schedule")
 )
 
@@ -29,10 +30,7 @@ var (
 // fixes the settings, the calls and the collector's moods; goroutines that
 // wake at the same instant may still run in either order.
 func TestSimulation(t *testing.T) {
-	count := *schedules
-	if testing.Short() {
-		count = min(count, 50)
-	}
+	count := cmp.Or(*schedules, check.Scale(15, 100, 10_000))
 	for seed := *firstSeed; seed < *firstSeed+count && !t.Failed(); seed++ {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			defer func() {

@@ -206,7 +206,7 @@ var spooling = contract{
 }
 
 func TestShutdownRemovesAllThatWasDelivered(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		dir := r.fillSpool(5000)
 		r.start(otlp.WithSpool(dir))
@@ -557,7 +557,7 @@ func TestRejectedDataIsSetAsideWithItsReason(t *testing.T) {
 }
 
 func TestRejectedDataHasALimitOfItsOwn(t *testing.T) {
-	needsVolume(t)
+	check.SkipIfShort(t)
 	for _, limit := range []int64{0, 64 << 10} {
 		inBubble(t, traces, protobufWire, func(r *rig) {
 			dir := r.TempDir()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -120,8 +121,8 @@ func TestItemsEncodedOneByOneMakeTheSameRequest(t *testing.T) {
 			item.Release()
 		}
 		got := []encode.Payload{ofSpans.Finish(), ofRecords.Finish()}
-		if diff := cmp.Diff([]encode.Payload{programSpans(spans), encode.LogRecords(records)}, got); diff != "" {
-			t.Fatalf("-together +one by one:\n%s", diff)
+		if want := []encode.Payload{programSpans(spans), encode.LogRecords(records)}; !reflect.DeepEqual(want, got) {
+			t.Fatalf("-together +one by one:\n%s", cmp.Diff(want, got))
 		}
 	})
 }

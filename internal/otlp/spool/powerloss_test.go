@@ -2,7 +2,6 @@ package spool
 
 import (
 	"bytes"
-	"flag"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -16,8 +15,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/check"
 )
-
-var histories = flag.Int("histories", 2, "how many histories TestPowerLoss runs")
 
 // An inode is a file's content as programs see it, and as it was last synced.
 type inode struct{ current, synced []byte }
@@ -132,8 +129,8 @@ type history struct {
 // What had been written a second before, or before a call of Sync or Close,
 // must be there, and what was done with by then must stay so.
 func TestPowerLoss(t *testing.T) {
-	failures := 0
-	for seed := range uint64(*histories) {
+	failures, histories := 0, check.Scale[uint64](1, 2, 100)
+	for seed := range histories {
 		check.InBubble(t, func(t *testing.T) {
 			random, scratch := rand.New(rand.NewPCG(seed, 0)), t.TempDir()
 			h := &history{waiting: map[uint64]int{}, segments: map[uint64]string{}}
@@ -159,7 +156,7 @@ func TestPowerLoss(t *testing.T) {
 			t.Fatalf("in history %d", seed)
 		}
 	}
-	t.Logf("%d power failures in %d histories", failures, *histories)
+	t.Logf("%d power failures in %d histories", failures, histories)
 }
 
 func (h *history) step(random *rand.Rand, cfg Config) {

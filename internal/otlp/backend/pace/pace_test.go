@@ -108,8 +108,11 @@ func want(t *testing.T, m measures, rate float64, slowest time.Duration) {
 }
 
 func TestALinkIsFilledAndStaysResponsive(t *testing.T) {
-	for _, rate := range []float64{75e3, 120e3, 300e3, 700e3, 2e6, 5e6, 10e6, 17e6, 30e6, 50e6} {
-		for _, delay := range []time.Duration{time.Millisecond, 20 * time.Millisecond, 50 * time.Millisecond, 100 * time.Millisecond, 200 * time.Millisecond} {
+	const ms = time.Millisecond
+	rates := check.Scale([]float64{2e6}, []float64{75e3, 2e6, 50e6}, []float64{75e3, 120e3, 300e3, 700e3, 2e6, 5e6, 10e6, 17e6, 30e6, 50e6})
+	delays := check.Scale([]time.Duration{50 * ms}, []time.Duration{ms, 200 * ms}, []time.Duration{ms, 20 * ms, 50 * ms, 100 * ms, 200 * ms})
+	for _, rate := range rates {
+		for _, delay := range delays {
 			for _, inTurn := range []bool{false, true} {
 				t.Run(fmt.Sprint(rate, "/", delay, "/", inTurn), func(t *testing.T) {
 					p := link(rate, delay)
@@ -152,7 +155,8 @@ func TestLatencyThatTheLoadDoesNotCauseIsNotHeldAgainstIt(t *testing.T) {
 }
 
 func TestErraticLatencyDoesNotStarveThePace(t *testing.T) {
-	for seed := range uint64(5) {
+	check.SkipIfShort(t)
+	for seed := range check.Scale[uint64](1, 1, 5) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		between := func(lo, hi float64) func() float64 {
 			return func() float64 { return lo + (hi-lo)*random.Float64() }
