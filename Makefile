@@ -65,8 +65,8 @@ soak:
 
 fuzz:
 	$(call fuzz,./internal/retryafter,FuzzParse)
-	$(call fuzz,./internal/otlp/encode,FuzzCheck) -fuzzminimizetime 1x
-	$(call fuzz,./internal/otlp/encode,FuzzFromJSON) -fuzzminimizetime 1x
+	$(call fuzz,./internal/otlp/decode,FuzzCheck) -fuzzminimizetime 1x
+	$(call fuzz,./internal/otlp/decode,FuzzFromJSON) -fuzzminimizetime 1x
 	$(call fuzz,./transport/otlp,FuzzVariables)
 	$(call fuzz,./transport/otlp,FuzzResponses)
 	$(call fuzz,./transport/otlp,FuzzSpoolFiles)

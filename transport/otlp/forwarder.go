@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/exporter"
@@ -65,7 +66,7 @@ func forward[T any](ctx context.Context, p *delivery.Pipeline, data T, items int
 	if err != nil {
 		return p.Export(ctx, encode.Payload{Skipped: items, WhySkipped: err})
 	}
-	return p.Export(ctx, encode.Payload{Data: p.Signal().RepairUTF8(request), Items: items})
+	return p.Export(ctx, encode.Payload{Data: decode.RepairUTF8(p.Signal(), request), Items: items})
 }
 
 // ForceFlush is the exporters' ForceFlush, for all signals at once.

@@ -11,7 +11,7 @@ import (
 
 // The fields of AnyValue.
 const (
-	stringValue field = iota + 1
+	stringValue Field = iota + 1
 	boolValue
 	intValue
 	doubleValue
@@ -20,14 +20,14 @@ const (
 	bytesValue
 )
 
-func appendAttributes(b []byte, f field, attrs []attribute.KeyValue) []byte {
+func appendAttributes(b []byte, f Field, attrs []attribute.KeyValue) []byte {
 	for i := range attrs {
 		b = appendAttribute(b, f, &attrs[i])
 	}
 	return b
 }
 
-func appendSet(b []byte, f field, set *attribute.Set) []byte {
+func appendSet(b []byte, f Field, set *attribute.Set) []byte {
 	for i := range set.Len() {
 		attr, _ := set.Get(i)
 		b = appendAttribute(b, f, &attr)
@@ -38,7 +38,7 @@ func appendSet(b []byte, f field, set *attribute.Set) []byte {
 // appendAttribute is where most of the time goes. The usual attribute is a
 // scalar, all ASCII, and so short that each of its lengths is one byte that is
 // known beforehand, so that one is written straight out.
-func appendAttribute(b []byte, f field, attr *attribute.KeyValue) []byte {
+func appendAttribute(b []byte, f Field, attr *attribute.KeyValue) []byte {
 	const keyTag, valueTag = 1<<3 | byte(protowire.BytesType), 2<<3 | byte(protowire.BytesType)
 	key, text := string(attr.Key), attr.Value.AsString()
 	if len(key)+len(text) <= 112 && isASCII(key) {
@@ -61,13 +61,13 @@ func appendAttribute(b []byte, f field, attr *attribute.KeyValue) []byte {
 			return all
 		}
 	}
-	b, mark := begin(b, f)
+	b, mark := Begin(b, f)
 	b = appendString(b, 1, key)
-	return end(appendValue(b, 2, &attr.Value), mark)
+	return End(appendValue(b, 2, &attr.Value), mark)
 }
 
-func appendValue(b []byte, f field, v *attribute.Value) []byte {
-	b, mark := begin(b, f)
+func appendValue(b []byte, f Field, v *attribute.Value) []byte {
+	b, mark := Begin(b, f)
 	switch v.Type() {
 	case attribute.STRING:
 		// The specification keeps a value's invalid UTF-8 intact, as bytes.
@@ -85,7 +85,7 @@ func appendValue(b []byte, f field, v *attribute.Value) []byte {
 	default:
 		b = appendComposite(b, v)
 	}
-	return end(b, mark)
+	return End(b, mark)
 }
 
 func appendComposite(b []byte, v *attribute.Value) []byte {
@@ -103,8 +103,8 @@ func appendComposite(b []byte, v *attribute.Value) []byte {
 	case attribute.SLICE:
 		return appendArray(b, v.AsSlice(), func(v attribute.Value) attribute.Value { return v })
 	case attribute.MAP:
-		b, mark := begin(b, kvlistValue)
-		return end(appendAttributes(b, 1, v.AsMap()), mark)
+		b, mark := Begin(b, kvlistValue)
+		return End(appendAttributes(b, 1, v.AsMap()), mark)
 	case attribute.EMPTY:
 		return b
 	default: // a type from a later SDK
@@ -113,29 +113,29 @@ func appendComposite(b []byte, v *attribute.Value) []byte {
 }
 
 func appendArray[T any](b []byte, elements []T, toValue func(T) attribute.Value) []byte {
-	b, mark := begin(b, arrayValue)
+	b, mark := Begin(b, arrayValue)
 	var v attribute.Value
 	for _, element := range elements {
 		v = toValue(element)
 		b = appendValue(b, 1, &v)
 	}
-	return end(b, mark)
+	return End(b, mark)
 }
 
 // appendResource writes the fields that ResourceSpans, ResourceMetrics and
 // ResourceLogs have in common.
 func appendResource(b []byte, res *resource.Resource) []byte {
-	b, mark := begin(b, 1)
-	b = end(appendSet(b, 1, res.Set()), mark)
+	b, mark := Begin(b, 1)
+	b = End(appendSet(b, 1, res.Set()), mark)
 	return appendString(b, 3, res.SchemaURL())
 }
 
 // appendScope writes the fields that ScopeSpans, ScopeMetrics and ScopeLogs
 // have in common.
 func appendScope(b []byte, scope *instrumentation.Scope) []byte {
-	b, mark := begin(b, 1)
+	b, mark := Begin(b, 1)
 	b = appendString(b, 1, scope.Name)
 	b = appendString(b, 2, scope.Version)
-	b = end(appendSet(b, 3, &scope.Attributes), mark)
+	b = End(appendSet(b, 3, &scope.Attributes), mark)
 	return appendString(b, 3, scope.SchemaURL)
 }

@@ -126,10 +126,10 @@ func (batch *Batch) Finish() Payload {
 		}
 		total, p.Items = total+1+protowire.SizeBytes(r.size), p.Items+r.items
 	}
-	p.Data = newRequest(total)
+	p.Data = Buffer(total)
 	for i := range batch.resources {
 		r := &batch.resources[i]
-		p.Data = binary.AppendUvarint(append(p.Data, field(1).tag(protowire.BytesType)), uint64(r.size))
+		p.Data = binary.AppendUvarint(append(p.Data, Field(1).tag(protowire.BytesType)), uint64(r.size))
 		p.Data = append(p.Data, r.body...)
 		for _, s := range r.scopes {
 			p.Data = appendRaw(p.Data, 2, batch.scopes[s].body)

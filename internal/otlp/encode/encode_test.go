@@ -23,6 +23,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 )
 
@@ -142,11 +143,11 @@ func TestSliceKeepsEachItemInItsPlace(t *testing.T) {
 // schema it is, and must come out acceptable to a strict decoder.
 func TestRepairUTF8ReachesEveryString(t *testing.T) {
 	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, _ []byte) {
-		if repaired := s.signal.RepairUTF8(ours.Data); !bytes.Equal(repaired, ours.Data) {
+		if repaired := decode.RepairUTF8(s.signal, ours.Data); !bytes.Equal(repaired, ours.Data) {
 			t.Fatal("a valid request was changed")
 		}
 		spoiled := bytes.ReplaceAll(ours.Data, []byte("xxxxxxxx"), []byte("xxx\xffxxxx"))
-		if got := itemsIn(t, s, s.signal.RepairUTF8(spoiled)); len(got) != ours.Items {
+		if got := itemsIn(t, s, decode.RepairUTF8(s.signal, spoiled)); len(got) != ours.Items {
 			t.Fatalf("%d of %d items are left", len(got), ours.Items)
 		}
 	})
@@ -159,7 +160,7 @@ func TestRepairUTF8AgreesWithTheEncoder(t *testing.T) {
 		}.Snapshot()}).Data
 	}
 	spoiled := bytes.ReplaceAll(request("caf?"), []byte("caf?"), []byte("caf\xe9"))
-	check.Equal(t, "request", encode.Traces.RepairUTF8(spoiled), request("caf\xe9"))
+	check.Equal(t, "request", decode.RepairUTF8(encode.Traces, spoiled), request("caf\xe9"))
 }
 
 func TestAMetricThatOTLPCannotExpressIsSkippedAlone(t *testing.T) {
@@ -177,4 +178,21 @@ func TestAMetricThatOTLPCannotExpressIsSkippedAlone(t *testing.T) {
 func programSpans(spans []sdktrace.ReadOnlySpan) encode.Payload {
 	program, _ := encode.Spans(spans)
 	return program
+}
+
+func TestJSONComesBackAsItWent(t *testing.T) {
+	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, _ []byte) {
+		text, err := s.signal.JSON(ours.Data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		request, _, err := decode.FromJSON(s.signal, text, 1<<30)
+		if err != nil {
+			t.Fatal(err)
+		}
+		checked, err := decode.Check(s.signal, request)
+		if again, _ := s.signal.JSON(request); err != nil || checked.Items != ours.Items || !bytes.Equal(again, text) {
+			t.Fatalf("%d items of %d, %v:\n%s\n%s", checked.Items, ours.Items, err, again, text)
+		}
+	})
 }

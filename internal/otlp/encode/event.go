@@ -26,25 +26,25 @@ type Event struct {
 // Events returns a request of traces or logs with an item for each event. The
 // resource is one that FirstResource returned, or nil for the SDK's default.
 func (s *Signal) Events(res []byte, events []Event) []byte {
-	b, byResource := begin(nil, 1)
+	b, byResource := Begin(nil, 1)
 	if res == nil {
 		b = appendResource(b, resource.Default())
 	} else {
 		b = appendRaw(b, 1, res)
 	}
-	b, byScope := begin(b, 2)
+	b, byScope := Begin(b, 2)
 	b = appendScope(b, &instrumentation.Scope{Name: telemetry.ScopeName})
 	for i := range events {
 		var item int
-		b, item = begin(b, 2)
+		b, item = Begin(b, 2)
 		if s == Logs {
 			b = events[i].appendAsLogRecord(b)
 		} else {
 			b = events[i].appendAsSpan(b)
 		}
-		b = end(b, item)
+		b = End(b, item)
 	}
-	return end(end(b, byScope), byResource)
+	return End(End(b, byScope), byResource)
 }
 
 func (e *Event) appendAsSpan(b []byte) []byte {
@@ -76,9 +76,9 @@ func FirstResource(request []byte) []byte {
 
 // firstField returns the content of the field with the number 1, or nil.
 func firstField(message []byte) []byte {
-	for f := range fields(message) {
-		if f.number == 1 {
-			return f.bytes
+	for f := range Fields(message) {
+		if f.Number == 1 {
+			return f.Bytes
 		}
 	}
 	return nil

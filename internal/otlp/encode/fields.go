@@ -10,20 +10,20 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// field is a field number below 16, whose tag is a single byte.
-type field byte
+// Field is a field number below 16, whose tag is a single byte.
+type Field byte
 
-func (f field) tag(t protowire.Type) byte { return byte(f)<<3 | byte(t) }
+func (f Field) tag(t protowire.Type) byte { return byte(f)<<3 | byte(t) }
 
-// begin opens a nested message, and returns the mark that end needs.
-func begin(b []byte, f field) (_ []byte, mark int) {
+// Begin opens a nested message, and returns the mark that End needs.
+func Begin(b []byte, f Field) (_ []byte, mark int) {
 	b = append(b, f.tag(protowire.BytesType), 0)
 	return b, len(b)
 }
 
-// end closes a nested message. Its length was guessed to fit one byte, since
+// End closes a nested message. Its length was guessed to fit one byte, since
 // moving the few that need more is cheaper than measuring them all first.
-func end(b []byte, mark int) []byte {
+func End(b []byte, mark int) []byte {
 	if n := len(b) - mark; n < 0x80 {
 		b[mark-1] = byte(n)
 		return b
@@ -31,10 +31,10 @@ func end(b []byte, mark int) []byte {
 	return widen(b, mark)
 }
 
-// beginItem and endItem are begin and end for a span or a log record, whose
+// beginItem and endItem are Begin and End for a span or a log record, whose
 // length usually takes two bytes.
 func beginItem(b []byte) (_ []byte, mark int) {
-	b = append(b, field(2).tag(protowire.BytesType), 0, 0)
+	b = append(b, Field(2).tag(protowire.BytesType), 0, 0)
 	return b, len(b)
 }
 
@@ -43,7 +43,7 @@ func endItem(b []byte, mark int) []byte {
 		b[mark-2], b[mark-1] = byte(n)|0x80, byte(n>>7)
 		return b
 	}
-	return end(append(b[:mark-1], b[mark:]...), mark-1)
+	return End(append(b[:mark-1], b[mark:]...), mark-1)
 }
 
 func widen(b []byte, mark int) []byte {
@@ -56,13 +56,13 @@ func widen(b []byte, mark int) []byte {
 }
 
 // appendRaw writes a length-delimited field, even an empty one.
-func appendRaw[T string | []byte](b []byte, f field, v T) []byte {
+func appendRaw[T string | []byte](b []byte, f Field, v T) []byte {
 	return append(binary.AppendUvarint(append(b, f.tag(protowire.BytesType)), uint64(len(v))), v...)
 }
 
 // appendString writes a string field unless it is empty. Protobuf forbids
 // invalid UTF-8, and a receiver may refuse the whole request for it.
-func appendString(b []byte, f field, s string) []byte {
+func appendString(b []byte, f Field, s string) []byte {
 	if s == "" {
 		return b
 	}
@@ -90,63 +90,63 @@ func isASCII(s string) bool {
 }
 
 // appendVarint writes an integer field, even a zero.
-func appendVarint(b []byte, f field, v uint64) []byte {
+func appendVarint(b []byte, f Field, v uint64) []byte {
 	return binary.AppendUvarint(append(b, f.tag(protowire.VarintType)), v)
 }
 
 // appendCount writes a uint32 or enum field unless it is zero.
-func appendCount(b []byte, f field, n int) []byte {
+func appendCount(b []byte, f Field, n int) []byte {
 	if n <= 0 {
 		return b
 	}
 	return appendVarint(b, f, min(uint64(n), math.MaxUint32))
 }
 
-func appendFixed32(b []byte, f field, v uint32) []byte {
+func appendFixed32(b []byte, f Field, v uint32) []byte {
 	return binary.LittleEndian.AppendUint32(append(b, f.tag(protowire.Fixed32Type)), v)
 }
 
-func appendFixed64(b []byte, f field, v uint64) []byte {
+func appendFixed64(b []byte, f Field, v uint64) []byte {
 	return binary.LittleEndian.AppendUint64(append(b, f.tag(protowire.Fixed64Type)), v)
 }
 
-func appendDouble(b []byte, f field, v float64) []byte {
+func appendDouble(b []byte, f Field, v float64) []byte {
 	return appendFixed64(b, f, math.Float64bits(v))
 }
 
 // appendTime writes a timestamp. One that is not after 1970, such as the zero
 // Time, is unknown to OTLP and is left out.
-func appendTime(b []byte, f field, t time.Time) []byte {
+func appendTime(b []byte, f Field, t time.Time) []byte {
 	if nanos := t.UnixNano(); nanos > 0 {
 		return appendFixed64(b, f, uint64(nanos))
 	}
 	return b
 }
 
-// rawField is one field of an encoded message.
-type rawField struct {
-	number protowire.Number
-	kind   protowire.Type
-	whole  []byte // tag and value
-	bytes  []byte // the content, if it is length-delimited
-	varint uint64 // the value, if it is a varint
+// RawField is one field of an encoded message.
+type RawField struct {
+	Number protowire.Number
+	Type   protowire.Type
+	Whole  []byte // tag and value
+	Bytes  []byte // the content, if it is length-delimited
+	Varint uint64 // the value, if it is a varint
 }
 
-// fields yields the fields of message, up to the first malformed one.
-func fields(message []byte) iter.Seq[rawField] {
-	return func(yield func(rawField) bool) {
+// Fields yields the fields of message, up to the first malformed one.
+func Fields(message []byte) iter.Seq[RawField] {
+	return func(yield func(RawField) bool) {
 		for len(message) > 0 {
 			number, kind, size := protowire.ConsumeField(message)
 			if size < 0 {
 				return
 			}
-			f := rawField{number: number, kind: kind, whole: message[:size]}
+			f := RawField{Number: number, Type: kind, Whole: message[:size]}
 			_, _, tagSize := protowire.ConsumeTag(message)
 			switch kind {
 			case protowire.BytesType:
-				f.bytes, _ = protowire.ConsumeBytes(f.whole[tagSize:])
+				f.Bytes, _ = protowire.ConsumeBytes(f.Whole[tagSize:])
 			case protowire.VarintType:
-				f.varint, _ = protowire.ConsumeVarint(f.whole[tagSize:])
+				f.Varint, _ = protowire.ConsumeVarint(f.Whole[tagSize:])
 			}
 			if !yield(f) {
 				return

@@ -8,11 +8,11 @@ import (
 
 // The fields of Metric that hold its data.
 const (
-	gauge                field = 5
-	sum                  field = 7
-	histogram            field = 9
-	exponentialHistogram field = 10
-	summary              field = 11
+	gauge                Field = 5
+	sum                  Field = 7
+	histogram            Field = 9
+	exponentialHistogram Field = 10
+	summary              Field = 11
 )
 
 // ResourceMetrics encodes an ExportMetricsServiceRequest. A metric that OTLP
@@ -40,7 +40,7 @@ func ResourceMetrics(rm *metricdata.ResourceMetrics) Payload {
 }
 
 func appendMetric(b []byte, m *metricdata.Metrics) (_ []byte, points int, err error) {
-	b, mark := begin(b, 2)
+	b, mark := Begin(b, 2)
 	b = appendString(b, 1, m.Name)
 	b = appendString(b, 2, m.Description)
 	b = appendString(b, 3, m.Unit)
@@ -66,16 +66,16 @@ func appendMetric(b []byte, m *metricdata.Metrics) (_ []byte, points int, err er
 	default:
 		err = fmt.Errorf("unknown aggregation %T", data)
 	}
-	return end(b, mark), points, err
+	return End(b, mark), points, err
 }
 
 // appendData writes one aggregation. The temporality is nil if it has none.
-func appendData[P any](b []byte, f field, points []P, appendPoint func([]byte, *P) []byte, temporality *metricdata.Temporality, monotonic bool) ([]byte, int, error) {
-	b, mark := begin(b, f)
+func appendData[P any](b []byte, f Field, points []P, appendPoint func([]byte, *P) []byte, temporality *metricdata.Temporality, monotonic bool) ([]byte, int, error) {
+	b, mark := Begin(b, f)
 	for i := range points {
 		var point int
-		b, point = begin(b, 1)
-		b = end(appendPoint(b, &points[i]), point)
+		b, point = Begin(b, 1)
+		b = End(appendPoint(b, &points[i]), point)
 	}
 	// The SDK and OTLP number these two the other way round.
 	switch {
@@ -90,5 +90,5 @@ func appendData[P any](b []byte, f field, points []P, appendPoint func([]byte, *
 	if monotonic {
 		b = appendCount(b, 3, 1)
 	}
-	return end(b, mark), len(points), nil
+	return End(b, mark), len(points), nil
 }

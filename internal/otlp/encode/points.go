@@ -47,10 +47,10 @@ func appendExponentialPoint[N number](b []byte, p *metricdata.ExponentialHistogr
 	return appendDouble(b, 14, p.ZeroThreshold)
 }
 
-func appendBuckets(b []byte, f field, buckets metricdata.ExponentialBucket) []byte {
-	b, mark := begin(b, f)
+func appendBuckets(b []byte, f Field, buckets metricdata.ExponentialBucket) []byte {
+	b, mark := Begin(b, f)
 	b = appendVarint(b, 1, protowire.EncodeZigZag(int64(buckets.Offset)))
-	return end(appendPacked(b, 2, buckets.Counts, binary.AppendUvarint), mark)
+	return End(appendPacked(b, 2, buckets.Counts, binary.AppendUvarint), mark)
 }
 
 func appendSummaryPoint(b []byte, p *metricdata.SummaryDataPoint) []byte {
@@ -59,22 +59,22 @@ func appendSummaryPoint(b []byte, p *metricdata.SummaryDataPoint) []byte {
 	b = appendDouble(b, 5, p.Sum)
 	for _, q := range p.QuantileValues {
 		var mark int
-		b, mark = begin(b, 6)
-		b = end(appendDouble(appendDouble(b, 1, q.Quantile), 2, q.Value), mark)
+		b, mark = Begin(b, 6)
+		b = End(appendDouble(appendDouble(b, 1, q.Quantile), 2, q.Value), mark)
 	}
 	return appendSet(b, 7, &p.Attributes)
 }
 
-func appendExemplars[N number](b []byte, f field, exemplars []metricdata.Exemplar[N]) []byte {
+func appendExemplars[N number](b []byte, f Field, exemplars []metricdata.Exemplar[N]) []byte {
 	for i := range exemplars {
 		e := &exemplars[i]
 		var mark int
-		b, mark = begin(b, f)
+		b, mark = Begin(b, f)
 		b = appendTime(b, 2, e.Time)
 		b = appendNumber(b, 3, e.Value)
 		b = appendRaw(b, 4, e.SpanID)
 		b = appendRaw(b, 5, e.TraceID)
-		b = end(appendAttributes(b, 7, e.FilteredAttributes), mark)
+		b = End(appendAttributes(b, 7, e.FilteredAttributes), mark)
 	}
 	return b
 }
@@ -86,7 +86,7 @@ func appendPeriod(b []byte, start, at time.Time) []byte {
 
 // appendNumber writes the value of a point or an exemplar, which differ in
 // their field for a double but not for an integer.
-func appendNumber[N number](b []byte, asDouble field, v N) []byte {
+func appendNumber[N number](b []byte, asDouble Field, v N) []byte {
 	const asInt = 6
 	if n, ok := any(v).(int64); ok {
 		return appendFixed64(b, asInt, uint64(n))
@@ -94,20 +94,20 @@ func appendNumber[N number](b []byte, asDouble field, v N) []byte {
 	return appendDouble(b, asDouble, float64(v))
 }
 
-func appendExtremum[N number](b []byte, f field, e metricdata.Extrema[N]) []byte {
+func appendExtremum[N number](b []byte, f Field, e metricdata.Extrema[N]) []byte {
 	if v, ok := e.Value(); ok {
 		return appendDouble(b, f, float64(v))
 	}
 	return b
 }
 
-func appendPacked[T any](b []byte, f field, values []T, appendOne func([]byte, T) []byte) []byte {
+func appendPacked[T any](b []byte, f Field, values []T, appendOne func([]byte, T) []byte) []byte {
 	if len(values) == 0 {
 		return b
 	}
-	b, mark := begin(b, f)
+	b, mark := Begin(b, f)
 	for _, v := range values {
 		b = appendOne(b, v)
 	}
-	return end(b, mark)
+	return End(b, mark)
 }

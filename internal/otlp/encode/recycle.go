@@ -15,9 +15,9 @@ func Recycle(data []byte) {
 	}
 }
 
-// newRequest returns an empty buffer for size bytes. A used one must fit
+// Buffer returns an empty buffer for size bytes. A used one must fit
 // closely, because the queue that may keep it counts only its length.
-func newRequest(size int) []byte {
+func Buffer(size int) []byte {
 	if used, ok := requests.Get(); ok && size <= cap(used) && cap(used) <= size+size/4 {
 		return used[:0]
 	}

@@ -1,6 +1,6 @@
 // Package encode turns the SDK's data into OTLP protobuf with no intermediate
 // tree, and knows the rest of the schema that delivery needs: how to cut a
-// request, how to write it as JSON and how to read an answer.
+// request, and how to write it as JSON. Package decode reads what others have encoded.
 //
 // Field numbers are those of opentelemetry-proto, and are named in a comment
 // where the value does not name them.
@@ -35,8 +35,7 @@ type Signal struct {
 
 	// path holds, for each level from the request down to an item, the set of
 	// fields that lead there.
-	path   []fieldSet
-	schema *schema
+	path []fieldSet
 	// rejectedKey is the count's name in a partial success in JSON.
 	rejectedKey string
 	toJSON      func([]byte) ([]byte, error)
@@ -52,21 +51,18 @@ var (
 		Name: "traces", Noun: "spans", Kind: "span", Unit: "{span}", Exporter: "span",
 		Method: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
 		path:   []fieldSet{1 << 1, 1 << 2, 1 << 2},
-		schema: requestSchema("Spans", "spans", spanSchema),
 		toJSON: tracesToJSON, rejectedKey: "rejectedSpans",
 	}
 	Metrics = &Signal{
 		Name: "metrics", Noun: "data points", Kind: "metric_data_point", Unit: "{data_point}", Exporter: "metric",
 		Method: "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
 		path:   []fieldSet{1 << 1, 1 << 2, 1 << 2, 1<<gauge | 1<<sum | 1<<histogram | 1<<exponentialHistogram | 1<<summary, 1 << 1},
-		schema: requestSchema("Metrics", "metrics", metricSchema),
 		toJSON: metricsToJSON, rejectedKey: "rejectedDataPoints",
 	}
 	Logs = &Signal{
 		Name: "logs", Noun: "log records", Kind: "log", Unit: "{log_record}", Exporter: "log",
 		Method: "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
 		path:   []fieldSet{1 << 1, 1 << 2, 1 << 2},
-		schema: requestSchema("Logs", "logRecords", logSchema),
 		toJSON: logsToJSON, rejectedKey: "rejectedLogRecords",
 	}
 )

@@ -15,23 +15,23 @@ type slicer struct {
 }
 
 func (c *slicer) copy(b, message []byte, path []fieldSet) []byte {
-	for f := range fields(message) {
+	for f := range Fields(message) {
 		switch {
-		case f.kind != protowire.BytesType || !path[0].has(f.number):
-			b = append(b, f.whole...)
+		case f.Type != protowire.BytesType || !path[0].has(f.Number):
+			b = append(b, f.Whole...)
 		case c.seen >= c.hi:
 		case len(path) == 1:
 			if c.seen >= c.lo {
-				b = append(b, f.whole...)
+				b = append(b, f.Whole...)
 				c.kept++
 			}
 			c.seen++
 		default:
 			before, kept := len(b), c.kept
 			var mark int
-			b, mark = begin(b, field(f.number))
-			if b = c.copy(b, f.bytes, path[1:]); c.kept > kept {
-				b = end(b, mark)
+			b, mark = Begin(b, Field(f.Number))
+			if b = c.copy(b, f.Bytes, path[1:]); c.kept > kept {
+				b = End(b, mark)
 			} else {
 				b = b[:before]
 			}

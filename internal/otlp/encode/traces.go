@@ -105,23 +105,23 @@ func spanFlags(flags trace.TraceFlags, remote bool) uint32 {
 }
 
 func appendEvent(b []byte, event *sdktrace.Event) []byte {
-	b, mark := begin(b, 11)
+	b, mark := Begin(b, 11)
 	b = appendTime(b, 1, event.Time)
 	b = appendString(b, 2, event.Name)
 	b = appendAttributes(b, 3, event.Attributes)
-	return end(appendCount(b, 4, event.DroppedAttributeCount), mark)
+	return End(appendCount(b, 4, event.DroppedAttributeCount), mark)
 }
 
 func appendLink(b []byte, link *sdktrace.Link) []byte {
-	b, mark := begin(b, 13)
+	b, mark := Begin(b, 13)
 	b = appendIdentity(b, &link.SpanContext)
 	b = appendAttributes(b, 4, link.Attributes)
 	b = appendCount(b, 5, link.DroppedAttributeCount)
-	return end(appendFixed32(b, 6, spanFlags(link.SpanContext.TraceFlags(), link.SpanContext.IsRemote())), mark)
+	return End(appendFixed32(b, 6, spanFlags(link.SpanContext.TraceFlags(), link.SpanContext.IsRemote())), mark)
 }
 
 func appendStatus(b []byte, status sdktrace.Status) []byte {
-	b, mark := begin(b, 15)
+	b, mark := Begin(b, 15)
 	b = appendString(b, 2, status.Description)
 	// The API and OTLP number these two the other way round.
 	switch status.Code {
@@ -130,5 +130,5 @@ func appendStatus(b []byte, status sdktrace.Status) []byte {
 	case codes.Error:
 		b = appendCount(b, 3, 2)
 	}
-	return end(b, mark)
+	return End(b, mark)
 }

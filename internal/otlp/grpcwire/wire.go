@@ -15,7 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/holdfast/holdfast/internal/grpcstatus"
-	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/decode"
 	_ "github.com/holdfast/holdfast/internal/otlp/grpccompress" // for Config.Compression
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
@@ -64,7 +64,7 @@ func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
 	result := wire.Result{Attributes: attributes}
 	if s.Code() == codes.OK {
 		var message string
-		result.Rejected, message = encode.PartialSuccess(response.ProtoReflect().GetUnknown())
+		result.Rejected, message = decode.PartialSuccess(response.ProtoReflect().GetUnknown())
 		result.Err = headers.Remark(result.Rejected, message)
 		return result
 	}

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/retryafter"
@@ -25,9 +25,9 @@ func resultOf(resp *http.Response, body []byte, sent wire.Sent, headers wire.Hea
 	if resp.StatusCode/100 == 2 {
 		switch mediaType {
 		case protobufType:
-			result.Rejected, message = encode.PartialSuccess(body)
+			result.Rejected, message = decode.PartialSuccess(body)
 		case jsonType:
-			result.Rejected, message = encode.PartialSuccessJSON(body)
+			result.Rejected, message = decode.PartialSuccessJSON(body)
 		}
 		result.WebPage, result.Err = mediaType == "text/html", headers.Remark(result.Rejected, message)
 		return result
@@ -35,9 +35,9 @@ func resultOf(resp *http.Response, body []byte, sent wire.Sent, headers wire.Hea
 
 	switch {
 	case mediaType == jsonType:
-		message = encode.StatusMessageJSON(body)
-	case mediaType == protobufType, encode.IsStatus(body): // Loki does not label its protobuf
-		message = encode.StatusMessage(body)
+		message = decode.StatusMessageJSON(body)
+	case mediaType == protobufType, decode.IsStatus(body): // Loki does not label its protobuf
+		message = decode.StatusMessage(body)
 	}
 	status := record.HTTPStatus(resp.StatusCode)
 	text := status.Error()

@@ -23,6 +23,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/receive"
 	"github.com/holdfast/holdfast/telemetry"
@@ -56,7 +57,7 @@ func recordOf(text string) []byte {
 }
 
 func asProtobuf(t *testing.T, text []byte) []byte {
-	request, _, err := encode.Logs.FromJSON(text, 1<<30)
+	request, _, err := decode.FromJSON(encode.Logs, text, 1<<30)
 	check.NoError(t, err)
 	return request
 }

@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 )
 
@@ -136,22 +137,22 @@ func (r *Receiver) parse(req Request, body *upload, p packing, room int) (result
 	}
 	if req.JSON {
 		text := data
-		data, result.foreign, err = req.Signal.FromJSON(text, room)
+		data, result.foreign, err = decode.FromJSON(req.Signal, text, room)
 		encode.Recycle(text)
 	}
-	var checked encode.Checked
+	var checked decode.Checked
 	if err == nil {
-		checked, err = req.Signal.Check(data)
+		checked, err = decode.Check(req.Signal, data)
 	}
 	switch {
-	case errors.Is(err, encode.ErrOverLimit), err == nil && checked.RepairedSize > room:
+	case errors.Is(err, decode.ErrOverLimit), err == nil && checked.RepairedSize > room:
 		return result, errNoRoom
 	case err != nil:
 		return result, Malformed(fmt.Sprintf("not an OTLP request of %s: %v", req.Signal.Name, err))
 	case checked.Messages > maxMessages:
 		return result, TooLarge("the request is too large: it has over 4 million nested messages")
 	}
-	data = req.Signal.Repair(data, checked)
+	data = decode.Repair(req.Signal, data, checked)
 	if cap(data) > 2*len(data) {
 		data = bytes.Clone(data) // since a wrong guess would stay in memory with it
 	}

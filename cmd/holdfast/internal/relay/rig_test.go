@@ -18,6 +18,7 @@ import (
 
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/relay"
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
@@ -136,7 +137,7 @@ func invoke(ctx context.Context, conn *grpc.ClientConn, method string, request [
 
 // call is send over gRPC.
 func (r *running) call(conn *grpc.ClientConn, name any, headers ...string) *status.Status {
-	request, _, err := encode.Traces.FromJSON([]byte(spanNamed(name)), 1<<30)
+	request, _, err := decode.FromJSON(encode.Traces, []byte(spanNamed(name)), 1<<30)
 	check.NoError(r, err)
 	_, s := invoke(metadata.AppendToOutgoingContext(r.Context(), headers...), conn, encode.Traces.Method, request)
 	return s

@@ -1,4 +1,4 @@
-package encode_test
+package decode_test
 
 import (
 	"bytes"
@@ -18,9 +18,9 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"pgregory.net/rapid"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 )
 
@@ -119,13 +119,13 @@ func marshal(t testing.TB, m proto.Message) []byte {
 func TestTheSchemaIsThatOfOpenTelemetryProto(t *testing.T) {
 	for _, r := range references {
 		for i, want := range r.everyField() {
-			checked, err := r.signal.Check(marshal(t, want))
+			checked, err := decode.Check(r.signal, marshal(t, want))
 			check.NoError(t, err)
 			check.Equal(t, "items, and bytes to repair", []int{checked.Items, checked.RepairedSize}, []int{1, 0})
 
 			text, err := protojson.MarshalOptions{UseProtoNames: i%2 == 0, Multiline: i%3 == 0}.Marshal(want)
 			check.NoError(t, err)
-			request, foreign, err := r.signal.FromJSON(text, 1<<20)
+			request, foreign, err := decode.FromJSON(r.signal, text, 1<<20)
 			check.NoError(t, err)
 			got := r.strict()
 			if check.NoError(t, proto.Unmarshal(request, got)); !proto.Equal(got, want) || foreign {
@@ -133,23 +133,6 @@ func TestTheSchemaIsThatOfOpenTelemetryProto(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestJSONComesBackAsItWent(t *testing.T) {
-	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, _ []byte) {
-		text, err := s.signal.JSON(ours.Data)
-		if err != nil {
-			t.Fatal(err)
-		}
-		request, _, err := s.signal.FromJSON(text, 1<<30)
-		if err != nil {
-			t.Fatal(err)
-		}
-		checked, err := s.signal.Check(request)
-		if again, _ := s.signal.JSON(request); err != nil || checked.Items != ours.Items || !bytes.Equal(again, text) {
-			t.Fatalf("%d items of %d, %v:\n%s\n%s", checked.Items, ours.Items, err, again, text)
-		}
-	})
 }
 
 // wrap nests content in fields with those numbers, outermost first.
@@ -181,7 +164,7 @@ func TestMalformedProtobufIsRefusedWithItsCauseAndPlace(t *testing.T) {
 		{encode.Metrics, wrap("1234567", 1, 2, 2, 9, 1, 6), "bucketCounts"},
 		{encode.Logs, nestedValues(48), "depth"},
 	} {
-		_, err := tc.signal.Check([]byte(tc.request))
+		_, err := decode.Check(tc.signal, []byte(tc.request))
 		check.ErrorHas(t, err, tc.says)
 	}
 }
@@ -192,7 +175,7 @@ var stricterCauses = regexp.MustCompile("group|data twice|depth|instrumentationL
 
 // agree checks what Check says of request against pdata and protobuf's own decoder.
 func (r reference) agree(t *testing.T, request []byte) {
-	checked, err := r.signal.Check(request)
+	checked, err := decode.Check(r.signal, request)
 	_, _, pdataErr := r.pdata(request)
 	if err != nil {
 		stricter := stricterCauses.MatchString(err.Error())
@@ -202,12 +185,12 @@ func (r reference) agree(t *testing.T, request []byte) {
 		return
 	}
 	check.NoError(t, pdataErr)
-	repaired := r.signal.Repair(request, checked)
+	repaired := decode.Repair(r.signal, request, checked)
 	check.NoError(t, proto.Unmarshal(repaired, r.strict()))
 	items, _, err := r.pdata(repaired)
 	check.NoError(t, err)
 	check.Equal(t, "items", checked.Items, items)
-	again, err := r.signal.Check(repaired)
+	again, err := decode.Check(r.signal, repaired)
 	check.NoError(t, err)
 	check.Equal(t, "items and repairs after a repair", []int{again.Items, again.RepairedSize}, []int{items, 0})
 	half, _, err := r.pdata(r.signal.Slice(repaired, items/2, items))
@@ -243,12 +226,12 @@ func FuzzFromJSON(f *testing.F) {
 	f.Add(uint8(2), []byte(`{"x":[1,{"y":"\""}],"resourceLogs":[{"scopeLogs":[{"logRecords":[{"timeUnixNano":1.5e18,"body":{"stringValue":"\ud83d\ude00\ud83d"}}]}]}]}`))
 	f.Fuzz(func(t *testing.T, signal uint8, text []byte) {
 		r := references[int(signal)%len(references)]
-		request, _, err := r.signal.FromJSON(text, 1<<20)
+		request, _, err := decode.FromJSON(r.signal, text, 1<<20)
 		if err != nil {
 			return
 		}
 		check.Equal(t, "valid JSON", json.Valid(bytes.TrimPrefix(text, []byte("\uFEFF"))), true)
-		if _, err := r.signal.Check(request); err != nil {
+		if _, err := decode.Check(r.signal, request); err != nil {
 			check.ErrorHas(t, err, "data twice")
 		}
 		r.agree(t, request)

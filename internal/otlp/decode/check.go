@@ -1,4 +1,7 @@
-package encode
+// Package decode reads the OTLP that others have encoded. It checks and repairs a
+// protobuf request, rewrites a JSON one as protobuf, and reads a backend's response.
+// It builds no tree of messages.
+package decode
 
 import (
 	"errors"
@@ -6,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 )
 
 // maxDepth is the nesting at which protobuf's C++ and Java decoders give up. pdata
@@ -56,9 +61,9 @@ type Checked struct {
 // Check validates and counts a protobuf request without decoding it. A request
 // that passes, and is repaired if it needs to be, can be sliced and merged, and
 // is one that pdata and protobuf's own decoders accept.
-func (s *Signal) Check(request []byte) (Checked, error) {
+func Check(signal *encode.Signal, request []byte) (Checked, error) {
 	var c checker
-	err := c.message(s.schema, request, 0)
+	err := c.message(schemas[signal], request, 0)
 	if c.growth > 0 {
 		c.RepairedSize = len(request) + c.growth
 	}
@@ -159,6 +164,7 @@ func (c *checker) message(s *schema, whole []byte, depth int) error {
 // value. Most of a request is those.
 func isPlainAttribute(b []byte) bool {
 	const keyTag, valueTag = 1<<3 | 2, 2<<3 | 2
+	const stringTag, boolTag, intTag, doubleTag = 1<<3 | 2, 2 << 3, 3 << 3, 4<<3 | 1 // of an AnyValue
 	if len(b) < 6 || len(b) >= utf8.RuneSelf || b[0] != keyTag || int(b[1])+6 > len(b) {
 		return false
 	}
@@ -167,13 +173,13 @@ func isPlainAttribute(b []byte) bool {
 		return false
 	}
 	switch value := rest[3:]; rest[2] {
-	case stringValue.tag(protowire.BytesType):
+	case stringTag:
 		// The tags and lengths between the two strings are ASCII.
 		return int(value[0]) == len(value)-1 && utf8.Valid(b)
-	case boolValue.tag(protowire.VarintType), intValue.tag(protowire.VarintType):
+	case boolTag, intTag:
 		_, n := protowire.ConsumeVarint(value)
 		return n == len(value) && utf8.Valid(key)
-	case doubleValue.tag(protowire.Fixed64Type):
+	case doubleTag:
 		return len(value) == 8 && utf8.Valid(key)
 	}
 	return false
@@ -204,8 +210,8 @@ func checkPacked(m *member, wire protowire.Type, content []byte) error {
 
 // count returns how many fields of message have that number.
 func count(message []byte, number protowire.Number) (n int) {
-	for f := range fields(message) {
-		if f.number == number {
+	for f := range encode.Fields(message) {
+		if f.Number == number {
 			n++
 		}
 	}

@@ -1,4 +1,4 @@
-package encode
+package decode
 
 import (
 	"bytes"
@@ -8,6 +8,8 @@ import (
 	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 )
 
 // ErrOverLimit means that a request is larger as protobuf than was allowed.
@@ -17,16 +19,16 @@ var ErrOverLimit = errors.New("the request is too large as protobuf")
 // no tree in between. It takes all that protobuf's JSON mapping allows, and the
 // names from before OTLP 0.15. Unknown fields are left out; foreign says that
 // there was one at the top, as when a request goes to another signal's path.
-func (s *Signal) FromJSON(text []byte, limit int) (request []byte, foreign bool, err error) {
+func FromJSON(signal *encode.Signal, text []byte, limit int) (request []byte, foreign bool, err error) {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	if !json.Valid(text) {
 		return nil, false, json.Unmarshal(text, new(struct{})) // which says what is wrong
 	}
-	t := transcoder{scanner: scanner{text}, out: Buffer(min(len(text)/2, limit)), limit: limit}
+	t := transcoder{scanner: scanner{text}, out: encode.Buffer(min(len(text)/2, limit)), limit: limit}
 	if t.peek() == 'n' {
 		return nil, false, nil
 	}
-	if err := t.object(s.schema, 0); err != nil {
+	if err := t.object(schemas[signal], 0); err != nil {
 		return nil, false, err
 	}
 	return t.out, t.foreign, nil
@@ -78,7 +80,7 @@ func (t *transcoder) array(m *member, depth int) (index int, err error) {
 	element, mark := t.field, 0
 	if m.wire != protowire.BytesType { // numbers are packed
 		element = t.value
-		t.out, mark = begin(t.out, field(m.number))
+		t.out, mark = encode.Begin(t.out, encode.Field(m.number))
 	}
 	for ; !t.take(']'); index++ {
 		if err := element(m, depth); err != nil {
@@ -86,7 +88,7 @@ func (t *transcoder) array(m *member, depth int) (index int, err error) {
 		}
 	}
 	if mark > 0 {
-		t.out = end(t.out, mark)
+		t.out = encode.End(t.out, mark)
 	}
 	return 0, nil
 }
@@ -109,7 +111,7 @@ func (t *transcoder) value(m *member, depth int) (err error) {
 		t.out = append(t.out, 0)
 		mark := len(t.out)
 		if err = t.content(m, depth); err == nil {
-			t.out = end(t.out, mark)
+			t.out = encode.End(t.out, mark)
 		}
 	} else {
 		var bits uint64

@@ -1,8 +1,19 @@
-package encode
+package decode
 
-import "google.golang.org/protobuf/encoding/protowire"
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+)
 
 // This file is opentelemetry-proto as a table. A test compares the two.
+
+// schemas holds each signal's export request.
+var schemas = map[*encode.Signal]*schema{
+	encode.Traces:  requestSchema("Spans", "spans", spanSchema),
+	encode.Metrics: requestSchema("Metrics", "metrics", metricSchema),
+	encode.Logs:    requestSchema("Logs", "logRecords", logSchema),
+}
 
 var anyValueSchema = new(schema)
 

@@ -1,32 +1,36 @@
-package encode
+package decode
 
 import (
 	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 )
 
 // Repair returns a checked request as backends want it. Invalid UTF-8, for which
-// a strict one would refuse it all, is treated as the encoders here treat it.
+// a strict one would refuse it all, is treated as package encode treats it.
 // Scopes in their former field move to the present one.
-func (s *Signal) Repair(request []byte, c Checked) []byte {
+func Repair(signal *encode.Signal, request []byte, c Checked) []byte {
 	if c.RepairedSize == 0 {
 		return request
 	}
-	return s.schema.repair(make([]byte, 0, c.RepairedSize), request)
+	return schemas[signal].repair(make([]byte, 0, c.RepairedSize), request)
 }
 
 // RepairUTF8 is Repair for a request that pdata has encoded.
-func (s *Signal) RepairUTF8(request []byte) []byte {
-	c, err := s.Check(request)
+func RepairUTF8(signal *encode.Signal, request []byte) []byte {
+	c, err := Check(signal, request)
 	if err != nil { // it is nested deeply, which is for the backend to judge
 		c.RepairedSize = len(request)
 	}
-	return s.Repair(request, c)
+	return Repair(signal, request, c)
 }
 
 func (s *schema) repair(b, message []byte) []byte {
 	hasScopes := s.former != nil && count(message, scopesField) > 0
-	for f := range fields(message) {
-		m := s.member(f.number)
+	for f := range encode.Fields(message) {
+		m := s.member(f.Number)
 		if m != nil && m == s.former {
 			if hasScopes {
 				continue
@@ -36,15 +40,15 @@ func (s *schema) repair(b, message []byte) []byte {
 		var mark int
 		switch {
 		case m != nil && m.kind == messageKind:
-			b, mark = begin(b, field(m.number))
-			b = end(m.message.repair(b, f.bytes), mark)
-		case m == nil || m.kind != stringKind || utf8.Valid(f.bytes):
-			b = append(b, f.whole...)
+			b, mark = encode.Begin(b, encode.Field(m.number))
+			b = encode.End(m.message.repair(b, f.Bytes), mark)
+		case m == nil || m.kind != stringKind || utf8.Valid(f.Bytes):
+			b = append(b, f.Whole...)
 		case s == anyValueSchema:
-			b = appendRaw(b, bytesValue, f.bytes)
+			b = protowire.AppendBytes(protowire.AppendTag(b, s.byName["bytesValue"].number, protowire.BytesType), f.Bytes)
 		default:
-			b, mark = begin(b, field(m.number))
-			b = end(appendValid(b, f.bytes), mark)
+			b, mark = encode.Begin(b, encode.Field(m.number))
+			b = encode.End(appendValid(b, f.Bytes), mark)
 		}
 	}
 	return b
