@@ -32,19 +32,19 @@ func (f *Forwarder) Handler() http.Handler {
 type handler struct {
 	pipelines exporter.Set
 	receiver  *receive.Receiver
-	tally     receive.Tally
+	refusals  receive.Refusals
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	var answer receive.Answer
+	var response receive.Response
 	request, err := receive.HTTP{}.Parse(req)
 	if err != nil {
-		answer = receive.Refused(err)
+		response = receive.Refused(err)
 	} else {
-		answer = h.receiver.Receive(req.Context(), w, request, h.pipelines.Export)
+		response = h.receiver.Receive(req.Context(), w, request, h.pipelines.Export)
 	}
-	receive.HTTP{}.Reply(w, req, request.Signal, answer)
-	if n := h.tally.Add(answer, time.Now()); n > 0 {
-		otel.Handle(fmt.Errorf("holdfast: receiver: refused requests: %d; the latest: %s", n, answer.Message))
+	receive.HTTP{}.Reply(w, req, request.Signal, response)
+	if n := h.refusals.Add(response, time.Now()); n > 0 {
+		otel.Handle(fmt.Errorf("holdfast: receiver: refused requests: %d; the latest: %s", n, response.Message))
 	}
 }

@@ -48,7 +48,7 @@ func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, e
 			return conn, nil
 		}
 		d.mu.Lock()
-		d.tried, d.failed = nil, nil // every address has had its turn
+		d.tried, d.failed = nil, nil // every address has been tried
 		d.mu.Unlock()
 	}
 	return d.dialAvoiding(ctx, network, address, nil, dialTimeout)

@@ -51,8 +51,8 @@ func resultOf(resp *http.Response, body []byte, sent wire.Sent, headers wire.Hea
 	return result
 }
 
-// blamesAddress reports whether a status suggests a wrong URL or credentials for
+// suggestsWrongURL reports whether a status suggests a wrong URL or credentials for
 // it, so that the error should name the URL.
-func blamesAddress(status int) bool {
+func suggestsWrongURL(status int) bool {
 	return status/100 == 3 || status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound
 }

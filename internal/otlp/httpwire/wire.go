@@ -86,7 +86,7 @@ func (w *Wire) post(ctx context.Context, sent wire.Sent, headers wire.Headers, c
 		req.Header.Set(name, value)
 	}
 	// net/http takes the host from the request, not from its headers. And it
-	// unpacks an answer only if the Accept-Encoding is its own.
+	// decompresses a response only if the Accept-Encoding is its own.
 	req.Host = cmp.Or(headers["host"], req.Host)
 	req.Header.Del("Host")
 	req.Header.Del("Accept-Encoding")
@@ -101,13 +101,13 @@ func (w *Wire) post(ctx context.Context, sent wire.Sent, headers wire.Headers, c
 		return wire.NoAnswer(headers.Redact(err), shared.wasRead())
 	}
 	defer resp.Body.Close()
-	// The status has been given. A body that breaks off cannot take it back.
-	var answer []byte
+	// The status stands, even if the body is cut short.
+	var content []byte
 	if resp.Body != http.NoBody {
-		answer, _ = io.ReadAll(io.LimitReader(resp.Body, w.cfg.MaxResponseSize))
+		content, _ = io.ReadAll(io.LimitReader(resp.Body, w.cfg.MaxResponseSize))
 	}
-	result := resultOf(resp, answer, sent, headers)
-	if blamesAddress(resp.StatusCode) {
+	result := resultOf(resp, content, sent, headers)
+	if suggestsWrongURL(resp.StatusCode) {
 		result.Err = fmt.Errorf("%s: %w", w.cfg.URL, result.Err)
 	}
 	return result

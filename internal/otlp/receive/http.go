@@ -40,8 +40,8 @@ func (HTTP) Parse(req *http.Request) (Request, error) {
 	return r, nil
 }
 
-// Reply writes the answer in the request's encoding. A refusal needs no signal.
-func (HTTP) Reply(w http.ResponseWriter, req *http.Request, signal *encode.Signal, a Answer) {
+// Reply writes the response in the request's encoding. A refusal needs no signal.
+func (HTTP) Reply(w http.ResponseWriter, req *http.Request, signal *encode.Signal, a Response) {
 	header, isJSON := w.Header(), mediaType(req) == jsonType
 	header.Set("Content-Type", protobufType)
 	if isJSON {

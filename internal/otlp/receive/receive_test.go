@@ -218,9 +218,9 @@ func TestStalledUploadsBlockNobodyAndGiveUpTheirMemory(t *testing.T) {
 
 func TestEachProblemIsReportedAtOnceAndThenSummed(t *testing.T) {
 	check.InBubble(t, func(t *testing.T) {
-		var tally receive.Tally
+		var tally receive.Refusals
 		add := func(problem string) int {
-			return tally.Add(receive.Answer{Problem: problem, Message: "why"}, time.Now())
+			return tally.Add(receive.Response{Problem: problem, Message: "why"}, time.Now())
 		}
 		check.Equal(t, "reports", []int{add(""), add("a"), add("a"), add("b"), add("a")}, []int{0, 1, 0, 1, 0})
 		check.Equal(t, "state", tally.Status().State, telemetry.StateFailing)

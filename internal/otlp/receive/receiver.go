@@ -1,7 +1,7 @@
 // Package receive takes OTLP requests within a limit on memory, and turns them
 // into checked protobuf. It knows nothing of where they go.
 //
-//	upload (paced by the sender) → unpack → transcode JSON → check → export
+//	upload (paced by the sender) → decompress → transcode JSON → check → export
 //
 // Only the upload waits for the sender, and it holds only what has arrived.
 package receive
@@ -28,7 +28,7 @@ const (
 	memoryWait = 5 * time.Second
 )
 
-// errNoRoom means that some form of a request is larger than was reserved.
+// errNoRoom means that a request, decompressed or as protobuf, is larger than was reserved.
 var errNoRoom = errors.New("no room")
 
 // A Request is an export request whose body is still to be read.
@@ -48,32 +48,32 @@ type Export func(context.Context, *encode.Signal, encode.Payload) error
 
 // A Receiver reads requests. It is safe for concurrent use.
 type Receiver struct {
-	maxBytes  int
-	uploads   *uploads
-	workspace *workspace
-	unpacker  unpacker
+	maxBytes     int
+	uploads      *uploads
+	memory       *memoryBudget
+	decompressor decompressor
 }
 
-// New returns a receiver for requests of up to maxBytes, packed or unpacked. All
+// New returns a receiver for requests of up to maxBytes, compressed or decompressed. All
 // its requests together hold at most seven times that.
 func New(maxBytes int) *Receiver {
-	return &Receiver{maxBytes: maxBytes, uploads: newUploads(2 * maxBytes), workspace: newWorkspace(maxBytes)}
+	return &Receiver{maxBytes: maxBytes, uploads: newUploads(2 * maxBytes), memory: newMemoryBudget(maxBytes)}
 }
 
 // Receive reads a request and exports it. It writes nothing to w, which it uses to
 // cut off a sender that has stalled.
-func (r *Receiver) Receive(ctx context.Context, w http.ResponseWriter, req Request, export Export) Answer {
+func (r *Receiver) Receive(ctx context.Context, w http.ResponseWriter, req Request, export Export) Response {
 	parsed, held, err := r.read(ctx, w, req)
 	defer held.release()
 	switch {
 	case err != nil:
 		return Refused(err)
 	case parsed.Items > 0:
-		return answerTo(int64(parsed.Items), export(ctx, req.Signal, parsed.Payload))
+		return responseTo(int64(parsed.Items), export(ctx, req.Signal, parsed.Payload))
 	case parsed.foreign:
-		return Answer{Problem: "no_items", Message: "the request holds no " + req.Signal.Noun + ", but has fields of something else"}
+		return Response{Problem: "no_items", Message: "the request holds no " + req.Signal.Noun + ", but has fields of something else"}
 	}
-	return Answer{}
+	return Response{}
 }
 
 type parsed struct {
@@ -83,7 +83,7 @@ type parsed struct {
 }
 
 func (r *Receiver) read(ctx context.Context, w http.ResponseWriter, req Request) (parsed, reservation, error) {
-	packing, err := packingOf(req.Encoding)
+	compression, err := compressionOf(req.Encoding)
 	if err != nil {
 		return parsed{}, reservation{}, err
 	}
@@ -100,17 +100,17 @@ func (r *Receiver) read(ctx context.Context, w http.ResponseWriter, req Request)
 	if err != nil {
 		return parsed{}, reservation{}, err
 	}
-	return r.parseWithin(ctx, req, body, packing)
+	return r.parseWithin(ctx, req, body, compression)
 }
 
 // parseWithin reserves what the request seems to need. If that is too little, it
-// lets go and starts again with more: requests that waited for more while holding
+// releases that and starts again with more: requests that waited for more while holding
 // some could all wait for each other.
-func (r *Receiver) parseWithin(ctx context.Context, req Request, body *upload, p packing) (parsed, reservation, error) {
+func (r *Receiver) parseWithin(ctx context.Context, req Request, body *upload, p compression) (parsed, reservation, error) {
 	ctx, cancel := context.WithTimeout(ctx, memoryWait)
 	defer cancel()
 	for room := min(p.sizeHint(body), r.maxBytes); ; room = min(4*room+chunkSize, r.maxBytes) {
-		held, err := r.workspace.reserve(ctx, room)
+		held, err := r.memory.reserve(ctx, room)
 		if err != nil {
 			return parsed{}, held, err
 		}
@@ -130,8 +130,8 @@ func (r *Receiver) parseWithin(ctx context.Context, req Request, body *upload, p
 }
 
 // parse fails with errNoRoom rather than make anything larger than room.
-func (r *Receiver) parse(req Request, body *upload, p packing, room int) (result parsed, err error) {
-	data, err := r.unpacker.unpack(p, body, room)
+func (r *Receiver) parse(req Request, body *upload, p compression, room int) (result parsed, err error) {
+	data, err := r.decompressor.decompress(p, body, room)
 	if err != nil || len(data) == 0 {
 		return result, err
 	}

@@ -36,22 +36,22 @@ func NewTraceExporter(ctx context.Context, officialOpts []otlptracehttp.Option, 
 	// The official options are opaque, so read them off a request. It goes no
 	// further than the interceptor.
 	var sample *http.Request
-	addresser, err := newHost(ctx, officialOpts)
+	configured, err := newEncoder(ctx, officialOpts)
 	if err == nil {
-		sample, _, err = addresser.intercept(tracetest.SpanStubs{{}}.Snapshots())
+		sample, _, err = configured.intercept(tracetest.SpanStubs{{}}.Snapshots())
 	}
 	// The queue holds plain protobuf, which it can split. The wire applies the
 	// encoding and the compression to each request.
-	encoder, encoderErr := newHost(ctx, officialOpts,
+	protobuf, protobufErr := newEncoder(ctx, officialOpts,
 		otlptracehttp.WithEncoding(otlptracehttp.EncodingProtobuf),
 		otlptracehttp.WithCompression(otlptracehttp.NoCompression))
-	if err := cmp.Or(err, encoderErr); err != nil {
+	if err := cmp.Or(err, protobufErr); err != nil {
 		return nil, fmt.Errorf("holdfast: otlptracehttp: %w", err)
 	}
 
 	return otlp.NewTraceExporter(ctx, slices.Concat([]otlp.Option{addressedLike(sample)}, opts, []otlp.Option{
 		func(s *config.Settings) {
-			s.EncodeSpans = encoder.encode
+			s.EncodeSpans = protobuf.encode
 			if s.Store.SpoolDir != "" {
 				s.Fail(s.Store.Option(), errors.New("is not offered underneath otlptracehttp; use NewClient or otlp.NewTraceExporter"))
 			}
@@ -73,22 +73,22 @@ func addressedLike(sample *http.Request) otlp.Option {
 	}
 }
 
-// host is an official exporter whose requests are intercepted. It has no
+// encoder is an official exporter whose requests are intercepted. It has no
 // goroutine or connection, and so needs no shutdown.
-type host struct{ exporter sdktrace.SpanExporter }
+type encoder struct{ exporter sdktrace.SpanExporter }
 
-func newHost(ctx context.Context, opts []otlptracehttp.Option, overrides ...otlptracehttp.Option) (host, error) {
+func newEncoder(ctx context.Context, opts []otlptracehttp.Option, overrides ...otlptracehttp.Option) (encoder, error) {
 	exporter, err := otlptracehttp.New(context.WithoutCancel(ctx), slices.Concat(opts, overrides, []otlptracehttp.Option{
 		otlptracehttp.WithHTTPClient(&http.Client{Transport: interceptor{}}),
 		otlptracehttp.WithRetry(otlptracehttp.RetryConfig{}),
 		otlptracehttp.WithMaxRequestSize(0),
 	})...)
-	return host{exporter}, err
+	return encoder{exporter}, err
 }
 
-// encode has the host encode the exporters' own spans apart from the others,
+// encode encodes the exporters' own spans apart from the others,
 // as encode.Spans does.
-func (h host) encode(spans []sdktrace.ReadOnlySpan) (program, own encode.Payload) {
+func (e encoder) encode(spans []sdktrace.ReadOnlySpan) (program, own encode.Payload) {
 	var users, owns []sdktrace.ReadOnlySpan
 	for _, s := range spans {
 		if s == nil {
@@ -101,23 +101,23 @@ func (h host) encode(spans []sdktrace.ReadOnlySpan) (program, own encode.Payload
 			owns = append(owns, s)
 		}
 	}
-	program, own = h.payload(users), h.payload(owns)
+	program, own = e.payload(users), e.payload(owns)
 	own.Own = true
 	return program, own
 }
 
-func (h host) payload(spans []sdktrace.ReadOnlySpan) encode.Payload {
-	_, data, err := h.intercept(spans)
+func (e encoder) payload(spans []sdktrace.ReadOnlySpan) encode.Payload {
+	_, data, err := e.intercept(spans)
 	if err != nil {
 		return encode.Payload{Skipped: len(spans), WhySkipped: err}
 	}
 	return encode.Payload{Data: data, Items: len(spans)}
 }
 
-// intercept returns the request that the host makes for spans, and its body.
-func (h host) intercept(spans []sdktrace.ReadOnlySpan) (*http.Request, []byte, error) {
+// intercept returns the request that the encoder makes for spans, and its body.
+func (e encoder) intercept(spans []sdktrace.ReadOnlySpan) (*http.Request, []byte, error) {
 	var c capture
-	err := h.exporter.ExportSpans(context.WithValue(context.Background(), captureKey{}, &c), spans)
+	err := e.exporter.ExportSpans(context.WithValue(context.Background(), captureKey{}, &c), spans)
 	return c.request, c.body, err
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
-// A cause is the part of the way to a backend that is at fault.
+// A cause is the kind of fault that keeps data from a backend.
 // docs/reference/command.md lists them, and scripts may match them.
 type cause string
 
@@ -39,23 +39,23 @@ const (
 )
 
 // diagnose tries the destination, and explains what happened.
-func diagnose(ctx context.Context, dest *config.Destination) (f finding) {
-	o := probe(ctx, *dest)
+func diagnose(ctx context.Context, d *config.Destination) (f finding) {
+	o := probe(ctx, *d)
 	var certain bool
 	switch {
 	case o.Verdict == wire.Accepted:
 		f, certain = explainSuccess(o), true
 	case o.NoAnswer || o.Unsent:
-		f, certain = explainSilence(ctx, dest, o)
+		f, certain = explainNoResponse(ctx, d, o)
 	default:
-		f, certain = explainRefusal(dest, o)
+		f, certain = explainRefusal(d, o)
 	}
 	if !certain {
-		if other, ok := findDialect(ctx, dest); ok {
-			f = other.explain(dest)
+		if other, ok := findVariant(ctx, d); ok {
+			f = other.explain(d)
 		}
 	}
-	if dest.IsFallback && strings.Contains(f.advice, "_CERTIFICATE") {
+	if d.IsFallback && strings.Contains(f.advice, "_CERTIFICATE") {
 		f.advice = "A fallback takes no certificate from the variables. It needs a server that the system trusts, or options in the program's code."
 	}
 	if o.Err != nil {
@@ -72,11 +72,11 @@ func explainSuccess(o outcome) finding {
 	return finding{}
 }
 
-// silences are the failures to connect whose words leave no doubt. gRPC gives its
-// errors only as text, so words are what the two wires have in common. The first
+// connectFailures are the failures to connect whose text leaves no doubt. gRPC gives its
+// errors only as text, so text is what the two wires have in common. The first
 // that fits decides.
-var silences = []struct {
-	words  *regexp.Regexp
+var connectFailures = []struct {
+	text   *regexp.Regexp
 	cause  cause
 	advice string
 }{
@@ -102,26 +102,26 @@ var (
 	noSharedALPN = regexp.MustCompile(`no application protocol|missing selected ALPN`)
 )
 
-// explainSilence explains a request that got no answer. Unless it is certain, the
-// server may just speak another dialect.
-func explainSilence(ctx context.Context, dest *config.Destination, o outcome) (f finding, certain bool) {
-	words := o.words()
-	for _, known := range silences {
-		if known.words.MatchString(words) {
+// explainNoResponse explains a request that got no response. Unless it is certain, the
+// server may just use another protocol, or differ on TLS.
+func explainNoResponse(ctx context.Context, d *config.Destination, o outcome) (f finding, certain bool) {
+	text := o.text()
+	for _, known := range connectFailures {
+		if known.text.MatchString(text) {
 			return finding{cause: known.cause, advice: known.advice}, true
 		}
 	}
 	switch {
-	case timedOut.MatchString(words) && lookupFails(ctx, dest):
+	case timedOut.MatchString(text) && lookupFails(ctx, d):
 		return finding{cause: causeDNS, advice: "The name was not resolved in time. Check this machine's DNS servers."}, true
-	case timedOut.MatchString(words):
+	case timedOut.MatchString(text):
 		return finding{cause: causeNetwork, advice: "No answer came in time. A firewall may be dropping the traffic, or the backend may be stuck."}, false
-	case noSharedALPN.MatchString(words):
-	case o.askedForCertificate && hasClientCertificate(dest):
+	case noSharedALPN.MatchString(text):
+	case o.askedForCertificate && hasClientCertificate(d):
 		return finding{cause: causeTLS, advice: "The server did not accept the client certificate."}, true
 	case o.askedForCertificate:
 		return finding{cause: causeTLS, advice: "The server wants a client certificate. Set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY."}, true
-	case tlsAlert.MatchString(words):
+	case tlsAlert.MatchString(text):
 		return finding{cause: causeTLS, advice: "The server refused the TLS handshake. Check the name, and the versions of TLS that it allows."}, true
 	}
 	return finding{cause: causePort, advice: "What is listening there does not speak OTLP. Check the port. " + usualPorts}, false
@@ -129,20 +129,20 @@ func explainSilence(ctx context.Context, dest *config.Destination, o outcome) (f
 
 // lookupFails tells a timeout of the DNS from one of the server, which a request's
 // error does not.
-func lookupFails(ctx context.Context, dest *config.Destination) bool {
-	if isGRPCTarget(dest) || proxyOf(dest) != nil {
+func lookupFails(ctx context.Context, d *config.Destination) bool {
+	if isGRPCTarget(d) || proxyOf(d) != nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(dest.Backend.AttemptTimeout, followUpTimeout))
+	ctx, cancel := context.WithTimeout(ctx, min(d.Backend.AttemptTimeout, followUpTimeout))
 	defer cancel()
-	_, err := net.DefaultResolver.LookupHost(ctx, dest.URL().Hostname())
+	_, err := net.DefaultResolver.LookupHost(ctx, d.URL().Hostname())
 	return err != nil
 }
 
 // isGRPCTarget reports whether the endpoint is one that only gRPC can read, such as
 // a unix socket.
-func isGRPCTarget(dest *config.Destination) bool {
-	return dest.GRPC && (strings.Contains(dest.Host, "/") || strings.HasPrefix(dest.Host, "unix") || strings.HasPrefix(dest.Host, "dns:"))
+func isGRPCTarget(d *config.Destination) bool {
+	return d.GRPC && (strings.Contains(d.Host, "/") || strings.HasPrefix(d.Host, "unix") || strings.HasPrefix(d.Host, "dns:"))
 }
 
 var (
@@ -150,44 +150,44 @@ var (
 	emptyRefused = regexp.MustCompile(`(?i)at least one|\bempty\b|\bno (valid )?(data|spans|metrics|logs|log records|streams)\b`)
 	tenantWanted = regexp.MustCompile(`(?i)tenant|org.?id|api.?key|\btoken\b|unauthori[sz]ed`)
 	formatWanted = regexp.MustCompile(`(?i)decompress|compression|content.?(type|encoding)|json encoding`)
-	// otherDialect is how a gRPC server, or one that wants TLS, answers plain HTTP.
-	otherDialect = regexp.MustCompile(`(?i)^HTTP 415 ([^:]*$|.*grpc)|^HTTP 400 .*(https|\bssl\b|\btls\b)`)
-	// notGRPC is how grpc-go says that the answer was plain HTTP.
+	// otherVariant is how a gRPC server, or one that wants TLS, answers plain HTTP.
+	otherVariant = regexp.MustCompile(`(?i)^HTTP 415 ([^:]*$|.*grpc)|^HTTP 400 .*(https|\bssl\b|\btls\b)`)
+	// notGRPC is how grpc-go says that the response was plain HTTP.
 	notGRPC = regexp.MustCompile(`unexpected HTTP status code|unexpected content-type|missing HTTP content-type`)
 )
 
-// explainRefusal is explainSilence for an answer that is no success.
-func explainRefusal(dest *config.Destination, o outcome) (f finding, certain bool) {
-	status, words := o.status(), o.Err.Error()
+// explainRefusal is explainNoResponse for a response that is no success.
+func explainRefusal(d *config.Destination, o outcome) (f finding, certain bool) {
+	status, text := o.status(), o.Err.Error()
 	badRequest := status == "400" || status == "422" || status == "INVALID_ARGUMENT"
 	switch {
-	case status == "401", status == "403", status == "UNAUTHENTICATED", status == "PERMISSION_DENIED", badRequest && tenantWanted.MatchString(words):
-		return finding{cause: causeCredentials, advice: credentialsAdvice(dest)}, true
+	case status == "401", status == "403", status == "UNAUTHENTICATED", status == "PERMISSION_DENIED", badRequest && tenantWanted.MatchString(text):
+		return finding{cause: causeCredentials, advice: credentialsAdvice(d)}, true
 	case status == "407":
 		return finding{cause: causeProxy, advice: "The proxy wants credentials. Put them in its URL, in HTTP_PROXY."}, true
 	case o.Verdict == wire.NotNow:
 		return finding{cause: causeBackend, advice: "The backend, or a proxy before it, is down or busy. An exporter would keep its data and retry."}, true
-	case dest.GRPC && notGRPC.MatchString(words):
+	case d.GRPC && notGRPC.MatchString(text):
 		return finding{cause: causeProtocol, advice: "The answer is not gRPC. Check the port, and that any proxy passes gRPC on. " + usualPorts}, false
-	case !dest.GRPC && otherDialect.MatchString(words):
+	case !d.GRPC && otherVariant.MatchString(text):
 		return finding{cause: causeProtocol, advice: "The server does not take this kind of request. Check the scheme, the port and OTEL_EXPORTER_OTLP_PROTOCOL."}, false
-	case status == "415", (badRequest || status == "UNIMPLEMENTED") && formatWanted.MatchString(words):
+	case status == "415", (badRequest || status == "UNIMPLEMENTED") && formatWanted.MatchString(text):
 		return finding{cause: causeProtocol, advice: "The server does not take this encoding or compression. " +
 			"Check OTEL_EXPORTER_OTLP_PROTOCOL and OTEL_EXPORTER_OTLP_COMPRESSION."}, true
-	case status == "404", status == "405", status == "UNIMPLEMENTED", status == "NOT_FOUND", strings.HasPrefix(status, "3"), strings.Contains(words, "unsupported path"):
-		return finding{cause: causePath, advice: pathAdvice(dest, status)}, true
-	case o.Verdict == wire.BadData && emptyRefused.MatchString(words):
+	case status == "404", status == "405", status == "UNIMPLEMENTED", status == "NOT_FOUND", strings.HasPrefix(status, "3"), strings.Contains(text, "unsupported path"):
+		return finding{cause: causePath, advice: pathAdvice(d, status)}, true
+	case o.Verdict == wire.BadData && emptyRefused.MatchString(text):
 		return finding{advice: "The backend was reached, and refuses only the lack of data."}, true
 	}
 	return finding{cause: causeBackend, advice: "The server refused the request. Its own log may say why."}, true
 }
 
-func credentialsAdvice(dest *config.Destination) string {
+func credentialsAdvice(d *config.Destination) string {
 	variable := headersVariable
-	if dest.IsFallback {
+	if d.IsFallback {
 		variable = "HOLDFAST_FALLBACK_HEADERS"
 	}
-	if len(dest.Headers) == 0 {
+	if len(d.Headers) == 0 {
 		return "The server wants credentials or a tenant, and no header was sent. Set " + variable + ", as in Authorization=Bearer%20TOKEN."
 	}
 	return "The server did not accept the credentials or the tenant. Check " + variable + "."
@@ -195,16 +195,16 @@ func credentialsAdvice(dest *config.Destination) string {
 
 var doubledPath = regexp.MustCompile(`/v1(/(traces|metrics|logs))?/v1/[a-z]+$`)
 
-func pathAdvice(dest *config.Destination, status string) string {
+func pathAdvice(d *config.Destination, status string) string {
 	switch {
-	case dest.GRPC:
+	case d.GRPC:
 		return "The server speaks gRPC, but does not take this signal. If that is as meant, choose the others with --signal."
 	case strings.HasPrefix(status, "3"):
 		return "The server redirects in a way that would not deliver the data. Use the URL that it redirects to; if that is a login page, set the credentials."
-	case doubledPath.MatchString(dest.Path):
+	case doubledPath.MatchString(d.Path):
 		return "The endpoint is a base, to which /v1/traces and the like are added. Leave that part out."
-	case !strings.HasSuffix(dest.Path, "/v1/"+dest.Signal.Name):
-		return "A signal's own endpoint variable is used as it is, so it needs the whole path, which usually ends in /v1/" + dest.Signal.Name + "."
+	case !strings.HasSuffix(d.Path, "/v1/"+d.Signal.Name):
+		return "A signal's own endpoint variable is used as it is, so it needs the whole path, which usually ends in /v1/" + d.Signal.Name + "."
 	}
 	return "The server has nothing at this path. It may want a prefix such as /otlp, or may not take this signal; --signal chooses the others."
 }

@@ -25,24 +25,24 @@ type outcome struct {
 }
 
 // probe sends the destination one request that holds no data, as an exporter would.
-func probe(ctx context.Context, dest config.Destination) outcome {
+func probe(ctx context.Context, d config.Destination) outcome {
 	var asked atomic.Bool
-	if dest.UsesTLS() {
-		dest.TLS = noticing(dest.TLS, &asked)
+	if d.UsesTLS() {
+		d.TLS = noteCertificateRequest(d.TLS, &asked)
 	}
-	w, err := exporter.Dial(&dest)
+	w, err := exporter.Dial(&d)
 	if err != nil {
 		return outcome{Result: wire.Unsent(wire.NotNow, err)}
 	}
 	defer w.Close()
-	ctx, cancel := context.WithTimeout(ctx, dest.Backend.AttemptTimeout)
+	ctx, cancel := context.WithTimeout(ctx, d.Backend.AttemptTimeout)
 	defer cancel()
 	result := w.Send(ctx, wire.Request{Data: noData})
 	return outcome{result, asked.Load()}
 }
 
-// noticing returns a copy of base that notes a request for its certificate.
-func noticing(base *tls.Config, asked *atomic.Bool) *tls.Config {
+// noteCertificateRequest returns a copy of base that notes a request for its certificate.
+func noteCertificateRequest(base *tls.Config, asked *atomic.Bool) *tls.Config {
 	c := new(tls.Config)
 	if base != nil {
 		c = base.Clone()
@@ -67,9 +67,9 @@ func (o outcome) status() string {
 	return record.ErrorType(o.Err)
 }
 
-// words returns the text of the error and of all its causes. It is for matching
+// text returns the text of the error and of all its causes. It is for matching
 // only, since the causes are not redacted.
-func (o outcome) words() (text string) {
+func (o outcome) text() (text string) {
 	for err := o.Err; err != nil; err = errors.Unwrap(err) {
 		text += err.Error() + "\n"
 	}

@@ -56,8 +56,8 @@ func (grpcProtocol) Parse(req *http.Request) (receive.Request, error) {
 	return r, nil
 }
 
-// Reply writes the answer. A refusal needs no signal.
-func (grpcProtocol) Reply(w http.ResponseWriter, _ *http.Request, signal *encode.Signal, a receive.Answer) {
+// Reply writes the response. A refusal needs no signal.
+func (grpcProtocol) Reply(w http.ResponseWriter, _ *http.Request, signal *encode.Signal, a receive.Response) {
 	header := w.Header()
 	header.Set("Content-Type", grpcType)
 	header.Set("Grpc-Accept-Encoding", strings.ReplaceAll(receive.Encodings, " ", ""))
@@ -73,7 +73,7 @@ func (grpcProtocol) Reply(w http.ResponseWriter, _ *http.Request, signal *encode
 	_, _ = w.Write(append(prefix, message...)) // a failure means that the sender has left
 }
 
-func setStatus(header http.Header, a receive.Answer) {
+func setStatus(header http.Header, a receive.Response) {
 	s := status.New(grpcCode(a.Status), a.Message)
 	header.Set("Grpc-Status", strconv.Itoa(int(s.Code())))
 	header.Set("Grpc-Message", strings.ReplaceAll(url.PathEscape(a.Message), "%20", " "))

@@ -10,13 +10,13 @@ import (
 	"github.com/holdfast/holdfast/resilience"
 )
 
-// A protocol is one of OTLP's wires.
+// A protocol is OTLP/HTTP or OTLP/gRPC.
 type protocol interface {
 	Parse(*http.Request) (receive.Request, error)
-	Reply(http.ResponseWriter, *http.Request, *encode.Signal, receive.Answer)
+	Reply(http.ResponseWriter, *http.Request, *encode.Signal, receive.Response)
 }
 
-// A handler takes both wires, so that a sender on the other's port still works.
+// A handler takes both protocols, so that a sender on the other's port still works.
 type handler struct {
 	origins     origins
 	token       token
@@ -32,42 +32,42 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	var wire protocol = receive.HTTP{}
+	var proto protocol = receive.HTTP{}
 	if isGRPC(req) {
-		wire = grpcProtocol{}
+		proto = grpcProtocol{}
 	}
-	answered, err := h.origins.admit(w, req)
-	if answered {
+	responded, err := h.origins.admit(w, req)
+	if responded {
 		return
 	}
 	var signal *encode.Signal
-	var answer receive.Answer
+	var response receive.Response
 	if err == nil {
-		signal, answer, err = h.receive(w, req, wire)
+		signal, response, err = h.receive(w, req, proto)
 	}
 	if err != nil {
-		answer = receive.Refused(err)
+		response = receive.Refused(err)
 	}
-	h.monitor.answered(signal, answer, req.RemoteAddr)
-	wire.Reply(w, req, signal, answer)
+	h.monitor.count(signal, response, req.RemoteAddr)
+	proto.Reply(w, req, signal, response)
 }
 
-func (h *handler) receive(w http.ResponseWriter, req *http.Request, wire protocol) (*encode.Signal, receive.Answer, error) {
+func (h *handler) receive(w http.ResponseWriter, req *http.Request, proto protocol) (*encode.Signal, receive.Response, error) {
 	if err := h.admit(req); err != nil {
-		return nil, receive.Answer{}, err
+		return nil, receive.Response{}, err
 	}
 	end, err := h.requests.begin(connOf(req), time.Now())
 	if err != nil {
-		return nil, receive.Answer{}, err
+		return nil, receive.Response{}, err
 	}
 	defer end()
-	request, err := wire.Parse(req)
+	request, err := proto.Parse(req)
 	var id tenantID
 	if err == nil {
 		id, err = h.passHeaders.tenantOf(req.Header)
 	}
 	if err != nil {
-		return request.Signal, receive.Answer{}, err
+		return request.Signal, receive.Response{}, err
 	}
 	export := func(ctx context.Context, signal *encode.Signal, payload encode.Payload) error {
 		return h.tenants.export(ctx, id, signal, payload)
@@ -81,7 +81,7 @@ func (h *handler) admit(req *http.Request) error {
 	if req.Header.Get("Via") == h.via {
 		return receive.Refuse(http.StatusBadGateway, "loop", "the relay's endpoint is its own address")
 	}
-	// The token comes first, so that strangers spend nothing of the rate.
+	// The token comes first, so that senders without it do not use up the rate limit.
 	if err := h.token.check(req.Header); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ import (
 // A monitor shows what the relay does: in its log, on the page and as metrics.
 type monitor struct {
 	log      *slog.Logger
-	tally    receive.Tally
+	refusals receive.Refusals
 	recorder *view.Recorder
 	registry *prometheus.Registry
 	tracers  *sdktrace.TracerProvider
@@ -36,7 +36,7 @@ type monitor struct {
 
 func newMonitor(log *slog.Logger) (*monitor, error) {
 	m := &monitor{log: log, recorder: view.NewRecorder(view.ForOperators(flagNames)), registry: prometheus.NewRegistry()}
-	m.recorder.Watch(&m.tally)
+	m.recorder.Watch(&m.refusals)
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	reader, err := otelprometheus.New(otelprometheus.WithRegisterer(m.registry), otelprometheus.WithoutScopeInfo())
 	if err != nil {
@@ -54,8 +54,8 @@ func (m *monitor) close() {
 	_, _ = m.meters.Shutdown(context.Background()), m.tracers.Shutdown(context.Background())
 }
 
-// answered counts a request. Its signal is nil if it was refused before that was read.
-func (m *monitor) answered(signal *encode.Signal, a receive.Answer, sender string) {
+// count records a request. Its signal is nil if it was refused before that was read.
+func (m *monitor) count(signal *encode.Signal, a receive.Response, sender string) {
 	var attributes []attribute.KeyValue
 	if signal != nil {
 		attributes = append(attributes, attribute.String("signal", signal.Name))
@@ -64,7 +64,7 @@ func (m *monitor) answered(signal *encode.Signal, a receive.Answer, sender strin
 		attributes = append(attributes, semconv.ErrorTypeKey.String(a.Problem))
 	}
 	m.requests.Add(context.Background(), 1, metric.WithAttributes(attributes...))
-	if n := m.tally.Add(a, time.Now()); n > 0 {
+	if n := m.refusals.Add(a, time.Now()); n > 0 {
 		m.log.Warn("refused", "problem", a.Problem, "requests", n, "sender", sender, "cause", a.Message)
 	}
 }

@@ -27,9 +27,9 @@ func parseOrigins(texts []string) (origins, error) {
 	return allowed, nil
 }
 
-// admit refuses a page that is not named, and answers the preflight of one that is.
+// admit refuses a page that is not named, and responds to the preflight of one that is.
 // Browsers alone send an origin, and a page cannot leave it out.
-func (o origins) admit(w http.ResponseWriter, req *http.Request) (answered bool, err error) {
+func (o origins) admit(w http.ResponseWriter, req *http.Request) (responded bool, err error) {
 	origin := req.Header.Get("Origin")
 	if origin == "" {
 		return false, nil

@@ -72,7 +72,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	receivers.stop(receiveGrace)
 	err = errors.Join(err, h.tenants.close(flushGrace))
 	page.stop(0)
-	log.Info("stopped", "refused", h.monitor.tally.Total())
+	log.Info("stopped", "refused", h.monitor.refusals.Total())
 	return err
 }
 

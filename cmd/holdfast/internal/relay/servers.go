@@ -82,7 +82,8 @@ func (s *servers) serve(flag, address string, server *http.Server) (*net.TCPAddr
 	return raw.Addr().(*net.TCPAddr), nil
 }
 
-// stop gives requests that long to end. Those that it cuts off were promised nothing.
+// stop gives requests that long to end. Those that it cuts off were not acknowledged,
+// so their senders retry.
 func (s *servers) stop(grace time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
@@ -103,7 +104,7 @@ type serverLog struct{ monitor *monitor }
 func (l serverLog) Write(line []byte) (int, error) {
 	// A health check that only connects ends so.
 	if text := strings.TrimSpace(string(line)); !strings.HasSuffix(text, ": EOF") {
-		l.monitor.answered(nil, receive.Refused(receive.Unavailable("connection", text)), "")
+		l.monitor.count(nil, receive.Refused(receive.Unavailable("connection", text)), "")
 	}
 	return len(line), nil
 }

@@ -35,17 +35,17 @@ func ls(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	tallies := []*tally{}
+	summaries := []*summary{}
 	for _, q := range queues {
-		tallies = append(tallies, count(ctx, q, out.problem)...)
+		summaries = append(summaries, summarize(ctx, q, out.problem)...)
 	}
 	switch {
 	case ctx.Err() != nil:
 		return errInterrupted
 	case *asJSON:
-		err = printJSON(stdout, tallies)
+		err = printJSON(stdout, summaries)
 	default:
-		_, err = stdout.Write(table(tallies))
+		_, err = stdout.Write(table(summaries))
 	}
 	if err == nil && out.failed() {
 		return errUnreadable
@@ -53,41 +53,41 @@ func ls(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	return err
 }
 
-func printJSON(w io.Writer, tallies []*tally) error {
-	text, err := json.MarshalIndent(map[string]any{"queues": tallies}, "", "  ")
+func printJSON(w io.Writer, summaries []*summary) error {
+	text, err := json.MarshalIndent(map[string]any{"queues": summaries}, "", "  ")
 	if err == nil {
 		_, err = w.Write(append(cli.PrintableJSON(text), '\n'))
 	}
 	return err
 }
 
-func table(tallies []*tally) []byte {
-	if len(tallies) == 0 {
+func table(summaries []*summary) []byte {
+	if len(summaries) == 0 {
 		return []byte("No data.\n")
 	}
-	hasTenants := slices.ContainsFunc(tallies, func(t *tally) bool { return len(t.Tenant) > 0 })
+	hasTenants := slices.ContainsFunc(summaries, func(s *summary) bool { return len(s.Tenant) > 0 })
 	var b bytes.Buffer
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	if hasTenants {
 		fmt.Fprint(w, "TENANT\t")
 	}
 	fmt.Fprintln(w, "SIGNAL\tSTATE\tITEMS\tBATCHES\tSIZE\tOLDEST\tNEWEST\tMARK")
-	for _, t := range tallies {
+	for _, s := range summaries {
 		if hasTenants {
-			fmt.Fprint(w, cmp.Or(record.Clean(t.Tenant.String()), "-"), "\t")
+			fmt.Fprint(w, cmp.Or(record.Clean(s.Tenant.String()), "-"), "\t")
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", t.Signal, t.State, humanize.Comma(t.Items), humanize.Comma(t.Batches),
-			humanize.IBytes(uint64(t.Bytes)), humanize.Time(t.Oldest), humanize.Time(t.Newest), cmp.Or(t.Mark, "-"))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", s.Signal, s.State, humanize.Comma(s.Items), humanize.Comma(s.Batches),
+			humanize.IBytes(uint64(s.Bytes)), humanize.Time(s.Oldest), humanize.Time(s.Newest), cmp.Or(s.Mark, "-"))
 	}
 	_ = w.Flush() // a buffer cannot fail
 
 	heading := "\nWhy data was rejected:\n"
-	for _, t := range tallies {
-		what := t.noun
-		if len(t.Tenant) > 0 {
-			what += " of " + record.Clean(t.Tenant.String())
+	for _, s := range summaries {
+		what := s.noun
+		if len(s.Tenant) > 0 {
+			what += " of " + record.Clean(s.Tenant.String())
 		}
-		for _, r := range t.Reasons {
+		for _, r := range s.Reasons {
 			fmt.Fprintf(&b, "%s  %s %s: %s\n", heading, humanize.Comma(r.Items), what, record.Clean(r.Text))
 			heading = ""
 		}

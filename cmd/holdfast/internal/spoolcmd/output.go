@@ -13,8 +13,8 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 )
 
-// mostProblems keeps a spool with thousands of bad files from filling the screen.
-const mostProblems = 20
+// maxProblems keeps a spool with thousands of bad files from filling the screen.
+const maxProblems = 20
 
 // An output is standard error, with its notes, its problems and perhaps a progress
 // bar below them. It is safe for concurrent use.
@@ -70,9 +70,9 @@ func (o *output) problem(err error) {
 	o.problems++
 	n := o.problems
 	o.mu.Unlock()
-	if n <= mostProblems {
+	if n <= maxProblems {
 		o.note(err.Error())
-	} else if n == mostProblems+1 {
+	} else if n == maxProblems+1 {
 		o.note("further problems are not shown")
 	}
 }

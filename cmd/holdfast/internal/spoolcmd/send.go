@@ -48,23 +48,23 @@ func send(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	}
 
 	// All that can be checked is checked before anything is sent.
-	var jobs []*job
+	var transfers []*transfer
 	var items int64
 	for _, q := range queues {
-		j := &job{queue: q, patience: patience, out: out}
-		tallies := count(ctx, q, func(error) { j.damaged = true }) // the job will say how
-		if len(tallies) == 0 && !j.damaged {
+		t := &transfer{queue: q, patience: patience, out: out}
+		summaries := summarize(ctx, q, func(error) { t.damaged = true }) // the transfer will print the error
+		if len(summaries) == 0 && !t.damaged {
 			continue
 		}
-		if j.settings, err = settingsFor(q.signal, *endpoint); err == nil {
-			err = errors.Join(j.pinMarks(tallies), checkUser(q.dir))
+		if t.settings, err = settingsFor(q.signal, *endpoint); err == nil {
+			err = errors.Join(t.restrictMarks(summaries), checkUser(q.dir))
 		}
 		if err != nil {
 			return err
 		}
-		jobs, items = append(jobs, j), items+totalItems(tallies)
+		transfers, items = append(transfers, t), items+totalItems(summaries)
 	}
-	if len(jobs) == 0 && len(chosen.marks) > 0 && !slices.Contains(chosen.marks, allMarks) && ctx.Err() == nil {
+	if len(transfers) == 0 && len(chosen.marks) > 0 && !slices.Contains(chosen.marks, allMarks) && ctx.Err() == nil {
 		return errors.New("there is no data with that mark")
 	}
 
@@ -74,12 +74,12 @@ func send(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	out.showBar(items)
 	var running errgroup.Group
 	running.SetLimit(queuesAtOnce)
-	for _, j := range jobs {
-		running.Go(func() error { j.run(ctx); return nil })
+	for _, t := range transfers {
+		running.Go(func() error { t.run(ctx); return nil })
 	}
-	_ = running.Wait() // jobs tell out of their problems
+	_ = running.Wait() // each transfer prints its own problems
 	out.hideBar()
-	return conclude(ctx, stdout, jobs, out)
+	return printResults(ctx, stdout, transfers, out)
 }
 
 // settingsFor is stricter than an exporter, which falls back on its defaults: data
@@ -95,14 +95,14 @@ func settingsFor(signal *encode.Signal, endpoint string) (*config.Settings, erro
 	return s, err
 }
 
-// conclude prints what each job did, and returns nil if all of the data has arrived.
-func conclude(ctx context.Context, w io.Writer, jobs []*job, out *output) error {
+// printResults prints what each transfer did, and returns nil if all of the data has arrived.
+func printResults(ctx context.Context, w io.Writer, transfers []*transfer, out *output) error {
 	var left int64
-	for _, j := range jobs {
-		line := fmt.Sprintf("%s: %s %s delivered", j.queue, humanize.Comma(j.delivered.Load()), j.queue.signal.Noun)
-		left += j.left
-		if j.left > 0 {
-			line += fmt.Sprintf(", %s still in the spool", humanize.Comma(j.left))
+	for _, t := range transfers {
+		line := fmt.Sprintf("%s: %s %s delivered", t.queue, humanize.Comma(t.delivered.Load()), t.queue.signal.Noun)
+		left += t.left
+		if t.left > 0 {
+			line += fmt.Sprintf(", %s still in the spool", humanize.Comma(t.left))
 		}
 		fmt.Fprintln(w, cli.Printable(line))
 	}
@@ -111,7 +111,7 @@ func conclude(ctx context.Context, w io.Writer, jobs []*job, out *output) error 
 		return fmt.Errorf("%w; what has not arrived is still in the spool", errInterrupted)
 	case left > 0 || out.failed():
 		return errors.New("not all of the data has arrived")
-	case len(jobs) == 0:
+	case len(transfers) == 0:
 		fmt.Fprintln(w, "Nothing to send.")
 	}
 	return nil

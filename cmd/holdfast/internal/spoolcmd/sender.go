@@ -22,71 +22,71 @@ var (
 	errWebPage = errors.New("the answer is a web page, so this is no OTLP endpoint")
 )
 
-// A courier delivers batches as an exporter does, with its retries, pauses and
+// A sender delivers batches as an exporter does, with its retries, pauses and
 // splitting, but keeps none of them: its caller learns what became of each.
-type courier struct {
+type sender struct {
 	pipeline *delivery.Pipeline
 	wire     *watchedWire
-	// ctx ends when the command is interrupted, or the courier gives up.
+	// ctx ends when the command is interrupted, or the sender gives up.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 }
 
-// newCourier uses no fallback, so that the data goes only where it was told to.
-// onFailure hears of the first of each run of failures.
-func newCourier(ctx context.Context, s config.Settings, t tenant, patience time.Duration, onFailure func(error)) (*courier, error) {
-	s.Fallbacks = nil
-	s.Primary.Headers, s.Primary.NeedsHeaders = maps.Clone(s.Primary.Headers), len(t) > 0
-	maps.Copy(s.Primary.Headers, t)
-	// What does not arrive stays in the spool, and so is no gap.
-	s.NoQueue, s.NoGaps, s.InMemory, s.Store.SpoolDir, s.Store.QueueBytes = true, true, nil, "", math.MaxInt32
+// newSender uses no fallback, so that the data goes only where it was told to.
+// It calls onFailure for the first of each run of failures.
+func newSender(ctx context.Context, cfg config.Settings, t tenant, patience time.Duration, onFailure func(error)) (*sender, error) {
+	cfg.Fallbacks = nil
+	cfg.Primary.Headers, cfg.Primary.NeedsHeaders = maps.Clone(cfg.Primary.Headers), len(t) > 0
+	maps.Copy(cfg.Primary.Headers, t)
+	// What does not arrive stays in the spool, so there is no loss to tell the backend of.
+	cfg.NoQueue, cfg.NoGaps, cfg.InMemory, cfg.Store.SpoolDir, cfg.Store.QueueBytes = true, true, nil, "", math.MaxInt32
 	// A partial success would not say which of a request's batches it is about.
-	s.Schedule.Merge = false
+	cfg.Schedule.Merge = false
 	// These bound a call with all its retries, which the watchdog does instead. Each
 	// attempt keeps the destination's own timeout.
 	const noLimit = 365 * 24 * time.Hour
-	s.Destination.AttemptTimeout, s.Store.MaxAge = noLimit, noLimit
+	cfg.Destination.AttemptTimeout, cfg.Store.MaxAge = noLimit, noLimit
 
-	c := new(courier)
-	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	s := new(sender)
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	var err error
-	c.pipeline, err = exporter.Open(&s, func(d *config.Destination) (wire.Wire, error) {
+	s.pipeline, err = exporter.Open(&cfg, func(d *config.Destination) (wire.Wire, error) {
 		w, err := exporter.Dial(d)
 		if err != nil {
 			return nil, err
 		}
-		c.wire = &watchedWire{Wire: w, patience: patience, longestPause: d.Backend.HintCeiling, onFailure: onFailure}
-		c.wire.watchdog = time.AfterFunc(patience, func() { c.cancel(errStalled) })
-		return c.wire, nil
+		s.wire = &watchedWire{Wire: w, patience: patience, longestPause: d.Backend.HintCeiling, onFailure: onFailure}
+		s.wire.watchdog = time.AfterFunc(patience, func() { s.cancel(errStalled) })
+		return s.wire, nil
 	})
 	if err != nil {
-		c.cancel(nil)
+		s.cancel(nil)
 		return nil, err
 	}
-	return c, nil
+	return s, nil
 }
 
 // deliver returns nil if the backend has taken every item. It is safe for
 // concurrent use.
-func (c *courier) deliver(batch encode.Payload) error {
-	err := c.pipeline.Export(c.ctx, batch)
+func (s *sender) deliver(batch encode.Payload) error {
+	err := s.pipeline.Export(s.ctx, batch)
 	if loss, ok := errors.AsType[*ledger.LossError](err); ok {
 		return loss // without the name of an exporter that the user never made
 	}
 	return err
 }
 
-// close says if the courier gave up. No call of deliver may be running.
-func (c *courier) close() error {
-	c.cancel(nil)
-	_ = c.pipeline.Shutdown(c.ctx, nil) // it holds no batch, and deliver has told of each
-	if errors.Is(context.Cause(c.ctx), errStalled) {
-		return fmt.Errorf("%w after %v without progress: %w", errStalled, c.wire.patience, c.wire.lastFailure())
+// close returns an error if the sender gave up. No call of deliver may be running.
+func (s *sender) close() error {
+	s.cancel(nil)
+	_ = s.pipeline.Shutdown(s.ctx, nil) // it holds no batch, and deliver has returned the error of each
+	if errors.Is(context.Cause(s.ctx), errStalled) {
+		return fmt.Errorf("%w after %v without progress: %w", errStalled, s.wire.patience, s.wire.lastFailure())
 	}
 	return nil
 }
 
-// A watchedWire holds back its watchdog for as long as requests get final answers.
+// A watchedWire resets its watchdog timer whenever a request gets a final response.
 type watchedWire struct {
 	wire.Wire
 	patience, longestPause time.Duration
@@ -103,7 +103,7 @@ type watchedWire struct {
 
 func (w *watchedWire) Send(ctx context.Context, r wire.Request) wire.Result {
 	result := w.Wire.Send(ctx, r)
-	// A backend's user interface answers 200 to anything, and would empty the spool.
+	// A backend's user interface responds 200 to anything, and would empty the spool.
 	if result.WebPage {
 		result.Verdict, result.Err = wire.NotNow, errWebPage
 	}

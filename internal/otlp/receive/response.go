@@ -10,9 +10,9 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 )
 
-// An Answer is what a sender is told, on either wire. The zero value is a plain
+// A Response is what a sender is told, over HTTP or gRPC. The zero value is a plain
 // success.
-type Answer struct {
+type Response struct {
 	// Status is the HTTP status of a refusal, or zero for a success.
 	Status int
 	// Problem is a word from a small set for what went wrong, and is empty if
@@ -26,8 +26,8 @@ type Answer struct {
 	RetryAfter time.Duration
 }
 
-// A Refusal is an answer as an error.
-type Refusal Answer
+// A Refusal is a response as an error.
+type Refusal Response
 
 func (r *Refusal) Error() string { return r.Message }
 
@@ -51,43 +51,43 @@ func Unavailable(problem, message string) error {
 
 var errBusy = Unavailable("busy", "other requests hold all the memory")
 
-// Refused returns the answer for err. Unless that is a refusal, the sender is
+// Refused returns the response for err. Unless that is a refusal, the sender is
 // asked to try again, since nothing says that its data is at fault.
-func Refused(err error) Answer {
+func Refused(err error) Response {
 	refusal, ok := errors.AsType[*Refusal](err)
 	if !ok {
 		return Refused(Unavailable("unavailable", err.Error()))
 	}
-	answer := Answer(*refusal)
-	answer.Message = record.Clean(answer.Message)
-	return answer
+	response := Response(*refusal)
+	response.Message = record.Clean(response.Message)
+	return response
 }
 
 // spoolRefusal asks for a longer wait than usual, since a spool does not recover at once.
-func spoolRefusal(problem string, err error) Answer {
-	return Answer{Status: http.StatusServiceUnavailable, Problem: problem, Message: record.Message(err), RetryAfter: 5 * time.Second}
+func spoolRefusal(problem string, err error) Response {
+	return Response{Status: http.StatusServiceUnavailable, Problem: problem, Message: record.Message(err), RetryAfter: 5 * time.Second}
 }
 
-// answerTo tells the sender whether to forget its items, to send them again, or to
+// responseTo tells the sender whether to forget its items, to send them again, or to
 // send fewer.
-func answerTo(items int64, err error) Answer {
+func responseTo(items int64, err error) Response {
 	switch loss, isLoss := errors.AsType[*ledger.LossError](err); {
 	case err == nil:
-		return Answer{}
+		return Response{}
 	case errors.Is(err, delivery.ErrSpoolFull):
 		return spoolRefusal("spool_full", err)
 	case errors.Is(err, delivery.ErrSpoolUnwritable):
 		return spoolRefusal("spool_unwritable", err)
 	case isLoss && loss.Items < items:
-		return Answer{Rejected: loss.Items, Message: record.Message(err)}
+		return Response{Rejected: loss.Items, Message: record.Message(err)}
 	case errors.Is(err, ledger.ErrTooLarge):
 		err = TooLarge(err.Error())
 	case errors.Is(err, ledger.ErrRejected), errors.Is(err, ledger.ErrEncoding):
 		err = Refuse(http.StatusBadRequest, "rejected", err.Error())
 	case errors.Is(err, delivery.ErrNotSpooled) && !isLoss:
-		return Answer{Message: record.Message(err)}
+		return Response{Message: record.Message(err)}
 	case errors.Is(err, delivery.ErrQueued) && !isLoss:
-		return Answer{}
+		return Response{}
 	}
 	return Refused(err)
 }

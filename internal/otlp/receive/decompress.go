@@ -19,27 +19,27 @@ import (
 // Encodings lists the compressions that a receiver takes.
 const Encodings = "gzip, zstd, deflate"
 
-type packing int
+type compression int
 
 const (
-	plain packing = iota
+	plain compression = iota
 	gzipped
 	zstandard
 	deflated
 )
 
-var packings = map[string]packing{"": plain, "identity": plain, "gzip": gzipped, "x-gzip": gzipped, "zstd": zstandard, "deflate": deflated}
+var compressions = map[string]compression{"": plain, "identity": plain, "gzip": gzipped, "x-gzip": gzipped, "zstd": zstandard, "deflate": deflated}
 
-func packingOf(encoding string) (packing, error) {
-	p, ok := packings[strings.ToLower(strings.TrimSpace(encoding))]
+func compressionOf(encoding string) (compression, error) {
+	p, ok := compressions[strings.ToLower(strings.TrimSpace(encoding))]
 	if !ok {
 		return p, Refuse(http.StatusUnsupportedMediaType, "unsupported", "want a Content-Encoding or grpc-encoding of "+Encodings+", or none")
 	}
 	return p, nil
 }
 
-// sizeHint returns the size that body claims to have unpacked, or else a guess.
-func (p packing) sizeHint(body *upload) int {
+// sizeHint returns the size that body claims to have decompressed, or else a guess.
+func (p compression) sizeHint(body *upload) int {
 	// What is far beyond the best ratio of deflate is damage, or rare enough to be
 	// found by trying.
 	const usualRatio, bestRatio = 10, 1100
@@ -60,11 +60,11 @@ func (p packing) sizeHint(body *upload) int {
 	return max(body.size, int(min(claimed, uint64(body.size)*bestRatio, 1<<30)))
 }
 
-// An unpacker keeps decompressors for reuse. The zero value is ready.
-type unpacker struct{ gzip, zstd sync.Pool }
+// A decompressor keeps its gzip and zstd readers for reuse. The zero value is ready.
+type decompressor struct{ gzip, zstd sync.Pool }
 
-// unpack returns the body in one piece, or errNoRoom if it has over room bytes.
-func (u *unpacker) unpack(p packing, body *upload, room int) (data []byte, err error) {
+// decompress returns the body in one piece, or errNoRoom if it has over room bytes.
+func (u *decompressor) decompress(p compression, body *upload, room int) (data []byte, err error) {
 	switch {
 	case p == plain, body.size == 0:
 		return body.appendTo(encode.Buffer(body.size), 0, body.size), nil
@@ -81,7 +81,7 @@ func (u *unpacker) unpack(p packing, body *upload, room int) (data []byte, err e
 	return data, err
 }
 
-func (u *unpacker) gunzip(body *upload, room int) ([]byte, error) {
+func (u *decompressor) gunzip(body *upload, room int) ([]byte, error) {
 	r, ok := u.gzip.Get().(*gzip.Reader)
 	if !ok {
 		r = new(gzip.Reader)
@@ -95,7 +95,7 @@ func (u *unpacker) gunzip(body *upload, room int) ([]byte, error) {
 
 // unzstd decodes straight into the result. As a stream it would also need a window,
 // whose size the sender chooses.
-func (u *unpacker) unzstd(body *upload, room int) ([]byte, error) {
+func (u *decompressor) unzstd(body *upload, room int) ([]byte, error) {
 	d, ok := u.zstd.Get().(*zstd.Decoder)
 	if !ok {
 		// Without a reader it starts no goroutine, and so needs no Close.

@@ -1,0 +1,75 @@
+package receive
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// quietPeriod is the least time between two reports of one problem.
+const quietPeriod = 30 * time.Second
+
+// Refusals counts refused requests, and says which are worth a report. The zero
+// value is ready, and is safe for concurrent use.
+type Refusals struct {
+	mu       sync.Mutex
+	problems map[string]problem
+	total    int
+	// The present run of refusals ends when none has come for a quiet period.
+	run             int
+	runSince, runAt time.Time
+	latest          Response
+}
+
+type problem struct {
+	unreported int
+	nextReport time.Time
+}
+
+// Add counts a response. If it is time to report its problem, Add returns how many
+// requests have had that since the last report, and otherwise zero.
+func (r *Refusals) Add(resp Response, now time.Time) (report int) {
+	if resp.Problem == "" {
+		return 0
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.problems == nil {
+		r.problems = map[string]problem{}
+	}
+	if now.Sub(r.runAt) >= quietPeriod {
+		r.run, r.runSince = 0, now
+	}
+	r.total, r.run, r.runAt, r.latest = r.total+1, r.run+1, now, resp
+
+	p := r.problems[resp.Problem]
+	p.unreported++
+	if !now.Before(p.nextReport) {
+		report, p = p.unreported, problem{nextReport: now.Add(quietPeriod)}
+	}
+	r.problems[resp.Problem] = p
+	return report
+}
+
+// Total returns the number of refusals.
+func (r *Refusals) Total() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.total
+}
+
+// Status implements [telemetry.Reporter]. It is failing while refusals go on.
+func (r *Refusals) Status() telemetry.Status {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := telemetry.Status{Name: "relay.requests", Component: "receiver", State: telemetry.StateHealthy, Since: r.runAt}
+	if r.total > 0 {
+		s.LastError, s.LastErrorType = fmt.Sprintf("%d refused in all; the latest: %s", r.total, r.latest.Message), r.latest.Problem
+	}
+	if time.Since(r.runAt) < quietPeriod {
+		s.State, s.Since, s.Failures = telemetry.StateFailing, r.runSince, r.run
+	}
+	return s
+}
