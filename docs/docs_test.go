@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 var (
@@ -107,6 +108,9 @@ func TestEveryPageThatCodeMentionsExists(t *testing.T) {
 	}
 }
 
+// limitCall matches a call that makes one message of an option's name and a text.
+var limitCall = regexp.MustCompile(`setting\.Limit\("(\w+)", [^"]*"([^"]*)"\)`)
+
 // messages returns the string literals of the library and the command, with an
 // ellipsis for each formatting verb.
 func messages(t *testing.T) (found []string) {
@@ -114,6 +118,9 @@ func messages(t *testing.T) (found []string) {
 		top, _, _ := strings.Cut(name, "/")
 		if strings.HasSuffix(name, "_test.go") || slices.Contains([]string{"benchmarks", "examples", "integration"}, top) {
 			continue
+		}
+		for _, call := range limitCall.FindAllStringSubmatch(code, -1) {
+			found = append(found, setting.Limit(call[1], call[2]).Error())
 		}
 		var s scanner.Scanner
 		s.Init(token.NewFileSet().AddFile(name, -1, len(code)), []byte(code), nil, 0)
