@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"context"
 	"errors"
 	"iter"
 	"sync"
@@ -10,9 +11,9 @@ import (
 // batches can be sent from outside an exporter. Unlike a Spool it leaves the files
 // where they are, whoever they are for, and adds none but progress and locks.
 type Claim struct {
-	dir     directory
-	locks   map[part]*fileLock
-	tracker tracker
+	dir   *directory
+	locks map[part]*fileLock
+	saver *saver
 
 	mu       sync.Mutex
 	problems error
@@ -26,8 +27,8 @@ func NewClaim(path string) (*Claim, error) {
 		return nil, err
 	}
 	c := &Claim{locks: map[part]*fileLock{}}
-	c.dir = directory{path: path, disk: OS{}, syncer: newSyncer(OS{}, c.warn), warn: c.warn}
-	c.tracker.dir = &c.dir
+	c.dir = newDirectory(path, Owner{}, OS{}, c.warn)
+	c.saver = newSaver(c.dir, new(noteWriter), func(error) {}) // Close returns what still fails then
 	tried := map[part]bool{}
 	for _, f := range files {
 		if !f.holdsBatches() || tried[f.part] {
@@ -59,7 +60,7 @@ func (c *Claim) Walk() iter.Seq2[*Entry, error] {
 		defer func() {
 			for _, s := range segments {
 				if s.items > 0 {
-					c.tracker.note(s)
+					c.saver.add(s)
 				}
 			}
 		}()
@@ -68,9 +69,9 @@ func (c *Claim) Walk() iter.Seq2[*Entry, error] {
 				inUse = true
 				return nil
 			}
-			dir := c.dir
+			dir := *c.dir
 			dir.part = f.part
-			segments = append(segments, &Segment{dir: &dir, base: f.base})
+			segments = append(segments, newSegment(&dir, f, 0))
 			return segments[len(segments)-1]
 		}) {
 			if !yield(e, err) {
@@ -83,18 +84,17 @@ func (c *Claim) Walk() iter.Seq2[*Entry, error] {
 	}
 }
 
-// Finish marks an entry as done with, and removes its file if that holds nothing
+// Finish marks an entry as finished, and removes its file if that holds nothing
 // else. It is safe for concurrent use, also after the walk has moved on.
 func (c *Claim) Finish(e *Entry) {
-	r := e.record
-	r.finish(e.Left)
-	c.tracker.note(r.Segment)
-	_ = c.tracker.save(noNote) // what fails is tried again, and last by Close
+	e.record.finish(e.Left)
+	c.saver.markChanged(e.record.Segment)
+	_ = c.saver.Do(context.Background()) // which fails only if its context ends
 }
 
 // Close saves and syncs the progress, and releases the locks.
 func (c *Claim) Close() error {
-	err := errors.Join(c.tracker.close(noNote), c.dir.syncer.close())
+	err := errors.Join(c.saver.Close(context.Background(), c.saver.saveLast), c.dir.syncer.close())
 	for _, lock := range c.locks {
 		err = errors.Join(err, lock.release())
 	}
@@ -102,6 +102,3 @@ func (c *Claim) Close() error {
 	defer c.mu.Unlock()
 	return errors.Join(err, c.problems)
 }
-
-// noNote is what a claim saves before its progress, since it keeps no note.
-func noNote() error { return nil }

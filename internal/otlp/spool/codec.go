@@ -23,8 +23,8 @@ type encoder struct {
 	scratch []byte
 }
 
-// Pack returns request compressed, in a slice with no room to spare.
-func (c *Codec) Pack(request []byte) []byte {
+// Compress returns request compressed, in a slice with no room to spare.
+func (c *Codec) Compress(request []byte) []byte {
 	e, ok := c.encoders.Get().(*encoder)
 	if !ok {
 		// This fails only on invalid constants. Records have a checksum of their own.
@@ -33,15 +33,15 @@ func (c *Codec) Pack(request []byte) []byte {
 		e = &encoder{Encoder: z}
 	}
 	defer c.encoders.Put(e)
-	packed := e.EncodeAll(request, e.scratch[:0])
-	if cap(packed) <= maxScratch {
-		e.scratch = packed
+	compressed := e.EncodeAll(request, e.scratch[:0])
+	if cap(compressed) <= maxScratch {
+		e.scratch = compressed
 	}
-	return bytes.Clone(packed)
+	return bytes.Clone(compressed)
 }
 
-// Unpack returns the request of that size that Pack was given.
-func (c *Codec) Unpack(packed []byte, size int) ([]byte, error) {
+// Decompress returns the request of that size that Compress was given.
+func (c *Codec) Decompress(compressed []byte, size int) ([]byte, error) {
 	d, ok := c.decoders.Get().(*zstd.Decoder)
 	if !ok {
 		// Without a reader it starts no goroutine, and so needs no Close.
@@ -49,7 +49,7 @@ func (c *Codec) Unpack(packed []byte, size int) ([]byte, error) {
 	}
 	defer c.decoders.Put(d)
 	const slack = 16 // lets the decoder copy in whole words
-	request, err := d.DecodeAll(packed, make([]byte, 0, size+slack))
+	request, err := d.DecodeAll(compressed, make([]byte, 0, size+slack))
 	if err != nil || len(request) != size {
 		return nil, errDamaged
 	}

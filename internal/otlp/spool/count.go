@@ -38,11 +38,11 @@ func (c *RejectedCounter) Count() (total int64) {
 			continue
 		}
 		v := version{f.Name(), sizeOf(f), progress[f.base]}
-		items, lasting := c.items[v]
-		if !lasting {
-			items, lasting = c.read(f)
+		items, cacheable := c.items[v]
+		if !cacheable {
+			items, cacheable = c.read(f)
 		}
-		if total += items; lasting {
+		if total += items; cacheable {
 			counted[v] = items
 		}
 	}
@@ -52,17 +52,17 @@ func (c *RejectedCounter) Count() (total int64) {
 
 // read counts the items in f, and reports whether another try would find the same,
 // as it would in a damaged file.
-func (c *RejectedCounter) read(f file) (items int64, lasting bool) {
-	lasting = true
-	gone, _ := walkFile(unowned(c.path, f), f, func(e *Entry, err error) bool {
+func (c *RejectedCounter) read(f file) (items int64, cacheable bool) {
+	cacheable = true
+	gone, _ := walkFile(readOnly(c.path, f), f, func(e *Entry, err error) bool {
 		if _, fromDisk := errors.AsType[*fs.PathError](err); fromDisk {
-			lasting = false
+			cacheable = false
 		} else if err == nil {
 			items += int64(e.Left.Hi - e.Left.Lo)
 		}
 		return true
 	})
-	return items, lasting && !gone
+	return items, cacheable && !gone
 }
 
 // sizeOf returns zero for a file that has gone.

@@ -1,7 +1,9 @@
 package spool
 
 import (
-	"fmt"
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 )
 
@@ -16,8 +18,12 @@ type directory struct {
 	warn   func(error)
 }
 
+func newDirectory(path string, owner Owner, disk Disk, warn func(error)) *directory {
+	return &directory{path: path, owner: owner, disk: disk, syncer: newSyncer(disk, warn), warn: warn}
+}
+
 // pathOf returns the path of a file in the process's own part.
-func (d *directory) pathOf(base string) string { return filepath.Join(d.path, d.part.claim(base)) }
+func (d *directory) pathOf(base string) string { return filepath.Join(d.path, d.part.fileName(base)) }
 
 // write puts data at the end of a file of that size. A size of zero creates it.
 func (d *directory) write(path string, data []byte, size int64) (err error) {
@@ -29,10 +35,10 @@ func (d *directory) write(path string, data []byte, size int64) (err error) {
 	} else if err = d.disk.Create(path, data); err != nil {
 		_ = d.disk.Remove(path)
 	} else {
-		d.syncer.named(path)
+		d.syncer.nameChanged(path)
 	}
 	if err == nil {
-		d.syncer.written(path)
+		d.syncer.contentChanged(path)
 	}
 	return err
 }
@@ -40,7 +46,7 @@ func (d *directory) write(path string, data []byte, size int64) (err error) {
 func (d *directory) rename(from, to string) error {
 	err := d.disk.Rename(from, to)
 	if err == nil {
-		d.syncer.named(to)
+		d.syncer.nameChanged(to)
 	}
 	return err
 }
@@ -49,8 +55,6 @@ func (d *directory) remove(path string) error {
 	err := d.disk.Remove(path)
 	if err == nil {
 		d.syncer.removed(path)
-	} else if isGone(err) {
-		return nil
 	}
 	return err
 }
@@ -60,61 +64,18 @@ func (d *directory) quarantine(base string) error {
 	return d.rename(d.pathOf(base), filepath.Join(d.path, base+damagedSuffix))
 }
 
-// Found is a segment that an earlier run or another process has left.
-type Found struct {
-	Segment *Segment
-	// Summary describes all of its batches, and Waiting is the items that are
-	// not done with.
-	Summary Summary
-	Waiting Ranges
-	// Space is what it takes of the disk.
-	Space int64
-}
-
-// open learns what a file of batches holds. It reads the batches only if their
-// writer did not live to seal the file. previousID is that of the file of
-// format 1 before.
-func (d *directory) open(f file, hasProgress bool, previousID uint64) (found Found, err error) {
-	s := &Segment{dir: d, base: f.base}
-	found.Segment = s
-	if f.kind == format1File {
-		s.only = new(f.format1.batch(previousID))
-		found.Summary.Add(*s.only)
-		found.Space = f.space()
-	} else if found.Summary, found.Space, err = d.summarize(s); err != nil {
-		return found, err
-	}
-	s.items = found.Summary.Items
-	if hasProgress {
-		if err := s.loadProgress(); err != nil {
-			return found, err
+// create makes the directory and its parents if they are missing.
+func (d *directory) create() error {
+	var missing []string
+	for path := d.path; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			break
 		}
+		missing = append(missing, path)
 	}
-	found.Waiting = Ranges{{0, s.items}}.Without(s.done)
-	return found, nil
-}
-
-func (d *directory) summarize(s *Segment) (sum Summary, space int64, err error) {
-	file, size, err := openSized(s.path())
-	if err != nil {
-		return sum, 0, err
+	err := os.MkdirAll(d.path, 0o700)
+	for _, path := range missing {
+		d.syncer.nameChanged(path)
 	}
-	defer file.Close()
-	if sum, sealed, err := s.sealIn(file, size); sealed || err != nil {
-		return sum, size + int64(sum.Batches)*progressSize, err
-	}
-	end, err := scan(s.salt(), file, func(h header, _ int64) {
-		sum.Add(h.Batch)
-		sum.Items = h.items().Hi // with those of damaged records before it
-	})
-	if err != nil {
-		return sum, 0, err
-	}
-	if end < size {
-		d.warn(fmt.Errorf("the last %d bytes of %s are damaged, and what they held cannot be counted", size-end, s.path()))
-	}
-	if sum.Batches > 0 {
-		_ = d.write(s.path(), encodeSeal(s.salt(), sum), size) // or the next start scans it again
-	}
-	return sum, size + int64(sum.Batches)*progressSize, nil
+	return err
 }

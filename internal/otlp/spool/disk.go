@@ -2,6 +2,7 @@ package spool
 
 import (
 	"errors"
+	"io"
 	"os"
 	"runtime"
 	"syscall"
@@ -65,6 +66,14 @@ func withFile(path string, flag int, use func(*os.File) error) error {
 		return err
 	}
 	return errors.Join(use(f), f.Close())
+}
+
+func readAtMost(path string, limit int64) (content []byte, err error) {
+	err = withFile(path, os.O_RDONLY, func(f *os.File) error {
+		content, err = io.ReadAll(io.LimitReader(f, limit))
+		return err
+	})
+	return content, err
 }
 
 const blockSize = 4096

@@ -36,7 +36,7 @@ type Batch struct {
 	// ID orders batches, also those of different processes. It is the time in
 	// Unix nanoseconds, raised where the clock stood still or went back.
 	ID    uint64
-	Born  time.Time
+	Born  time.Time // when the exporter took it
 	Items int
 	// Size is the length of the request before compression.
 	Size int
@@ -75,15 +75,15 @@ type header struct {
 
 func (h header) items() Range { return Range{h.first, h.first + h.Items} }
 
-func encodeRecord(s salt, b Batch, first int, labels Labels, packed []byte) (header, []byte) {
-	record := make([]byte, headerSize, headerSize+len(packed))
+func encodeRecord(s salt, b Batch, first int, labels Labels, compressed []byte) (header, []byte) {
+	record := make([]byte, headerSize, headerSize+len(compressed))
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		for _, text := range []string{key, labels[key]} {
 			record = append(binary.AppendUvarint(record, uint64(len(text))), text...)
 		}
 	}
 	h := header{Batch: b, first: first, labelBytes: len(record) - headerSize}
-	record = append(record, packed...)
+	record = append(record, compressed...)
 	h.bodyBytes, h.bodySum = len(record)-headerSize, crc32.Checksum(record[headerSize:], castagnoli)
 
 	start := record[:copy(record, recordMagic)] // the header is written in place
@@ -108,7 +108,7 @@ func decodeHeader(s salt, b []byte) (h header, ok bool) {
 }
 
 // decodeBody returns the labels and the compressed request.
-func (h header) decodeBody(body []byte) (labels Labels, packed []byte, err error) {
+func (h header) decodeBody(body []byte) (labels Labels, compressed []byte, err error) {
 	if crc32.Checksum(body, castagnoli) != h.bodySum {
 		return nil, nil, errDamaged
 	}
@@ -134,24 +134,22 @@ func countAt(b []byte) int { return int(int32(bigEndian.Uint32(b))) }
 
 func timeAt(b []byte) time.Time { return time.Unix(0, int64(bigEndian.Uint64(b))) }
 
-// scan calls found for each intact header in a segment, and returns the offset
-// at which the last record ends, or would if it were whole. After a damaged
-// header it searches for the next. Bodies are checked when they are read.
-func scan(s salt, segment io.Reader, found func(h header, offset int64)) (end int64, err error) {
+// findHeaders calls found for each intact header in a segment. After a damaged one it
+// searches for the next.
+func findHeaders(s salt, segment io.Reader, found func(h header, offset int64)) error {
 	r := bufio.NewReaderSize(segment, 64<<10)
 	for offset, items := int64(0), 0; ; {
 		start, err := r.Peek(headerSize)
 		if err != nil {
-			return end, ignore(err, io.EOF)
+			return ignore(err, io.EOF)
 		}
 		skip := 1
 		if h, ok := decodeHeader(s, start); ok && h.first >= items && h.bodyBytes <= math.MaxInt32-headerSize {
 			found(h, offset)
-			skip = headerSize + h.bodyBytes
-			end, items = offset+int64(skip), h.items().Hi
+			skip, items = headerSize+h.bodyBytes, h.items().Hi
 		}
 		if _, err := r.Discard(skip); err != nil {
-			return end, ignore(err, io.EOF)
+			return ignore(err, io.EOF)
 		}
 		offset += int64(skip)
 	}
@@ -226,7 +224,7 @@ func encodeProgress(s salt, p progress) (b []byte) {
 	return b
 }
 
-// decodeProgress returns the items that a progress file says are done, and the
+// decodeProgress returns the items that a progress file says are finished, and the
 // offset for its next entry. A damaged entry is skipped, which repeats its items.
 func decodeProgress(s salt, file io.Reader) (done Ranges, end int64, err error) {
 	r, entry := bufio.NewReader(file), make([]byte, progressSize)

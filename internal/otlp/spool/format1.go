@@ -2,13 +2,10 @@ package spool
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"math"
-	"os"
 	"time"
 )
 
@@ -45,19 +42,17 @@ func (f file1) batch(previousID uint64) Batch {
 // errNewer means that a file is named as format 1 and begins as a later one.
 var errNewer = errors.New("has a newer format")
 
-// read1 returns the request in the file, if that holds what b says.
-func read1(path string, b Batch) ([]byte, error) {
-	file, size, err := openSized(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return read1From(file, size, b)
+// index1 returns the index of a file of format 1, which its name gives.
+func (s *Segment) index1() index {
+	x := index{records: []*Record{{Segment: s, header: header{Batch: *s.format1}}}, sealed: true}
+	x.summary.Add(*s.format1)
+	return x
 }
 
-func read1From(file *os.File, size int64, b Batch) ([]byte, error) {
-	content := make([]byte, min(size, int64(headerSize1)+int64(b.Size)+1))
-	_, err := file.ReadAt(content, 0)
+// request1 returns the request in a file of format 1, if that holds what b says.
+func (r *reader) request1(b Batch) ([]byte, error) {
+	content := make([]byte, min(r.size, int64(headerSize1)+int64(b.Size)+1))
+	_, err := r.ReadAt(content, 0)
 	switch {
 	case err != nil:
 		return nil, err
@@ -68,9 +63,9 @@ func read1From(file *os.File, size int64, b Batch) ([]byte, error) {
 	}
 	request := content[headerSize1:]
 	want := append([]byte(magic1), 1)
-	want = binary.BigEndian.AppendUint64(want, uint64(b.Items))
-	want = binary.BigEndian.AppendUint64(want, uint64(b.Size))
-	want = binary.BigEndian.AppendUint32(want, crc32.Checksum(request, castagnoli))
+	want = bigEndian.AppendUint64(want, uint64(b.Items))
+	want = bigEndian.AppendUint64(want, uint64(b.Size))
+	want = bigEndian.AppendUint32(want, crc32.Checksum(request, castagnoli))
 	if !bytes.HasPrefix(content, want) {
 		return nil, errDamaged
 	}
@@ -79,27 +74,4 @@ func read1From(file *os.File, size int64, b Batch) ([]byte, error) {
 
 func isNewer(content []byte) bool {
 	return len(content) > len(magic1) && bytes.HasPrefix(content, []byte(magic1)) && content[len(magic1)] > 1
-}
-
-func readAtMost(path string, limit int64) ([]byte, error) {
-	file, size, err := openSized(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content := make([]byte, min(size, limit))
-	_, err = io.ReadFull(file, content)
-	return content, err
-}
-
-func openSized(path string) (*os.File, int64, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, 0, err
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, 0, errors.Join(err, file.Close())
-	}
-	return file, info.Size(), nil
 }

@@ -51,7 +51,7 @@ func (l *fileLock) lost() bool {
 }
 
 // release also removes the file of a shared part, whose name is never used
-// again. One that stays is harmless, and the next survey removes it.
+// again. One that stays is harmless, and the next scan removes it.
 func (l *fileLock) release() error {
 	// Unix needs the file to be removed while it is locked, and Windows after.
 	remains := l.part != "" && os.Remove(l.flock.Path()) != nil
@@ -62,13 +62,11 @@ func (l *fileLock) release() error {
 	return err
 }
 
-// A lease keeps a process's own part locked, even if its directory is deleted.
+// An ownLock keeps a process's own part locked, even if its directory is deleted.
 // It is safe for concurrent use.
-type lease struct {
-	dir    string
-	part   part
-	syncer *syncer
-	// onLoss hears that the lock's file has gone.
+type ownLock struct {
+	dir *directory
+	// onLoss is called when the lock's file has gone.
 	onLoss func()
 
 	mu     sync.Mutex
@@ -77,7 +75,7 @@ type lease struct {
 }
 
 // hold makes sure that the directory exists and that the part is locked.
-func (l *lease) hold() (err error) {
+func (l *ownLock) hold() (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
@@ -91,13 +89,13 @@ func (l *lease) hold() (err error) {
 		l.lock = nil
 		l.onLoss()
 	}
-	if err = makeDir(l.dir, l.syncer); err == nil {
-		l.lock, err = tryLock(l.dir, l.part)
+	if err = l.dir.create(); err == nil {
+		l.lock, err = tryLock(l.dir.path, l.dir.part)
 	}
 	return err
 }
 
-func (l *lease) close() error {
+func (l *ownLock) close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
@@ -105,20 +103,4 @@ func (l *lease) close() error {
 		return nil
 	}
 	return l.lock.release()
-}
-
-// makeDir creates dir and its parents, and has their names synced.
-func makeDir(dir string, s *syncer) error {
-	var missing []string
-	for path := dir; path != filepath.Dir(path); path = filepath.Dir(path) {
-		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-		missing = append(missing, path)
-	}
-	err := os.MkdirAll(dir, 0o700)
-	for _, path := range missing {
-		s.named(path)
-	}
-	return err
 }

@@ -22,7 +22,7 @@ const (
 	damagedSuffix  = ".damaged"
 )
 
-// An Owner says which backend some data is for, without giving it away.
+// An Owner is a hash of the backend that a file is for. The docs call it a mark.
 type Owner [6]byte
 
 // A part is one process's share of a directory: the files whose names end with
@@ -38,8 +38,8 @@ func (p part) lockName() string {
 	return string(p) + lockSuffix
 }
 
-// claim returns the name that a file has while it belongs to p.
-func (p part) claim(name string) string {
+// fileName returns the name that a file has while it belongs to p.
+func (p part) fileName(name string) string {
 	if p == "" {
 		return name
 	}

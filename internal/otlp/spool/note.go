@@ -16,44 +16,42 @@ const (
 	maxRevised = 32 << 10
 )
 
-// A notebook keeps one small file that is adopted along with the part's
-// segments. It is safe for concurrent use.
+// A noteWriter keeps the part's note in a file. It is safe for concurrent use, but
+// only the saver may call save.
 //
 // A note may change with every batch. Replacing the file takes a sync, without
 // which a power failure could leave neither version. So most changes are
 // appended, as revisions.
-type notebook struct {
+type noteWriter struct {
 	dir *directory
-	// saving is held for the length of a save.
-	saving sync.Mutex
-	// size is the file's, or zero if the next save must replace it. It is under saving.
+	// size is the file's, or zero if the next save must replace it. Only save uses it.
 	size int64
 
 	mu sync.Mutex
 	// base names the file, once there is one.
 	base    string
 	content func() []byte // nil if the file is up to date
-	// absorbed names the adopted notes that content includes.
-	absorbed []string
+	// merged names the adopted notes that content includes.
+	merged []string
 }
 
-// A Note is one that an earlier run or another process has left.
+// A Note is a note that an earlier run or another process has left.
 type Note struct {
 	Content []byte
 	base    string
 }
 
-// set replaces the note at the next save, and the absorbed ones with it.
-func (n *notebook) set(content func() []byte, absorbed []Note) {
+// set replaces the note at the next save, and the merged ones with it.
+func (n *noteWriter) set(content func() []byte, merged []Note) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.content = content
-	for _, note := range absorbed {
+	for _, note := range merged {
 		// Writing over an adopted note leaves no moment at which both exist.
 		if n.base == "" {
 			n.base = note.base
 		} else {
-			n.absorbed = append(n.absorbed, note.base)
+			n.merged = append(n.merged, note.base)
 		}
 	}
 	if n.base == "" {
@@ -62,25 +60,23 @@ func (n *notebook) set(content func() []byte, absorbed []Note) {
 }
 
 // save brings the disk up to date. What fails is left for the next save.
-func (n *notebook) save() error {
-	n.saving.Lock()
-	defer n.saving.Unlock()
+func (n *noteWriter) save() error {
 	n.mu.Lock()
-	base, content, absorbed := n.base, n.content, n.absorbed
-	n.content, n.absorbed = nil, nil
+	base, content, merged := n.base, n.content, n.merged
+	n.content, n.merged = nil, nil
 	n.mu.Unlock()
 	if content == nil {
 		return nil
 	}
 	note := content()
-	// The absorbed notes may go only once what includes them is synced.
-	if len(absorbed) == 0 && n.revise(base, note) {
+	// The merged notes may go only once what includes them is synced.
+	if len(merged) == 0 && n.revise(base, note) {
 		return nil
 	}
 	err := n.replace(base, note)
-	for _, other := range absorbed {
+	for _, other := range merged {
 		if err == nil {
-			err = n.dir.remove(n.dir.pathOf(other))
+			err = ignoreGone(n.dir.remove(n.dir.pathOf(other)))
 		}
 	}
 	if err == nil {
@@ -88,7 +84,7 @@ func (n *notebook) save() error {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.absorbed = append(n.absorbed, absorbed...)
+	n.merged = append(n.merged, merged...)
 	if n.content == nil {
 		n.content = content
 	}
@@ -96,7 +92,7 @@ func (n *notebook) save() error {
 }
 
 // revise appends content to the file, and reports whether it could.
-func (n *notebook) revise(base string, content []byte) bool {
+func (n *noteWriter) revise(base string, content []byte) bool {
 	line := revision(content)
 	end := n.size + int64(len(line))
 	if n.size == 0 || len(content) == 0 || end > maxRevised || n.dir.write(n.dir.pathOf(base), line, n.size) != nil {
@@ -126,11 +122,11 @@ func latestNote(file []byte) []byte {
 	return note
 }
 
-func (n *notebook) replace(base string, content []byte) error {
+func (n *noteWriter) replace(base string, content []byte) error {
 	d, path := n.dir, n.dir.pathOf(base)
 	n.size = 0
 	if len(content) == 0 {
-		return d.remove(path)
+		return ignoreGone(d.remove(path))
 	}
 	temp := d.pathOf(strings.TrimSuffix(base, noteSuffix) + tempSuffix)
 	line := fmt.Appendf(nil, "%s\n", content)
@@ -142,7 +138,7 @@ func (n *notebook) replace(base string, content []byte) error {
 		err = d.rename(temp, path)
 	}
 	if err != nil {
-		return errors.Join(err, d.remove(temp))
+		return errors.Join(err, ignoreGone(d.remove(temp)))
 	}
 	n.size = int64(len(line))
 	return nil

@@ -2,6 +2,7 @@ package spool
 
 import (
 	"bytes"
+	"context"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -117,7 +118,7 @@ type history struct {
 	*rig
 	records  []*Record
 	segments map[uint64]string
-	// waiting is each batch's items that are not done with.
+	// waiting is each batch's items that are not finished.
 	waiting map[uint64]int
 	// synced is what waiting was when the spool last had to be synced.
 	synced           map[uint64]int
@@ -127,7 +128,7 @@ type history struct {
 
 // TestPowerLoss cuts the power after every write, rename, removal and sync.
 // What had been written a second before, or before a call of Sync or Close,
-// must be there, and what was done with by then must stay so.
+// must be there, and what was finished by then must stay so.
 func TestPowerLoss(t *testing.T) {
 	failures, histories := 0, check.Scale[uint64](1, 2, 100)
 	for seed := range histories {
@@ -178,17 +179,17 @@ func (h *history) step(random *rand.Rand, cfg Config) {
 	case n < 80:
 		h.note++
 		content := []byte(strconv.Itoa(h.note))
-		h.SetNote(func() []byte { return content }, h.survey.Notes...)
-		h.Save()
-		h.survey.Notes = nil
+		h.SetNote(func() []byte { return content }, h.scan.Notes...)
+		check.NoError(h.t, h.Save(context.Background()))
+		h.scan.Notes = nil
 		return
 	case n < 88:
 		time.Sleep(time.Second)
 		synctest.Wait()
 	case n < 94:
-		check.NoError(h.t, h.Sync())
+		check.NoError(h.t, h.Sync(context.Background()))
 	default:
-		check.NoError(h.t, h.Close())
+		check.NoError(h.t, h.Close(context.Background()))
 		h.synced, h.syncedNote = maps.Clone(h.waiting), h.note
 		h.restart(cfg)
 	}
@@ -197,7 +198,7 @@ func (h *history) step(random *rand.Rand, cfg Config) {
 
 func (h *history) restart(cfg Config) {
 	h.rig, h.records = openRig(h.t, cfg), nil
-	for _, found := range h.survey.Segments {
+	for _, found := range h.scan.Segments {
 		records, err := found.Segment.Records()
 		check.NoError(h.t, err)
 		h.records = append(h.records, slices.DeleteFunc(records, func(r *Record) bool { return h.waiting[r.ID] == 0 })...)
@@ -205,7 +206,7 @@ func (h *history) restart(cfg Config) {
 }
 
 func (h *history) verify(t *testing.T, after *rig) {
-	got, _ := after.waiting(after.survey)
+	got, _ := after.waiting(after.scan)
 	for n, then := range h.synced {
 		// The progress of a segment that is being deleted may go before it does.
 		if now := h.waiting[n]; got[n] < now || got[n] > then && !h.deletedSinceSync(n) {
@@ -213,7 +214,7 @@ func (h *history) verify(t *testing.T, after *rig) {
 		}
 	}
 	newest := 0
-	for _, note := range after.survey.Notes {
+	for _, note := range after.scan.Notes {
 		n, err := strconv.Atoi(string(note.Content))
 		if newest = max(newest, n); err != nil {
 			t.Error(err)

@@ -25,15 +25,15 @@ type rejects struct {
 func newRejects(spool *directory, limit int64) *rejects {
 	dir := *spool
 	dir.path, dir.part = filepath.Join(spool.path, rejectedDir), ""
-	return &rejects{dir: &dir, limit: limit, writer: &writer{dir: &dir, segmentBytes: SegmentBytes(limit), retired: func(*Segment) {}}}
+	return &rejects{dir: &dir, limit: limit, writer: &writer{dir: &dir, segmentBytes: SegmentBytes(limit), sealed: func(*Segment) {}}}
 }
 
-func (r *rejects) add(b Batch, reason string, packed []byte) error {
-	need := Blocks(Space(len(packed)+len(ReasonLabel)+len(reason)) + sealSize)
+func (r *rejects) add(b Batch, reason string, compressed []byte) error {
+	need := Blocks(Space(len(compressed)+len(ReasonLabel)+len(reason)) + sealSize)
 	if need > r.limit {
 		return setting.Limit("WithRejectedBytes", "it is larger than the room for rejected data")
 	}
-	if err := makeDir(r.dir.path, r.dir.syncer); err != nil {
+	if err := r.dir.create(); err != nil {
 		return err
 	}
 	if need > r.room {
@@ -44,9 +44,11 @@ func (r *rejects) add(b Batch, reason string, packed []byte) error {
 		}
 	}
 	r.room -= need
-	_, err := r.writer.append(b, Labels{ReasonLabel: reason}, packed)
+	_, err := r.writer.append(b, Labels{ReasonLabel: reason}, compressed)
 	return err
 }
+
+func (r *rejects) close() { r.writer.close() }
 
 // prune deletes the oldest segments until the rest take no more than limit.
 func (r *rejects) prune(limit int64) error {
@@ -58,7 +60,7 @@ func (r *rejects) prune(limit int64) error {
 		limit -= f.space()
 		if limit < 0 {
 			path := filepath.Join(r.dir.path, f.Name())
-			err = errors.Join(err, r.dir.remove(path), r.dir.remove(path+progressSuffix))
+			err = errors.Join(err, ignoreGone(r.dir.remove(path)), ignoreGone(r.dir.remove(path+progressSuffix)))
 		}
 	}
 	return err

@@ -3,7 +3,6 @@ package spool
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,14 +13,13 @@ import (
 // ErrUnreadable means that trying to read again will not help.
 var ErrUnreadable = errors.New("unreadable spool file")
 
-// A Segment is a file of batches, and the knowledge of which of their items are
-// done with. A file of format 1 is a segment of one batch. It is safe for
-// concurrent use.
+// A Segment is a file of batches, and which of their items are finished. A file of
+// format 1 is a segment of one batch. It is safe for concurrent use.
 type Segment struct {
 	dir  *directory
 	base string
-	// only is the batch of a file of format 1, and otherwise nil.
-	only *Batch
+	// format1 is the batch of a file of format 1, and otherwise nil.
+	format1 *Batch
 
 	// No I/O is done under mu.
 	mu    sync.Mutex
@@ -29,14 +27,24 @@ type Segment struct {
 	done  Ranges
 	// unsaved is what the progress file lacks of done.
 	unsaved progress
-	// appending keeps the file from being removed, and closed from being
-	// appended to.
+	// appending says that the file may hold more than items, so it must not be
+	// removed. closed says that it is being removed, so it must not be appended to.
 	appending, closed bool
-	// abandoned says that the file is left for a person or a later release.
+	// abandoned says that the file is left as it is, for a person or a later release.
 	abandoned bool
 
-	// progressEnd is the length of the progress file. Only the tracker uses it.
+	// progressEnd is the length of the progress file. Only the saver uses it.
 	progressEnd int64
+}
+
+// newSegment returns the segment of a file that was found. previousID is that of the
+// file of format 1 before it.
+func newSegment(dir *directory, f file, previousID uint64) *Segment {
+	s := &Segment{dir: dir, base: f.base}
+	if f.kind == format1File {
+		s.format1 = new(f.format1.batch(previousID))
+	}
+	return s
 }
 
 func (s *Segment) path() string { return s.dir.pathOf(s.base) }
@@ -58,17 +66,6 @@ func (s *Segment) loadProgress() error {
 	return err
 }
 
-// sealIn returns the summary that ends the segment's file, if it has one.
-func (s *Segment) sealIn(file *os.File, size int64) (_ Summary, sealed bool, err error) {
-	if seal := make([]byte, sealSize); size >= sealSize {
-		_, err = file.ReadAt(seal, size-sealSize)
-		if sum, ok := decodeSeal(s.salt(), seal); ok && err == nil {
-			return sum, true, nil
-		}
-	}
-	return Summary{}, false, err
-}
-
 // Missing reports whether the file is not there.
 func (s *Segment) Missing() bool {
 	_, err := os.Stat(s.path())
@@ -77,28 +74,20 @@ func (s *Segment) Missing() bool {
 
 func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) }
 
-// Records returns the segment's records whose headers are intact, whether they
-// are done with or not. With an error it returns those found before it.
-func (s *Segment) Records() (records []*Record, err error) {
-	if s.only != nil {
-		return []*Record{{Segment: s, header: header{Batch: *s.only}}}, nil
-	}
-	file, err := os.Open(s.path())
-	if err != nil {
-		return nil, s.explain(err)
-	}
-	defer file.Close()
-	_, err = scan(s.salt(), file, func(h header, offset int64) {
-		records = append(records, &Record{Segment: s, header: h, offset: offset})
-	})
-	return records, err
+func ignoreGone(err error) error { return ignore(ignore(err, fs.ErrNotExist), syscall.ENOTDIR) }
+
+// Records returns the records that have an intact header and their full length,
+// finished or not. With an error it returns those that could be found.
+func (s *Segment) Records() ([]*Record, error) {
+	x, err := s.index(false)
+	return x.records, s.explain(err)
 }
 
 // Damaged returns the error for items that no intact record holds.
 func (s *Segment) Damaged() error { return s.explain(errDamaged) }
 
-// explain marks an error of reading as ErrUnreadable if it will last. A file
-// that somebody else may be able to read is abandoned, so that it is kept.
+// explain wraps a read error in ErrUnreadable if it is permanent. A file that another
+// user or release may be able to read is abandoned, so that it is kept.
 func (s *Segment) explain(err error) error {
 	damaged, newer, denied := errors.Is(err, errDamaged), errors.Is(err, errNewer), errors.Is(err, fs.ErrPermission)
 	if newer || denied {
@@ -119,7 +108,7 @@ func (s *Segment) abandon() {
 	s.abandoned = true
 }
 
-// beginAppend returns false if the segment is done with, and is being removed.
+// beginAppend returns false if the segment is being removed, or is abandoned.
 func (s *Segment) beginAppend() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -133,7 +122,7 @@ func (s *Segment) endAppend(items int) {
 	s.appending, s.items = false, s.items+items
 }
 
-// finish marks some of a record's items as finished, and reports whether any was not yet.
+// finish marks some of a record's items, and reports whether any was not yet finished.
 func (s *Segment) finish(record, items Range) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -150,7 +139,7 @@ func (s *Segment) finish(record, items Range) bool {
 
 // takeProgress returns what there is to save, and whether the file can go
 // instead. If so, nothing more is appended to it.
-func (s *Segment) takeProgress() (unsaved progress, spent bool) {
+func (s *Segment) takeProgress() (unsaved progress, finished bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	unsaved, s.unsaved = s.unsaved, progress{}
@@ -197,52 +186,26 @@ func (r *Record) finish(items Range) bool {
 
 // Space returns what the record takes of the disk, its progress included.
 func (r *Record) Space() int64 {
-	if r.Segment.only != nil {
+	if r.Segment.format1 != nil {
 		return Blocks(int64(headerSize1) + int64(r.Size))
 	}
 	return Space(r.bodyBytes)
 }
 
 // Space returns what a compressed request of that length takes in a segment.
-func Space(packed int) int64 { return headerSize + int64(packed) + progressSize }
+func Space(compressed int) int64 { return headerSize + int64(compressed) + progressSize }
 
 // Read returns the batch's request and labels.
 func (r *Record) Read(codec *Codec) (request []byte, labels Labels, err error) {
 	s := r.Segment
-	if s.only == nil {
-		request, labels, err = r.read(codec)
-	} else if request, err = read1(s.path(), r.Batch); errors.Is(err, errDamaged) {
+	file, err := s.open()
+	if err == nil {
+		request, labels, err = file.request(r, codec)
+		_ = file.Close() // it was only read
+	}
+	if s.format1 != nil && errors.Is(err, errDamaged) {
 		s.abandon()
 		return nil, nil, errors.Join(s.explain(err), s.dir.quarantine(s.base))
 	}
 	return request, labels, s.explain(err)
-}
-
-func (r *Record) read(codec *Codec) ([]byte, Labels, error) {
-	file, size, err := openSized(r.Segment.path())
-	if err != nil {
-		return nil, nil, err
-	}
-	defer file.Close()
-	labels, packed, err := r.bodyIn(file, size)
-	if err != nil {
-		return nil, nil, err
-	}
-	request, err := codec.Unpack(packed, r.Size)
-	return request, labels, err
-}
-
-// bodyIn returns the labels and the compressed request from the segment's file.
-func (r *Record) bodyIn(file *os.File, size int64) (Labels, []byte, error) {
-	// A short body fails its checksum. Reading even an empty one tells a file
-	// that was cut from one that the disk cannot read.
-	body := make([]byte, max(min(int64(r.bodyBytes), size-r.offset-headerSize), 1))
-	n, err := file.ReadAt(body, r.offset+headerSize)
-	if ignore(err, io.EOF) != nil {
-		return nil, nil, err
-	}
-	if n != r.bodyBytes {
-		return nil, nil, errDamaged
-	}
-	return r.decodeBody(body)
 }

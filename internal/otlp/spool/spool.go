@@ -1,15 +1,32 @@
 // Package spool keeps batches on disk, in append-only segments of compressed,
-// checksummed records. It knows nothing of what they hold, and decides nothing:
-// what to write and when it is done with is up to package store.
+// checksummed records. It does not know what they hold, and package store decides
+// what is written and when it is finished.
+//
+// docs/reference/spool-format.md gives the whole format: the names of the files, their
+// bytes, and the locks. In short:
+//
+//   - A segment is a file of records, one for each batch. Its footer, the seal, sums
+//     them up.
+//   - An item is finished once it is delivered or lost. A segment's progress file lists
+//     those that are, and both files are removed when all are.
+//   - A part is the files of one process, which holds the part's lock. Another process
+//     adopts a file from a part that is not locked by renaming it.
+//   - A note is one line that the user keeps beside the batches, and is adopted with them.
+//
+// There are three ways in. An exporter opens a [Spool]. A command reads a directory
+// with [Walk], and sends its data with a [Claim]. All of them parse segments with a
+// reader (reader.go), and make changes through a directory (directory.go).
 package spool
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"sync/atomic"
+
+	"github.com/holdfast/holdfast/internal/otlp/worker"
 )
 
 // Config is a spool's settings.
@@ -26,7 +43,7 @@ type Config struct {
 	RejectedBytes int64
 	// Disk is the real one if it is nil.
 	Disk Disk
-	// Warn hears of the disk's problems, from any goroutine.
+	// Warn is told of the disk's problems, from any goroutine.
 	Warn func(error)
 }
 
@@ -38,55 +55,55 @@ func SegmentBytes(limit int64) int64 {
 
 // A Spool is one process's part of one signal's directory. It is safe for
 // concurrent use, except where a method says otherwise. It has a goroutine only
-// while it saves or syncs.
+// while it saves or syncs. A method whose context ends returns the context's cause,
+// and its work goes on in the background.
 type Spool struct {
-	dir      *directory
-	lease    *lease
-	writer   *writer
-	tracker  *tracker
-	notebook *notebook
-	surveyor *surveyor
-	rejects  *rejects
-	saver    chore
+	dir     *directory
+	lock    *ownLock
+	writer  *writer
+	rejects *rejects
+	note    *noteWriter
+	saver   *saver
+	syncer  *syncer
+	scanner *scanner
 
-	disturbed atomic.Bool
+	lockLost atomic.Bool
 }
 
-// Open creates the directory if need be, locks it or a new part of it, and takes
-// over what was left there. It never waits for a lock.
-func Open(cfg Config) (*Spool, Survey, error) {
+// Open creates the directory if need be, locks it or a new part of it, and adopts
+// what was left there. It never waits for a lock.
+func Open(cfg Config) (*Spool, Scan, error) {
 	path, err := filepath.Abs(cfg.Path)
 	if err != nil {
-		return nil, Survey{}, err
+		return nil, Scan{}, err
 	}
-	disk := cmp.Or[Disk](cfg.Disk, OS{})
-	dir := &directory{path: path, owner: cfg.Owner, disk: disk, syncer: newSyncer(disk, cfg.Warn), warn: cfg.Warn}
-	s := &Spool{dir: dir, tracker: &tracker{dir: dir}, notebook: &notebook{dir: dir}, surveyor: &surveyor{dir: dir, anyOwner: cfg.AnyOwner}}
-	s.writer = &writer{dir: dir, segmentBytes: cfg.SegmentBytes, retired: s.review}
-	s.rejects = newRejects(dir, cfg.RejectedBytes)
-	s.saver.run = s.Save
+	dir := newDirectory(path, cfg.Owner, cmp.Or[Disk](cfg.Disk, OS{}), cfg.Warn)
+	s := &Spool{dir: dir, syncer: dir.syncer, note: &noteWriter{dir: dir}, rejects: newRejects(dir, cfg.RejectedBytes)}
+	s.saver = newSaver(dir, s.note, cfg.Warn)
+	s.writer = &writer{dir: dir, segmentBytes: cfg.SegmentBytes, sealed: s.saver.add}
+	s.scanner = &scanner{dir: dir, anyOwner: cfg.AnyOwner, finished: s.saver.add}
 
-	var survey Survey
-	if err = s.lock(cfg.Shared); err == nil {
-		survey, err = s.surveyor.start()
+	var scan Scan
+	if err = s.takeLock(cfg.Shared); err == nil {
+		scan, err = s.scanner.first()
 	}
 	if err != nil {
-		return nil, Survey{}, errors.Join(err, s.Close())
+		return nil, Scan{}, errors.Join(err, s.Close(context.Background()))
 	}
-	return s, s.withoutSpent(survey), nil
+	return s, scan, nil
 }
 
-func (s *Spool) lock(shared bool) error {
+func (s *Spool) takeLock(shared bool) error {
+	s.lock = &ownLock{dir: s.dir, onLoss: func() {
+		s.lockLost.Store(true)
+		s.dir.warn(fmt.Errorf("the spool's directory %s, or its lock, was deleted; it is being made and locked again", s.dir.path))
+	}}
 	for tries := 1; ; tries++ {
 		if shared {
 			s.dir.part = newPart()
 		}
-		s.lease = &lease{dir: s.dir.path, part: s.dir.part, syncer: s.dir.syncer, onLoss: func() {
-			s.disturbed.Store(true)
-			s.dir.warn(fmt.Errorf("the spool's directory %s, or its lock, was deleted; it is being made and locked again", s.dir.path))
-		}}
 		// Another process may take a new lock file for an abandoned one.
-		if err := s.lease.hold(); !shared || !errors.Is(err, ErrLocked) || tries == 10 {
+		if err := s.lock.hold(); !shared || !errors.Is(err, ErrLocked) || tries == 10 {
 			return err
 		}
 	}
@@ -95,20 +112,29 @@ func (s *Spool) lock(shared bool) error {
 // Path returns the directory's absolute path.
 func (s *Spool) Path() string { return s.dir.path }
 
-// Append writes a batch whose request Codec.Pack has compressed. Once it
-// returns, the batch survives the process. It is synced within a second.
-func (s *Spool) Append(b Batch, labels Labels, packed []byte) (*Record, error) {
-	if err := s.lease.hold(); err != nil {
+// Append writes a batch whose request a Codec has compressed. Once it returns, the
+// batch survives the process. It is synced within a second.
+func (s *Spool) Append(b Batch, labels Labels, compressed []byte) (*Record, error) {
+	if err := s.lock.hold(); err != nil {
 		return nil, err
 	}
-	return s.writer.append(b, labels, packed)
+	return s.writer.append(b, labels, compressed)
+}
+
+// SetAside keeps a rejected batch, and deletes the oldest such to make room. It
+// is for one goroutine at a time.
+func (s *Spool) SetAside(b Batch, reason string, compressed []byte) error {
+	if err := s.lock.hold(); err != nil {
+		return err
+	}
+	return s.rejects.add(b, reason, compressed)
 }
 
 // Finish marks any range of a batch's items, numbered from 0, so that no later run
-// sends them. It does no I/O: the mark is saved in the background, or by Save.
+// sends them. It does no I/O: the progress is saved in the background.
 func (s *Spool) Finish(r *Record, items Range) {
 	if r.finish(items) {
-		s.review(r.Segment)
+		s.saver.add(r.Segment)
 	}
 }
 
@@ -118,76 +144,60 @@ func (s *Spool) Discard(segment *Segment, items Ranges) {
 	for _, r := range items {
 		segment.finish(r, r)
 	}
-	s.review(segment)
+	s.saver.add(segment)
 }
 
-func (s *Spool) review(segment *Segment) {
-	s.tracker.note(segment)
-	s.saver.within(0)
+// SetNote replaces the spool's note, and the adopted ones that are merged into it,
+// with the line that content returns. It does no I/O: content is called in the
+// background. An empty note is removed.
+func (s *Spool) SetNote(content func() []byte, merged ...Note) {
+	s.note.set(content, merged)
+	s.saver.Post()
 }
 
-// SetNote replaces the spool's note, and the absorbed ones, with what content
-// returns when it is called in the background. It does no I/O. An empty note is
-// removed. A note is one line.
-func (s *Spool) SetNote(content func() []byte, absorbed ...Note) {
-	s.notebook.set(content, absorbed)
-	s.saver.within(0)
-}
+// Save waits until what Finish, Discard and SetNote were told is written. It fails
+// only if ctx ends: a failed write goes to Config.Warn, and is tried again.
+func (s *Spool) Save(ctx context.Context) error { return s.saver.Do(ctx) }
 
-// Save writes what Finish and SetNote were told. A failure is reported, and is
-// tried again.
-func (s *Spool) Save() {
-	// The note goes first, since it may count the items that are being removed.
-	if err := s.tracker.save(s.notebook.save); err != nil {
-		s.dir.warn(err)
-		s.saver.within(retryDelay)
+// TrySave is Save with a short wait. If that runs out, later calls return at once
+// until the disk responds.
+func (s *Spool) TrySave() {
+	if s.saver.overdue.Load() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), worker.Grace)
+	defer cancel()
+	if s.Save(ctx) != nil {
+		s.saver.overdue.Store(true)
+		s.dir.warn(errors.New("the disk is slow to save the spool's progress, so a restart may send some data again"))
 	}
 }
 
-// Sync makes all that has been written survive a power failure.
-func (s *Spool) Sync() error { return s.dir.syncer.sync() }
+// Sync waits until all that has been written would survive a power failure.
+func (s *Spool) Sync(ctx context.Context) error { return s.syncer.Do(ctx) }
 
-// SetAside keeps a rejected batch, and deletes the oldest such to make room. It
-// is for one goroutine at a time.
-func (s *Spool) SetAside(b Batch, reason string, packed []byte) error {
-	if err := s.lease.hold(); err != nil {
-		return err
+// LockLost reports whether the next Scan will say so. It does no I/O.
+func (s *Spool) LockLost() bool { return s.lockLost.Load() }
+
+// Scan makes sure of the lock, measures what others hold and, if adopt is true,
+// adopts what they have left. It is for one goroutine at a time. With an error, only
+// LockLost is set.
+func (s *Spool) Scan(adopt bool) (scan Scan, err error) {
+	if err = s.lock.hold(); err == nil {
+		scan, err = s.scanner.again(adopt)
 	}
-	return s.rejects.add(b, reason, packed)
-}
-
-// Disturbed reports whether a survey would say so. It does no I/O.
-func (s *Spool) Disturbed() bool { return s.disturbed.Load() }
-
-// Survey makes sure of the lock, measures what others hold and, if adopt is
-// true, takes over what they have left. It is for one goroutine at a time. With
-// an error, only Disturbed is set.
-func (s *Spool) Survey(adopt bool) (survey Survey, err error) {
-	if err = s.lease.hold(); err == nil {
-		survey, err = s.surveyor.again(adopt)
-	}
-	survey.Disturbed = s.disturbed.Swap(false)
-	return s.withoutSpent(survey), err
-}
-
-// withoutSpent leaves out, and has removed, the segments with nothing waiting.
-func (s *Spool) withoutSpent(survey Survey) Survey {
-	survey.Segments = slices.DeleteFunc(survey.Segments, func(f Found) bool {
-		if len(f.Waiting) == 0 {
-			s.review(f.Segment)
-		}
-		return len(f.Waiting) == 0
-	})
-	return survey
+	scan.LockLost = s.lockLost.Swap(false)
+	return scan, err
 }
 
 // Close saves and syncs everything, and releases the lock.
-func (s *Spool) Close() error {
-	s.saver.stop()
-	s.writer.close()
-	s.rejects.writer.close()
-	if err := s.tracker.close(s.notebook.save); err != nil {
-		s.dir.warn(err)
-	}
-	return errors.Join(s.dir.syncer.close(), s.lease.close())
+func (s *Spool) Close(ctx context.Context) error {
+	return s.saver.Close(ctx, func() error {
+		s.writer.close()
+		s.rejects.close()
+		if err := s.saver.saveLast(); err != nil {
+			s.dir.warn(err)
+		}
+		return errors.Join(s.syncer.close(), s.lock.close())
+	})
 }

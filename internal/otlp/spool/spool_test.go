@@ -2,6 +2,7 @@ package spool
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -36,9 +37,9 @@ func requestOf(n uint64) []byte {
 // A rig is an open spool.
 type rig struct {
 	*Spool
-	t      testing.TB
-	codec  Codec
-	survey Survey
+	t     testing.TB
+	codec Codec
+	scan  Scan
 
 	mu       sync.Mutex
 	warnings []string
@@ -56,7 +57,7 @@ func openRig(t testing.TB, cfg Config) *rig {
 		r.warnings = append(r.warnings, err.Error())
 	}
 	var err error
-	r.Spool, r.survey, err = Open(cfg)
+	r.Spool, r.scan, err = Open(cfg)
 	check.NoError(t, err)
 	t.Cleanup(r.kill)
 	return r
@@ -64,18 +65,18 @@ func openRig(t testing.TB, cfg Config) *rig {
 
 // kill ends the spool as the end of its process would.
 func (r *rig) kill() {
-	r.saver.stop()
-	r.dir.syncer.chore.stop()
-	r.lease.mu.Lock()
-	defer r.lease.mu.Unlock()
-	if r.lease.closed = true; r.lease.lock != nil {
-		check.NoError(r.t, r.lease.lock.flock.Close())
+	check.NoError(r.t, r.saver.Close(context.Background(), func() error { return nil }))
+	check.NoError(r.t, r.syncer.Close(context.Background(), func() error { return nil }))
+	r.lock.mu.Lock()
+	defer r.lock.mu.Unlock()
+	if r.lock.closed = true; r.lock.lock != nil {
+		check.NoError(r.t, r.lock.lock.flock.Close())
 	}
 }
 
 func (r *rig) tryAppend(n uint64) (*Record, error) {
 	request := requestOf(n)
-	return r.Append(Batch{ID: n, Born: time.Unix(int64(n), 0), Items: itemsPerBatch, Size: len(request)}, nil, r.codec.Pack(request))
+	return r.Append(Batch{ID: n, Born: time.Unix(int64(n), 0), Items: itemsPerBatch, Size: len(request)}, nil, r.codec.Compress(request))
 }
 
 func (r *rig) append(batches ...uint64) (records []*Record) {
@@ -95,11 +96,11 @@ func (r *rig) warned(text string) bool {
 }
 
 // waiting returns how many items of each intact batch wait, and the number of
-// other items that the survey says are waiting.
-func (r *rig) waiting(survey Survey) (batches map[uint64]int, damaged int) {
+// other items that the scan says are waiting.
+func (r *rig) waiting(scan Scan) (batches map[uint64]int, damaged int) {
 	r.t.Helper()
 	batches = map[uint64]int{}
-	for _, found := range survey.Segments {
+	for _, found := range scan.Segments {
 		records, err := found.Segment.Records()
 		check.NoError(r.t, err)
 		damaged += found.Waiting.Items()
@@ -127,18 +128,18 @@ func whole(batches ...uint64) map[uint64]int {
 	return items
 }
 
-func (r *rig) wantWaiting(survey Survey, want map[uint64]int) {
+func (r *rig) wantWaiting(scan Scan, want map[uint64]int) {
 	r.t.Helper()
-	got, damaged := r.waiting(survey)
+	got, damaged := r.waiting(scan)
 	check.Equal(r.t, "waiting", got, want)
 	check.Equal(r.t, "damaged items", damaged, 0)
 }
 
-func (r *rig) resurvey() Survey {
+func (r *rig) rescan() Scan {
 	r.t.Helper()
-	survey, err := r.Survey(true)
+	scan, err := r.Scan(true)
 	check.NoError(r.t, err)
-	return survey
+	return scan
 }
 
 func glob(t testing.TB, dir, pattern string) []string {
@@ -182,19 +183,19 @@ func TestRangesAgreeWithASet(t *testing.T) {
 	})
 }
 
-func TestProgressSurvivesAKillAndSpentFilesGo(t *testing.T) {
+func TestProgressSurvivesAKillAndFinishedFilesGo(t *testing.T) {
 	cfg := Config{Path: t.TempDir()}
 	r := openRig(t, cfg)
 	records := r.append(1, 2, 3, 4)
 	r.Finish(records[2], everyItem)
 	r.Finish(records[0], Range{0, 2})
-	r.Save()
+	check.NoError(t, r.Save(t.Context()))
 	r.kill()
 
 	r = openRig(t, cfg)
-	r.wantWaiting(r.survey, map[uint64]int{1: 1, 2: 3, 4: 3})
-	r.Discard(r.survey.Segments[0].Segment, r.survey.Segments[0].Waiting)
-	r.Save()
+	r.wantWaiting(r.scan, map[uint64]int{1: 1, 2: 3, 4: 3})
+	r.Discard(r.scan.Segments[0].Segment, r.scan.Segments[0].Waiting)
+	check.NoError(t, r.Save(t.Context()))
 	check.Equal(t, "files", glob(t, cfg.Path, "*"), []string{filepath.Join(cfg.Path, lockName)})
 }
 
@@ -209,7 +210,7 @@ func TestItemsFinishInAnyOrderAndEarlierReleasesLoseNone(t *testing.T) {
 		for _, item := range rand.New(rand.NewPCG(seed, 0)).Perm(3 * itemsPerBatch)[1:] {
 			r.Finish(records[item/itemsPerBatch], Range{item % itemsPerBatch, item%itemsPerBatch + 1})
 			finished.Add(Range{item, item + 1})
-			r.Save()
+			check.NoError(t, r.Save(t.Context()))
 			content, err := os.ReadFile(records[0].Segment.progressPath())
 			check.NoError(t, err)
 			var seen Ranges
@@ -227,17 +228,17 @@ func TestItemsFinishInAnyOrderAndEarlierReleasesLoseNone(t *testing.T) {
 		}
 		r.kill()
 		r = openRig(t, Config{Path: r.dir.path, Disk: unsynced{}})
-		check.Equal(t, "waiting", r.survey.Segments[0].Waiting, Ranges{{0, 3 * itemsPerBatch}}.Without(finished))
+		check.Equal(t, "waiting", r.scan.Segments[0].Waiting, Ranges{{0, 3 * itemsPerBatch}}.Without(finished))
 	}
 }
 
 func TestLabelsComeBack(t *testing.T) {
 	r, labels := openRig(t, Config{Path: t.TempDir()}), Labels{"x-scope-orgid": "shop", "": strings.Repeat("é", 200)}
-	_, err := r.Append(Batch{ID: 1, Items: 1, Size: 2}, labels, r.codec.Pack([]byte("hi")))
+	_, err := r.Append(Batch{ID: 1, Items: 1, Size: 2}, labels, r.codec.Compress([]byte("hi")))
 	check.NoError(t, err)
-	check.NoError(t, r.Close())
+	check.NoError(t, r.Close(context.Background()))
 	r = openRig(t, Config{Path: r.dir.path})
-	records, err := r.survey.Segments[0].Segment.Records()
+	records, err := r.scan.Segments[0].Segment.Records()
 	check.NoError(t, err)
 	request, got, err := records[0].Read(&r.codec)
 	check.NoError(t, err)
@@ -250,7 +251,7 @@ func TestLabelsComeBack(t *testing.T) {
 func sample(t testing.TB) (name string, content []byte, starts []int) {
 	r := openRig(t, Config{Path: t.TempDir()})
 	records := r.append(1, 2, 3, 4)
-	check.NoError(t, r.Close())
+	check.NoError(t, r.Close(context.Background()))
 	content, err := os.ReadFile(records[0].Segment.path())
 	check.NoError(t, err)
 	for _, record := range records {
@@ -288,7 +289,7 @@ func TestAnyDamagedByteCostsOnlyItsRecord(t *testing.T) {
 		delete(want, uint64(victim))
 
 		r := reopen(t, dir, map[string][]byte{name: ruined})
-		got, damaged := r.waiting(r.survey)
+		got, damaged := r.waiting(r.scan)
 		check.Equal(t, fmt.Sprint("batches after damage at ", at), got, want)
 		check.Equal(t, fmt.Sprint("items counted after damage at ", at), damaged, (4-len(want))*itemsPerBatch)
 	}
@@ -300,14 +301,14 @@ func TestATornTailCostsOnlyItself(t *testing.T) {
 	for length := range content {
 		intact, _ := slices.BinarySearch(starts[1:], length+1)
 		r := reopen(t, dir, map[string][]byte{name: content[:length]})
-		got, damaged := r.waiting(r.survey)
+		got, damaged := r.waiting(r.scan)
 		check.Equal(t, fmt.Sprint("batches in ", length, " bytes"), got, whole([]uint64{1, 2, 3, 4}[:intact]...))
 		if torn := length > starts[intact]; torn != (damaged == itemsPerBatch || r.warned("damaged")) {
 			t.Errorf("with %d bytes, %d items are counted and the warnings are %q", length, damaged, r.warnings)
 		}
 
 		r = openRig(t, Config{Path: dir, Disk: unsynced{}})
-		again, _ := r.waiting(r.survey)
+		again, _ := r.waiting(r.scan)
 		check.Equal(t, "batches at the next start", again, got)
 		r.kill()
 	}
@@ -322,7 +323,7 @@ func TestARecordQuotedInABatchIsNotTakenForOne(t *testing.T) {
 	r.kill()
 	check.NoError(t, OS{}.WriteAt(outer.Segment.path(), []byte("ruin"), 0))
 	r = openRig(t, Config{Path: r.dir.path})
-	got, damaged := r.waiting(r.survey)
+	got, damaged := r.waiting(r.scan)
 	check.Equal(t, "batches", got, whole(10))
 	check.Equal(t, "damaged items", damaged, 1)
 }
@@ -336,7 +337,7 @@ func FuzzSegment(f *testing.F) {
 	for n := range uint64(4) {
 		request := requestOf(n)
 		b := Batch{ID: n, Born: time.Unix(1, 0), Items: itemsPerBatch, Size: len(request)}
-		_, record := encodeRecord(saltOf(name), b, summary.Items, Labels{"a": "b"}, new(Codec).Pack(request))
+		_, record := encodeRecord(saltOf(name), b, summary.Items, Labels{"a": "b"}, new(Codec).Compress(request))
 		intact = append(intact, record...)
 		summary.Add(b)
 	}
@@ -350,7 +351,7 @@ func FuzzSegment(f *testing.F) {
 			saltOf(name).sign(segment[:headerSize-4])
 		}
 		r := reopen(t, t.TempDir(), map[string][]byte{name: segment, name + progressSuffix: progress})
-		for _, found := range r.survey.Segments {
+		for _, found := range r.scan.Segments {
 			records, err := found.Segment.Records()
 			check.NoError(t, err)
 			items := 0
@@ -406,11 +407,11 @@ func TestAFailedWriteLeavesNothingAndProgressIsTriedAgain(t *testing.T) {
 
 		disk.full.Store(false)
 		r.append(4)
-		time.Sleep(retryDelay)
+		time.Sleep(saveRetry)
 		synctest.Wait()
 		r.kill()
 		r = openRig(t, Config{Path: r.dir.path})
-		r.wantWaiting(r.survey, whole(2, 4))
+		r.wantWaiting(r.scan, whole(2, 4))
 		check.Equal(t, "warnings", r.warnings, nil)
 	})
 }
@@ -423,27 +424,27 @@ func TestOnlyWhatHasEndedAndIsForThisBackendIsAdopted(t *testing.T) {
 	done := killed.append(2, 3)[0]
 	killed.Finish(done, everyItem)
 	killed.SetNote(func() []byte { return []byte("gaps") })
-	killed.Save()
+	check.NoError(t, killed.Save(t.Context()))
 	finished.append(4)
 	foreign.append(5)
 
-	survey := heir.resurvey()
-	heir.wantWaiting(survey, nil)
-	check.Equal(t, "others", []int64{int64(survey.Others), survey.OtherBytes}, []int64{4, 4 * blockSize})
+	scan := heir.rescan()
+	heir.wantWaiting(scan, nil)
+	check.Equal(t, "others", []int64{int64(scan.Others), scan.OtherBytes}, []int64{4, 4 * blockSize})
 
 	exclusive.kill()
 	killed.kill()
 	foreign.kill()
-	check.NoError(t, finished.Close())
-	survey = heir.resurvey()
-	heir.wantWaiting(survey, whole(1, 3, 4))
-	check.Equal(t, "note", string(survey.Notes[0].Content), "gaps")
+	check.NoError(t, finished.Close(context.Background()))
+	scan = heir.rescan()
+	heir.wantWaiting(scan, whole(1, 3, 4))
+	check.Equal(t, "note", string(scan.Notes[0].Content), "gaps")
 	check.Equal(t, "reported", heir.warned("for another endpoint"), true)
 	check.Equal(t, "locks of parts", len(glob(t, dir, "*"+lockSuffix)), 1)
 
 	// Adopting does not keep the exclusive lock, and that adopts in its turn.
 	exclusive = openRig(t, Config{Path: dir, Owner: Owner{2}})
-	exclusive.wantWaiting(exclusive.survey, whole(5))
+	exclusive.wantWaiting(exclusive.scan, whole(5))
 }
 
 func TestExactlyOneOfManyAdopts(t *testing.T) {
@@ -456,15 +457,15 @@ func TestExactlyOneOfManyAdopts(t *testing.T) {
 		dead, batches := openRig(t, cfg), []uint64{3 * round, 3*round + 1, 3*round + 2}
 		dead.append(batches...)
 		dead.kill()
-		surveys := make([]Survey, len(heirs))
+		scans := make([]Scan, len(heirs))
 		var wg sync.WaitGroup
 		for i, heir := range heirs {
-			wg.Go(func() { surveys[i], _ = heir.Survey(true) })
+			wg.Go(func() { scans[i], _ = heir.Scan(true) })
 		}
 		wg.Wait()
-		var all Survey
-		for _, survey := range surveys {
-			all.Segments = append(all.Segments, survey.Segments...)
+		var all Scan
+		for _, scan := range scans {
+			all.Segments = append(all.Segments, scan.Segments...)
 		}
 		dead.wantWaiting(all, whole(batches...))
 	}
@@ -475,18 +476,18 @@ func TestNotesAreReplacedAbsorbedAndRemoved(t *testing.T) {
 	first, second := openRig(t, cfg), openRig(t, cfg)
 	for _, r := range []*rig{first, second} {
 		r.SetNote(func() []byte { return []byte("1") })
-		check.NoError(t, r.Close())
+		check.NoError(t, r.Close(context.Background()))
 	}
 	r := openRig(t, cfg)
-	check.Equal(t, "notes", len(r.survey.Notes), 2)
-	r.SetNote(func() []byte { return []byte("2") }, r.survey.Notes...)
-	check.NoError(t, r.Close())
+	check.Equal(t, "notes", len(r.scan.Notes), 2)
+	r.SetNote(func() []byte { return []byte("2") }, r.scan.Notes...)
+	check.NoError(t, r.Close(context.Background()))
 
 	r = openRig(t, cfg)
-	check.Equal(t, "notes", len(r.survey.Notes), 1)
-	check.Equal(t, "content", string(r.survey.Notes[0].Content), "2")
-	r.SetNote(func() []byte { return nil }, r.survey.Notes...)
-	check.NoError(t, r.Close())
+	check.Equal(t, "notes", len(r.scan.Notes), 1)
+	check.Equal(t, "content", string(r.scan.Notes[0].Content), "2")
+	r.SetNote(func() []byte { return nil }, r.scan.Notes...)
+	check.NoError(t, r.Close(context.Background()))
 	check.Equal(t, "files", glob(t, cfg.Path, "*"), nil)
 }
 
@@ -496,7 +497,7 @@ func TestRejectedBatchesStayWithinTheirLimitNewestFirst(t *testing.T) {
 	dir := filepath.Join(r.dir.path, rejectedDir)
 	for n := range uint64(1000) {
 		request := requestOf(n)
-		check.NoError(t, r.SetAside(Batch{ID: n, Items: itemsPerBatch, Size: len(request)}, "bad", r.codec.Pack(request)))
+		check.NoError(t, r.SetAside(Batch{ID: n, Items: itemsPerBatch, Size: len(request)}, "bad", r.codec.Compress(request)))
 		files, err := list(dir)
 		check.NoError(t, err)
 		if space := spaceOf(files); space > limit {
@@ -504,15 +505,15 @@ func TestRejectedBatchesStayWithinTheirLimitNewestFirst(t *testing.T) {
 		}
 	}
 	check.ErrorHas(t, r.SetAside(Batch{Items: 1}, "bad", make([]byte, limit)), "WithRejectedBytes")
-	check.NoError(t, r.Close())
+	check.NoError(t, r.Close(context.Background()))
 
 	r = openRig(t, Config{Path: r.dir.path})
-	r.wantWaiting(r.survey, nil)
+	r.wantWaiting(r.scan, nil)
 	check.Equal(t, "warnings", r.warnings, nil)
 
 	// The directory is a spool in its own right.
 	r = openRig(t, Config{Path: dir})
-	kept, _ := r.waiting(r.survey)
+	kept, _ := r.waiting(r.scan)
 	if len(kept) < 100 || kept[uint64(1000-len(kept))] == 0 || kept[999] == 0 {
 		t.Errorf("these were kept: %v", kept)
 	}

@@ -1,87 +1,78 @@
 package spool
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/worker"
 )
 
-const (
-	// syncDelay leaves the disk half of the second within which data is synced.
-	// What is delivered sooner is deleted without ever being synced.
-	syncDelay = 500 * time.Millisecond
-	// retryDelay is the wait after the disk has failed some background work.
-	retryDelay = time.Second
-)
+// syncDelay leaves the disk half of the second within which data is synced. What is
+// delivered sooner is deleted without ever being synced.
+const syncDelay = 500 * time.Millisecond
 
 // A syncer makes changes durable soon after they are made, without making the
 // writers wait. It is safe for concurrent use.
 type syncer struct {
-	disk  Disk
-	chore chore
-	// syncing is held for the length of a sync, so that one which finds nothing
-	// left to do has still waited for the one that took its files.
-	syncing sync.Mutex
+	*worker.Job
+	disk Disk
 
-	mu          sync.Mutex
-	files, dirs map[string]struct{}
+	mu sync.Mutex
+	// files and dirs are the paths that need a sync.
+	files, dirs map[string]bool
 }
 
 func newSyncer(disk Disk, warn func(error)) *syncer {
-	s := &syncer{disk: disk, files: map[string]struct{}{}, dirs: map[string]struct{}{}}
-	s.chore.run = func() {
-		if err := s.sync(); err != nil {
-			warn(err)
-		}
-	}
+	s := &syncer{disk: disk, files: map[string]bool{}, dirs: map[string]bool{}}
+	s.Job = worker.NewJob(s.sync, warn)
 	return s
 }
 
-// written notes that a file's content has changed.
-func (s *syncer) written(path string) { s.note(&s.files, path) }
+// contentChanged has a file synced.
+func (s *syncer) contentChanged(path string) { s.add(&s.files, path) }
 
-// named notes that a file or directory was created, renamed or removed.
-func (s *syncer) named(path string) { s.note(&s.dirs, filepath.Dir(path)) }
+// nameChanged has the parent synced of a path that was created or renamed.
+func (s *syncer) nameChanged(path string) { s.add(&s.dirs, filepath.Dir(path)) }
 
-// removed notes that a file is gone, and needs no sync any more.
+// removed is nameChanged for a file that is gone, and so needs no sync of its own.
 func (s *syncer) removed(path string) {
 	s.mu.Lock()
 	delete(s.files, path)
 	s.mu.Unlock()
-	s.named(path)
+	s.nameChanged(path)
 }
 
-func (s *syncer) note(set *map[string]struct{}, path string) {
+func (s *syncer) add(set *map[string]bool, path string) {
 	s.mu.Lock()
-	(*set)[path] = struct{}{}
+	(*set)[path] = true
 	s.mu.Unlock()
-	s.chore.within(syncDelay)
+	s.PostAfter(syncDelay)
 }
 
-// sync makes every change noted so far durable. What fails is tried again.
+// sync makes every change so far durable. What fails is tried again.
 func (s *syncer) sync() error {
-	s.syncing.Lock()
-	defer s.syncing.Unlock()
 	s.mu.Lock()
 	files, dirs := s.files, s.dirs
-	s.files, s.dirs = map[string]struct{}{}, map[string]struct{}{}
+	s.files, s.dirs = map[string]bool{}, map[string]bool{}
 	s.mu.Unlock()
 
 	var failure error
 	for path := range files {
 		if err := ignore(s.disk.Sync(path), fs.ErrNotExist); err != nil {
 			failure = err
-			s.written(path)
+			s.add(&s.files, path)
 		}
 	}
 	for path := range dirs {
 		// The spool may have been made in a directory that cannot be read.
 		if err := s.disk.SyncDir(path); ignore(err, fs.ErrNotExist) != nil && !errors.Is(err, fs.ErrPermission) {
 			failure = err
-			s.note(&s.dirs, path)
+			s.add(&s.dirs, path)
 		}
 	}
 	if failure != nil {
@@ -91,7 +82,4 @@ func (s *syncer) sync() error {
 }
 
 // close syncs for the last time.
-func (s *syncer) close() error {
-	s.chore.stop()
-	return s.sync()
-}
+func (s *syncer) close() error { return s.Close(context.Background(), s.sync) }

@@ -7,11 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"time"
 )
 
-// An Entry is a batch, or a run of its items, that is not done with.
+// An Entry is a batch, or a range of its items, that is not finished.
 type Entry struct {
 	Batch
 	// Left is the items, as the batch numbers them.
@@ -20,22 +19,13 @@ type Entry struct {
 	Owner string
 
 	record *Record
-	file   *os.File
-	size   int64
+	reader *reader
 }
 
 // Read returns the whole batch's request. It may be called only until the walk
 // moves on.
 func (e *Entry) Read(codec *Codec) ([]byte, error) {
-	if e.record.Segment.only != nil {
-		request, err := read1From(e.file, e.size, e.Batch)
-		return request, e.explain(err)
-	}
-	_, packed, err := e.record.bodyIn(e.file, e.size)
-	if err != nil {
-		return nil, e.explain(err)
-	}
-	request, err := codec.Unpack(packed, e.Size)
+	request, _, err := e.reader.request(e.record, codec)
 	return request, e.explain(err)
 }
 
@@ -44,13 +34,13 @@ func (e *Entry) Labels() (Labels, error) {
 	if e.record.labelBytes == 0 {
 		return nil, nil
 	}
-	labels, _, err := e.record.bodyIn(e.file, e.size)
+	labels, _, err := e.reader.body(e.record)
 	return labels, e.explain(err)
 }
 
 func (e *Entry) explain(err error) error {
 	if errors.Is(err, errDamaged) || errors.Is(err, errNewer) {
-		return fmt.Errorf("%s: a batch of %d items %w", e.file.Name(), e.Items, err)
+		return fmt.Errorf("%s: a batch of %d items %w", e.reader.Name(), e.Items, err)
 	}
 	return err
 }
@@ -65,12 +55,12 @@ func RejectedPath(path string) string { return filepath.Join(path, rejectedDir) 
 // It takes no lock and changes nothing, so the directory may be in use. What is
 // added or finished meanwhile may be yielded or not.
 func Walk(path string) iter.Seq2[*Entry, error] {
-	return walk(path, func(f file) *Segment { return unowned(path, f) })
+	return walk(path, func(f file) *Segment { return readOnly(path, f) })
 }
 
-// unowned returns a segment that is only for reading.
-func unowned(path string, f file) *Segment {
-	return &Segment{dir: &directory{path: path, part: f.part}, base: f.base}
+// readOnly returns a segment that is only for reading.
+func readOnly(path string, f file) *Segment {
+	return newSegment(&directory{path: path, part: f.part}, f, 0)
 }
 
 // foreignData matches the files that hold batches which this release cannot read.
@@ -121,58 +111,42 @@ func walkFile(s *Segment, f file, yield func(*Entry, error) bool) (gone, more bo
 	if err := s.loadProgress(); err != nil {
 		return false, yield(nil, err)
 	}
-	opened, size, err := openSized(s.path())
+	r, err := s.open()
 	if err != nil {
 		return isGone(err), isGone(err) || yield(nil, err)
 	}
-	defer opened.Close()
-	records, damage := s.examine(f, opened, size)
-	done := slices.Clone(s.done) // which grows as a claim's entries are finished
-	for _, r := range records {
-		for _, left := range (Ranges{r.Range()}).Without(done) {
-			e := &Entry{Batch: r.Batch, Left: Range{left.Lo - r.first, left.Hi - r.first}, Owner: f.owner, record: r, file: opened, size: size}
-			if !yield(e, nil) {
+	defer r.Close()
+	x, err := r.index(false)
+	s.items = x.summary.Items
+	// A Claim must not remove a file that may hold more than was counted. A writer of
+	// rejected batches holds no lock on them, so only its seal says that it has ended.
+	s.appending = err != nil || x.torn || !x.sealed && filepath.Base(s.dir.path) == rejectedDir
+
+	items, strayBytes := s.items, x.strayBytes
+	if x.torn && beingWritten(r.File) { // what follows the last whole record is no damage yet
+		items, strayBytes = 0, 0
+		if n := len(x.records); n > 0 {
+			items = x.records[n-1].Range().Hi
+		}
+	}
+	waiting := Ranges{{0, items}}.Without(s.done)
+	damaged := waiting.Items()
+	for _, record := range x.records {
+		for _, left := range record.Among(waiting) {
+			damaged -= left.Hi - left.Lo
+			if !yield(&Entry{Batch: record.Batch, Left: left, Owner: f.owner, record: record, reader: r}, nil) {
 				return false, false
 			}
 		}
 	}
-	return false, damage == nil || yield(nil, damage)
-}
-
-// examine returns the whole records in the first size bytes of the segment, and an
-// error for the rest. It keeps the segment from being removed unless it is sure
-// that there is nothing else in it.
-func (s *Segment) examine(f file, opened *os.File, size int64) (records []*Record, damage error) {
-	if f.kind == format1File {
-		s.only, s.items = new(f.format1.batch(0)), f.format1.items
-		return []*Record{{Segment: s, header: header{Batch: *s.only}}}, nil
-	}
-	sum, sealed, err := s.sealIn(opened, size)
-	var intact Ranges
-	var end int64
-	s.items = sum.Items
-	if err == nil {
-		_, err = scan(s.salt(), opened, func(h header, offset int64) {
-			if recordEnd := offset + headerSize + int64(h.bodyBytes); recordEnd <= size {
-				records, end = append(records, &Record{Segment: s, header: h, offset: offset}), recordEnd
-				s.items = max(s.items, h.items().Hi)
-				intact.Add(h.items())
-			}
-		})
-	}
-	torn := !sealed && end < size
-	// A writer of rejected batches holds no lock on them, so only its seal says that
-	// it has finished.
-	s.appending = err != nil || torn || !sealed && filepath.Base(s.dir.path) == rejectedDir
-	switch lost := (Ranges{{0, s.items}}).Without(intact).Without(s.done).Items(); {
+	switch {
 	case err != nil:
-		return records, err
-	case lost > 0:
-		return records, fmt.Errorf("%s: %d items are damaged", opened.Name(), lost)
-	case torn && !beingWritten(opened):
-		return records, fmt.Errorf("%s: the last %d bytes are damaged", opened.Name(), size-end)
+	case damaged > 0:
+		err = fmt.Errorf("%s: %d items are damaged", r.Name(), damaged)
+	case strayBytes > 0:
+		err = fmt.Errorf("%s: the last %d bytes are damaged", r.Name(), strayBytes)
 	}
-	return records, nil
+	return false, err == nil || yield(nil, err)
 }
 
 // beingWritten reports whether half a record is likely to get its other half.

@@ -1,6 +1,7 @@
 package spool_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -16,10 +17,10 @@ func segmentsOf(t *testing.T, dir string, requests ...string) []string {
 	check.NoError(t, err)
 	var codec spool.Codec
 	for i, request := range requests {
-		_, err := s.Append(spool.Batch{ID: uint64(i + 1), Born: time.Now(), Items: 1, Size: len(request)}, nil, codec.Pack([]byte(request)))
+		_, err := s.Append(spool.Batch{ID: uint64(i + 1), Born: time.Now(), Items: 1, Size: len(request)}, nil, codec.Compress([]byte(request)))
 		check.NoError(t, err)
 	}
-	check.NoError(t, s.Close())
+	check.NoError(t, s.Close(context.Background()))
 	paths, err := filepath.Glob(filepath.Join(dir, "*.v2"))
 	check.NoError(t, err)
 	return paths

@@ -15,8 +15,8 @@ type writer struct {
 	dir *directory
 	// segmentBytes is the size that only a segment of one record may pass.
 	segmentBytes int64
-	// retired hears of each segment that is appended to no more.
-	retired func(*Segment)
+	// sealed is called for each segment that will not be appended to again.
+	sealed func(*Segment)
 
 	mu      sync.Mutex
 	active  *Segment // nil if the next record begins a segment
@@ -25,9 +25,9 @@ type writer struct {
 	closed  bool
 }
 
-func (w *writer) append(b Batch, labels Labels, packed []byte) (*Record, error) {
+func (w *writer) append(b Batch, labels Labels, compressed []byte) (*Record, error) {
 	const largest = math.MaxInt32 - 1<<20 // leaves room for the header and labels
-	if b.Size > largest || len(packed) > largest {
+	if b.Size > largest || len(compressed) > largest {
 		return nil, errors.New("a record holds less than 2 GiB")
 	}
 	w.mu.Lock()
@@ -36,32 +36,32 @@ func (w *writer) append(b Batch, labels Labels, packed []byte) (*Record, error) 
 		return nil, errClosed
 	}
 	if w.active != nil {
-		if w.fits(b, packed) && w.active.beginAppend() {
+		if w.fits(b, compressed) && w.active.beginAppend() {
 			// After a failure a new file may do: this one may have been deleted,
 			// or be as large as the system allows.
-			if r, err := w.write(b, labels, packed); err == nil {
+			if r, err := w.write(b, labels, compressed); err == nil {
 				return r, nil
 			}
 		}
-		w.retire()
+		w.seal()
 	}
 	w.active = &Segment{dir: w.dir, base: newName(b.ID, w.dir.owner, segmentSuffix), appending: true}
 	w.size, w.summary = 0, Summary{}
-	r, err := w.write(b, labels, packed)
+	r, err := w.write(b, labels, compressed)
 	if err != nil {
 		w.active = nil
 	}
 	return r, err
 }
 
-func (w *writer) fits(b Batch, packed []byte) bool {
-	return w.space()+Space(len(packed)) <= w.segmentBytes && w.summary.Batches < maxRecords && b.Items <= math.MaxInt32-w.summary.Items
+func (w *writer) fits(b Batch, compressed []byte) bool {
+	return w.space()+Space(len(compressed)) <= w.segmentBytes && w.summary.Batches < maxRecords && b.Items <= math.MaxInt32-w.summary.Items
 }
 
 // write adds a record to the active segment, and ends the append that was begun.
-func (w *writer) write(b Batch, labels Labels, packed []byte) (*Record, error) {
+func (w *writer) write(b Batch, labels Labels, compressed []byte) (*Record, error) {
 	s := w.active
-	h, encoded := encodeRecord(s.salt(), b, w.summary.Items, labels, packed)
+	h, encoded := encodeRecord(s.salt(), b, w.summary.Items, labels, compressed)
 	if err := w.dir.write(s.path(), encoded, w.size); err != nil {
 		s.endAppend(0)
 		return nil, err
@@ -76,14 +76,14 @@ func (w *writer) write(b Batch, labels Labels, packed []byte) (*Record, error) {
 // space returns what the active segment will take with its seal and progress.
 func (w *writer) space() int64 { return w.size + sealSize + int64(w.summary.Batches)*progressSize }
 
-// retire seals the active segment, unless it is being removed.
-func (w *writer) retire() {
+// seal ends the active segment, and writes its seal unless it is being removed.
+func (w *writer) seal() {
 	s := w.active
 	w.active = nil
 	if s.beginAppend() {
 		_ = w.dir.write(s.path(), encodeSeal(s.salt(), w.summary), w.size) // or the next start scans it
 		s.endAppend(0)
-		w.retired(s)
+		w.sealed(s)
 	}
 }
 
@@ -92,6 +92,6 @@ func (w *writer) close() {
 	defer w.mu.Unlock()
 	w.closed = true
 	if w.active != nil {
-		w.retire()
+		w.seal()
 	}
 }

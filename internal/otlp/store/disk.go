@@ -60,7 +60,7 @@ type disk struct {
 
 // share sets the limit, given what others hold. However much that is, it gets an
 // equal part, and they give way when they notice.
-func (d *disk) share(s spool.Survey) {
+func (d *disk) share(s spool.Scan) {
 	d.allowed, d.processes = max(d.total-s.OtherBytes, d.total/int64(s.Others+1)), int64(s.Running+1)
 	// This leaves room for what a segment that is being trimmed still takes, with
 	// its progress file.

@@ -29,7 +29,7 @@ func (r *Ref) Read() ([]byte, error) {
 	case r.raw != nil:
 		return r.raw, nil
 	case r.packed != nil:
-		return r.codec.Unpack(r.packed.join(), r.batch.Size)
+		return r.codec.Decompress(r.packed.join(), r.batch.Size)
 	}
 	data, _, err := r.record.Read(r.codec)
 	return data, err
@@ -38,7 +38,7 @@ func (r *Ref) Read() ([]byte, error) {
 // Pack compresses an entry that is in memory.
 func (r *Ref) Pack() {
 	if r.packed == nil && r.record == nil {
-		r.packed = split(r.codec.Pack(r.raw))
+		r.packed = split(r.codec.Compress(r.raw))
 	}
 }
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
@@ -54,7 +55,7 @@ func (r *rejecter) next() *Task {
 				}
 			}
 			// The copy must be safe before the original is marked as done with.
-			if err := cmp.Or(s.spool.Sync(), failure); err != nil {
+			if err := cmp.Or(s.spool.Sync(context.Background()), failure); err != nil {
 				s.warn(fmt.Errorf("rejected data could not be set aside: %w", err))
 			}
 		},
@@ -80,5 +81,5 @@ func (r *rejecter) write(j *rejection) error {
 		data = r.store.cfg.Slicer.Slice(data, j.lo, j.hi)
 		b.Items, b.Size = j.hi-j.lo, len(data)
 	}
-	return r.store.spool.SetAside(b, record.Message(j.reason), r.store.codec.Pack(data))
+	return r.store.spool.SetAside(b, record.Message(j.reason), r.store.codec.Compress(data))
 }

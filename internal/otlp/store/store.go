@@ -72,7 +72,7 @@ type Store struct {
 	listener Listener
 	warn     func(error)
 	spool    *spool.Spool // nil if there is none
-	found    spool.Survey // until Start
+	found    spool.Scan   // until Start
 	codec    spool.Codec
 
 	lastID uint64
@@ -105,7 +105,7 @@ func Open(cfg Config, listener Listener, warn func(error)) (*Store, error) {
 		}
 		s.census = census{counter: spool.NewRejectedCounter(s.spool.Path()), dir: filepath.Dir(s.spool.Path())}
 	}
-	s.Syncer = &Syncer{spool: s.spool, syncWrites: cfg.SyncWrites, warn: warn}
+	s.Syncer = &Syncer{spool: s.spool, syncWrites: cfg.SyncWrites}
 	s.memory = memory{limit: cfg.QueueBytes, toDisk: s.HasSpool()}
 	s.disk = disk{total: cfg.SpoolBytes, segments: map[*spool.Segment]*segment{}}
 	s.pager = pager{disk: &s.disk, spool: s.spool, listener: listener, warn: warn}
@@ -118,7 +118,7 @@ func Open(cfg Config, listener Listener, warn func(error)) (*Store, error) {
 func (s *Store) Start(now time.Time) {
 	s.disk.share(s.found)
 	s.take(s.found)
-	s.found, s.watcher.due = spool.Survey{}, now.Add(surveyEvery)
+	s.found, s.watcher.due = spool.Scan{}, now.Add(surveyEvery)
 	s.Trim()
 }
 
@@ -131,7 +131,7 @@ func (c Config) Option() string {
 }
 
 // take enters what a survey has found.
-func (s *Store) take(survey spool.Survey) {
+func (s *Store) take(survey spool.Scan) {
 	if len(survey.Notes) > 0 {
 		s.listener.FoundNotes(survey.Notes)
 	}

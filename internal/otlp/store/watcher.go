@@ -25,15 +25,15 @@ func (w *watcher) next(adopt bool, now time.Time) (*Task, time.Time) {
 	s := w.store
 	// Others may be writing as fast, and the limit is for them all.
 	busy := s.cfg.Shared && w.written > s.cfg.SpoolBytes/16
-	if now.Before(w.due) && !busy && !s.spool.Disturbed() {
+	if now.Before(w.due) && !busy && !s.spool.LockLost() {
 		return nil, w.due
 	}
 	w.due, w.written = now.Add(surveyEvery), 0
-	var survey spool.Survey
+	var survey spool.Scan
 	var err error
 	return &Task{
 		run: func() {
-			if survey, err = s.spool.Survey(adopt); err != nil {
+			if survey, err = s.spool.Scan(adopt); err != nil {
 				s.warn(fmt.Errorf("the spool's directory cannot be used: %w", err))
 			}
 		},
@@ -46,7 +46,7 @@ func (w *watcher) next(adopt bool, now time.Time) (*Task, time.Time) {
 			if err == nil {
 				s.take(survey)
 			}
-			if survey.Disturbed {
+			if survey.LockLost {
 				s.urgent = w.findMissing()
 			}
 		},

@@ -4,6 +4,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync"
 	"time"
@@ -16,6 +17,8 @@ const Grace = time.Second
 
 // overloadedAt is the number of waiting tasks at which a worker is overloaded.
 const overloadedAt = 4096
+
+var errClosed = errors.New("the worker is closed")
 
 // A Worker runs tasks in order, on a goroutine that exists only while there are
 // any. To keep the tasks bounded, check Overloaded before posting one that can
@@ -83,15 +86,22 @@ func (w *Worker) idle() bool {
 	return !w.running
 }
 
-func (w *Worker) wait(ctx context.Context) {
-	done := make(chan struct{})
-	if w.Post(func() { close(done) }) {
-		select {
-		case <-done:
-		case <-ctx.Done():
-		}
+// Do queues task, and returns its error. If ctx ends first it returns the cause, and
+// the task still runs.
+func (w *Worker) Do(ctx context.Context, task func() error) error {
+	done := make(chan error, 1)
+	if !w.Post(func() { done <- task() }) {
+		return errClosed
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 }
+
+func (w *Worker) wait(ctx context.Context) { _ = w.Do(ctx, func() error { return nil }) }
 
 // Close waits for the tasks for one Grace period, and for further ones while
 // the tasks make progress and ctx lasts. It abandons the rest, and reports

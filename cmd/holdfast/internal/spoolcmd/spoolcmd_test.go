@@ -50,14 +50,14 @@ func start(t *testing.T, dir string, shared bool, mark byte) *program {
 
 func (p *program) exit() {
 	if p.Spool != nil {
-		check.NoError(p.t, p.Close())
+		check.NoError(p.t, p.Close(context.Background()))
 		p.Spool = nil
 	}
 }
 
 func (p *program) pack(request []byte, items int) (spool.Batch, []byte) {
 	p.batches++
-	return spool.Batch{ID: p.batches, Born: born.Add(time.Duration(p.batches) * time.Hour), Items: items, Size: len(request)}, p.codec.Pack(request)
+	return spool.Batch{ID: p.batches, Born: born.Add(time.Duration(p.batches) * time.Hour), Items: items, Size: len(request)}, p.codec.Compress(request)
 }
 
 func (p *program) write(request []byte, items int) *spool.Record {
@@ -166,7 +166,7 @@ func TestLsAndCatReadALiveSpoolAndChangeNothing(t *testing.T) {
 		p.spool("b", "c")
 		p.reject("HTTP 400: no", "x", "y")
 		p.Finish(first, spool.Range{Lo: 0, Hi: 1})
-		p.Save()
+		check.NoError(t, p.Save(t.Context()))
 		before := snapshot(t, dir)
 
 		check.Equal(t, "waiting", cat(t, dir), []string{"a", "b", "c"})

@@ -11,38 +11,51 @@ import (
 	"slices"
 )
 
-// A Survey is what a look at the directory has found.
-type Survey struct {
+// A Scan is what a look at the directory has found.
+type Scan struct {
 	// Segments and Notes now belong to this process.
 	Segments []Found
 	Notes    []Note
-	// OtherBytes is the space that the data of others takes in a shared spool,
-	// and Others their number. All that no process is sending counts as one.
+	// OtherBytes is the space that the data of other processes takes in a shared spool,
+	// and Others their number. All stranded data, which no running process may send,
+	// counts as that of one.
 	OtherBytes int64
 	Others     int
 	// Running is the number of other processes that use it, with data or without.
 	Running int
-	// Disturbed says that somebody has deleted files, so segments may be missing.
-	Disturbed bool
+	// LockLost says that somebody deleted the lock's file, so segments may be missing too.
+	LockLost bool
 }
 
-// A surveyor finds the files that no running process has, and takes over those
+// Found is a segment with unfinished items that an earlier run or another process has left.
+type Found struct {
+	Segment *Segment
+	// Summary describes all of its batches, and Waiting is the unfinished items.
+	Summary Summary
+	Waiting Ranges
+	// Space is what it takes of the disk.
+	Space int64
+}
+
+// A scanner finds the files that no running process has, and adopts those
 // that are for its own backend. It is for one goroutine at a time.
-type surveyor struct {
+type scanner struct {
 	anyOwner bool
 	dir      *directory
-	// unopened are the files that were taken over and could not be read yet.
+	// finished is given the segments that hold no unfinished item, to remove them.
+	finished func(*Segment)
+	// unopened are the files that were adopted and could not be read yet.
 	unopened []file
 	// lastID1 is the ID that was given to the latest file of format 1.
-	lastID1        uint64
-	toldOfStranded bool
+	lastID1          uint64
+	warnedOfStranded bool
 }
 
-// start is the first survey, which also tidies the directory.
-func (v *surveyor) start() (Survey, error) {
+// first is the scan of Open, which also tidies the directory.
+func (v *scanner) first() (Scan, error) {
 	files, err := list(v.dir.path)
 	if err != nil {
-		return Survey{}, err
+		return Scan{}, err
 	}
 	var unknown []string
 	for _, f := range files {
@@ -56,11 +69,11 @@ func (v *surveyor) start() (Survey, error) {
 		v.dir.warn(fmt.Errorf("the spool holds %d files that are not batches of this release, such as %q; they are left alone", len(unknown), unknown[0]))
 	}
 	v.removeOrphans(files)
-	return v.survey(files, true), nil
+	return v.scan(files, true), nil
 }
 
 // removeOrphans deletes the progress files whose segments are gone.
-func (v *surveyor) removeOrphans(files []file) {
+func (v *scanner) removeOrphans(files []file) {
 	orphans := orphansAmong(files)
 	if len(orphans) == 0 {
 		return
@@ -95,19 +108,19 @@ func withProgress(files []file) map[string]bool {
 	return bases
 }
 
-// again repeats the survey, if it can have anything new.
-func (v *surveyor) again(adopt bool) (Survey, error) {
+// again repeats the scan, if it can have anything new.
+func (v *scanner) again(adopt bool) (Scan, error) {
 	if v.dir.part == "" && len(v.unopened) == 0 {
-		return Survey{}, nil
+		return Scan{}, nil
 	}
 	files, err := list(v.dir.path)
 	if err != nil {
-		return Survey{}, err
+		return Scan{}, err
 	}
-	return v.survey(files, adopt), nil
+	return v.scan(files, adopt), nil
 }
 
-func (v *surveyor) survey(files []file, adopt bool) (s Survey) {
+func (v *scanner) scan(files []file, adopt bool) (s Scan) {
 	parts := map[part][]file{}
 	for _, f := range files {
 		if f.part != v.dir.part && f.kind != unknownFile && f.kind != progressFile {
@@ -117,11 +130,11 @@ func (v *surveyor) survey(files []file, adopt bool) (s Survey) {
 	var stranded int64
 	before := len(v.unopened)
 	for _, p := range slices.Sorted(maps.Keys(parts)) {
-		left, ownerless := parts[p], false
+		left, unlocked := parts[p], false
 		if adopt {
-			left, ownerless = v.adopt(p, left)
+			left, unlocked = v.adopt(p, left)
 		}
-		if space := spaceOf(left); ownerless {
+		if space := spaceOf(left); unlocked {
 			stranded += space
 		} else if len(left) > 0 {
 			s.OtherBytes, s.Others, s.Running = s.OtherBytes+space, s.Others+int(min(space, 1)), s.Running+1
@@ -129,7 +142,7 @@ func (v *surveyor) survey(files []file, adopt bool) (s Survey) {
 	}
 	if stranded > 0 {
 		s.OtherBytes, s.Others = s.OtherBytes+stranded, s.Others+1
-		v.tellOfStranded(stranded)
+		v.warnOfStranded(stranded)
 	}
 	if v.dir.part == "" {
 		s.OtherBytes, s.Others, s.Running = 0, 0, 0
@@ -154,16 +167,16 @@ func spaceOf(files []file) (space int64) {
 	return space
 }
 
-func (v *surveyor) tellOfStranded(space int64) {
-	if !v.toldOfStranded {
-		v.toldOfStranded = true
+func (v *scanner) warnOfStranded(space int64) {
+	if !v.warnedOfStranded {
+		v.warnedOfStranded = true
 		v.dir.warn(fmt.Errorf("%s holds %d bytes for another endpoint or other headers; they are left alone and never expire, so send them with `holdfast spool send`, or delete them", v.dir.path, space))
 	}
 }
 
-// adopt takes over the files of a part whose process has ended, as far as they
-// are for this backend. It returns the rest, and whether they may have no process.
-func (v *surveyor) adopt(p part, files []file) (left []file, ownerless bool) {
+// adopt adopts the files of a part whose process has ended, as far as they
+// are for this backend. It returns the rest, and whether no running process is known to have them.
+func (v *scanner) adopt(p part, files []file) (left []file, unlocked bool) {
 	// Trying the exclusive lock could fail the start of an exporter that wants it.
 	if p == "" && !slices.ContainsFunc(files, v.wants) {
 		return files, true
@@ -188,12 +201,12 @@ func (v *surveyor) adopt(p part, files []file) (left []file, ownerless bool) {
 	return left, true
 }
 
-func (v *surveyor) wants(f file) bool {
+func (v *scanner) wants(f file) bool {
 	return f.kind != lockFile && (v.anyOwner || f.owner == "" || f.owner == hex.EncodeToString(v.dir.owner[:]))
 }
 
-// open adds the files that were taken over to s.
-func (v *surveyor) open(s *Survey, hasProgress map[string]bool) {
+// open adds the files that were adopted to s.
+func (v *scanner) open(s *Scan, hasProgress map[string]bool) {
 	slices.SortFunc(v.unopened, func(a, b file) int { return cmp.Compare(a.base, b.base) })
 	var failed []file
 	for _, f := range v.unopened {
@@ -209,7 +222,7 @@ func (v *surveyor) open(s *Survey, hasProgress map[string]bool) {
 	v.unopened = failed
 }
 
-func (v *surveyor) openFile(s *Survey, f file, hasProgress bool) error {
+func (v *scanner) openFile(s *Scan, f file, hasProgress bool) error {
 	path := v.dir.pathOf(f.base)
 	switch f.kind {
 	case tempFile: // its writer died before it counted for anything
@@ -221,15 +234,37 @@ func (v *surveyor) openFile(s *Survey, f file, hasProgress bool) error {
 		}
 		return err
 	}
-	found, err := v.dir.open(f, hasProgress, v.lastID1)
-	switch {
-	case err != nil:
-		return err
-	case found.Summary.Batches == 0 && found.Space > 0:
-		return v.dir.quarantine(f.base)
-	case f.kind == format1File:
-		v.lastID1 = found.Summary.MaxID
+	return v.openSegment(s, f, hasProgress)
+}
+
+// openSegment adds a segment to s. It reads the records only if their writer did not
+// live to seal the file, and then seals it.
+func (v *scanner) openSegment(s *Scan, f file, hasProgress bool) error {
+	segment := newSegment(v.dir, f, v.lastID1)
+	x, err := segment.index(true)
+	if err == nil && hasProgress {
+		err = segment.loadProgress()
 	}
-	s.Segments = append(s.Segments, found)
+	if err != nil {
+		return err
+	}
+	if x.strayBytes > 0 {
+		v.dir.warn(fmt.Errorf("the last %d bytes of %s are damaged, and what they held cannot be counted", x.strayBytes, segment.path()))
+	}
+	space := x.size + int64(x.summary.Batches)*progressSize
+	switch {
+	case f.kind == format1File:
+		space, v.lastID1 = f.space(), x.summary.MaxID
+	case x.summary.Batches == 0 && x.size > 0:
+		return v.dir.quarantine(f.base)
+	case x.summary.Batches > 0 && !x.sealed:
+		_ = v.dir.write(segment.path(), encodeSeal(segment.salt(), x.summary), x.size) // or the next start reads it again
+	}
+	segment.items = x.summary.Items
+	if waiting := (Ranges{{0, segment.items}}).Without(segment.done); len(waiting) > 0 {
+		s.Segments = append(s.Segments, Found{segment, x.summary, waiting, space})
+	} else {
+		v.finished(segment)
+	}
 	return nil
 }
