@@ -17,10 +17,11 @@ func ForOperators(names map[string]string) Option {
 	return func(s *settings) { s.wording = w }
 }
 
-// optionPointer is how holdfast's errors refer to an option.
+// optionPointer is how an error from setting.Limit refers to an option.
 var optionPointer = regexp.MustCompile(` \(see With\w+\)`)
 
-// wording puts messages in an operator's terms. A nil one is for programmers.
+// wording puts messages in an operator's terms. A nil one is for programmers. It
+// works on text, since spans and statuses hold no error values.
 type wording struct {
 	names   map[string]string
 	pattern *regexp.Regexp // matches the keys of names, and any word

@@ -70,10 +70,7 @@ func (b *backend) load(signal *encode.Signal, id tenantID, dir string) (*config.
 	if id != "" {
 		name += "[" + id.String() + "]"
 	}
-	headers, _ := id.headers() // only valid IDs are opened
-	headers["via"] = b.via
-	// A function keeps these headers out of the spool's owner, as Via differs in each run.
-	headerFunc := func(context.Context) (map[string]string, error) { return headers, nil }
+	headerFunc := b.headerFunc(id)
 	s, err := exporter.Load(signal, append(slices.Clip(b.options), func(s *config.Settings) {
 		s.SetSpool(dir, true, &s.Problems)
 		s.Source.Name, s.Primary.HeaderFunc = name, headerFunc
@@ -86,6 +83,14 @@ func (b *backend) load(signal *encode.Signal, id tenantID, dir string) (*config.
 		d.HeaderFunc, d.NeedsHeaders = headerFunc, id != ""
 	}
 	return s, nil
+}
+
+// headerFunc returns the tenant's headers and Via. As a function they stay out of the
+// spool's owner, which Via would change in each run.
+func (b *backend) headerFunc(id tenantID) func(context.Context) (map[string]string, error) {
+	headers, _ := id.headers() // only valid IDs are opened
+	headers["via"] = b.via
+	return func(context.Context) (map[string]string, error) { return headers, nil }
 }
 
 // watch puts a tenant's pipelines on the page, until stop is called.
