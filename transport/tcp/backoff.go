@@ -30,14 +30,14 @@ const (
 type backoffState struct {
 	failures int           // that count toward giving up
 	skips    int           // PerConnection errors
-	due      time.Time     // of the next attempt that counts; any before it is early
+	due      time.Time     // attempts before this time do not count toward giving up
 	resume   time.Time     // the end of the present wait
 	quiet    time.Duration // spent in the wrapped Accept since it last failed
 	ended    bool          // Accept has returned an error, and none has succeeded since
 	call     *record.Call
 
-	// carried is the count of a run that ended quietly. A failure before
-	// carriedUntil goes on from it.
+	// carried is the count of failures when the last quiet period ended a run. A
+	// failure before carriedUntil continues that count.
 	carried      int
 	carriedUntil time.Time
 }

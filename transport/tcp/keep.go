@@ -54,7 +54,7 @@ func (d *Dialer) KeepConnected(ctx context.Context, network, address string, han
 	return nil
 }
 
-// redialer carries the place on the curve from one connection to the next.
+// redialer keeps the count of failures, and so the backoff, between connections.
 type redialer struct {
 	dialer           *Dialer
 	network, address string
@@ -62,8 +62,8 @@ type redialer struct {
 	lost             error // why the last connection ended, until that is counted
 }
 
-// connect is one call, which ends with a connection. The loss of the one before
-// is its first attempt, so that the loss and the wait after it have a span.
+// connect dials until it has a connection. The loss of the previous one counts as
+// its first attempt, so that the loss and the wait after it have a span.
 func (r *redialer) connect(ctx context.Context) (net.Conn, error) {
 	policy := r.dialer.settings.policy
 	if !r.dialer.settings.hasPolicy {

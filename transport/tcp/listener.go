@@ -20,21 +20,22 @@ type Listener struct {
 	inner net.Listener
 	settings
 
-	// acceptLock is held for the length of an Accept, so that concurrent callers
-	// share one backoff. Close ends a wait for it.
-	acceptLock cancelableLock
+	// acceptLock is full for the length of an Accept, so that concurrent callers
+	// share one backoff. It is a channel so that Close can end a wait for it.
+	acceptLock chan struct{}
 	backoff    backoffState
 	gaveUp     atomic.Pointer[GaveUpError] // the latest
 	final      atomic.Pointer[error]       // the latest error with which Accept stopped retrying
 
-	// Serve can put a second Listener above a wrapper of this one; see cover.
-	above   atomic.Pointer[Listener]
-	beneath *Listener
+	// If this Listener is wrapped, as by TLS, Serve puts a second one around the
+	// wrapper; see newOuter. These fields link the two.
+	outer   atomic.Pointer[Listener]
+	wrapped *Listener
 
 	markClosed      func() // closes closed, once
 	closed          chan struct{}
-	connClosed      signal // Serve closed a connection, which freed a descriptor
-	deadlineChanged signal
+	connClosed      chan struct{} // Serve closed a connection, which freed a descriptor
+	deadlineChanged chan struct{}
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -46,10 +47,10 @@ func NewListener(ln net.Listener, opts ...Option) *Listener {
 	l := &Listener{
 		inner:           ln,
 		settings:        defaults().with(opts),
-		acceptLock:      cancelableLock{released: make(chan struct{}, 1)},
+		acceptLock:      make(chan struct{}, 1),
 		closed:          make(chan struct{}),
-		connClosed:      signal{wake: make(chan struct{}, 1)},
-		deadlineChanged: signal{wake: make(chan struct{}, 1)},
+		connClosed:      make(chan struct{}, 1),
+		deadlineChanged: make(chan struct{}, 1),
 		status:          telemetry.Status{State: telemetry.StateHealthy},
 	}
 	l.markClosed = sync.OnceFunc(func() { close(l.closed) })
@@ -66,28 +67,29 @@ func NewListener(ln net.Listener, opts ...Option) *Listener {
 // again from the policy's first delay.
 func (l *Listener) Accept() (net.Conn, error) {
 	earlier := l.gaveUp.Load()
-	if !l.acceptLock.lock(l.closed) {
-		return nil, l.opError(net.ErrClosed)
+	if !trySend(l.acceptLock) { // a free lock is taken even after Close
+		select {
+		case l.acceptLock <- struct{}{}:
+		case <-l.closed:
+			return nil, l.opError(net.ErrClosed)
+		}
 	}
-	defer l.acceptLock.unlock()
+	defer func() { <-l.acceptLock }()
 	if latest := l.gaveUp.Load(); latest != earlier {
 		return nil, latest
 	}
 	// If the call span is still open on return, a Close or a deadline
 	// interrupted the retries, which is no error.
 	defer l.backoff.endCall(telemetry.OutcomeCanceled, nil)
-	return l.retry()
-}
-
-// retry makes attempts until one succeeds, or until an error ends them. It is
-// apart from Accept because defers cost more in a function with many returns.
-func (l *Listener) retry() (net.Conn, error) {
 	for {
 		began, err := l.wait()
 		if err != nil {
 			return nil, err
 		}
-		l.connClosed.clear() // this attempt can use any descriptor freed so far
+		select {
+		case <-l.connClosed: // this attempt can use any descriptor freed so far
+		default:
+		}
 		conn, err := l.attempt(began)
 		switch {
 		case err == nil:
@@ -96,9 +98,9 @@ func (l *Listener) retry() (net.Conn, error) {
 		case errors.Is(err, net.ErrClosed):
 			l.markClosed()
 			return nil, err
-		case l.isClosed(): // err may be a last shortage, which would look temporary
+		case l.isClosed(): // err may be a Shortage error from just before Close, which would look temporary
 			return nil, l.opError(net.ErrClosed)
-		case errors.Is(err, os.ErrDeadlineExceeded), l.cameFromBeneath(err):
+		case errors.Is(err, os.ErrDeadlineExceeded), l.handledByWrapped(err):
 			return nil, err
 		}
 		if err := l.failed(err, began); err != nil {
@@ -114,7 +116,6 @@ func (l *Listener) wait() (time.Time, error) {
 		return time.Time{}, nil
 	}
 	for {
-		l.deadlineChanged.clear()
 		l.mu.Lock()
 		deadline := l.deadline
 		l.mu.Unlock()
@@ -131,10 +132,10 @@ func (l *Listener) wait() (time.Time, error) {
 			until = deadline
 		}
 		select {
-		case <-l.connClosed.watch():
+		case <-l.connClosed:
 			return time.Now(), nil
 		case <-time.After(until.Sub(now)):
-		case <-l.deadlineChanged.watch():
+		case <-l.deadlineChanged:
 		case <-l.closed:
 		}
 	}
@@ -164,7 +165,7 @@ func (l *Listener) SetDeadline(t time.Time) error {
 	l.mu.Lock()
 	l.deadline = t
 	l.mu.Unlock()
-	l.deadlineChanged.raise()
+	trySend(l.deadlineChanged)
 	return nil
 }
 
@@ -173,9 +174,9 @@ func (l *Listener) SetDeadline(t time.Time) error {
 // gave up says so even after it is closed.
 func (l *Listener) Status() telemetry.Status {
 	status := l.ownStatus()
-	if above := l.above.Load(); above != nil && !failing(status) {
-		if outer := above.ownStatus(); failing(outer) || outer.Since.After(status.Since) {
-			return outer
+	if outer := l.outer.Load(); outer != nil && !failing(status) {
+		if other := outer.ownStatus(); failing(other) || other.Since.After(status.Since) {
+			return other
 		}
 	}
 	return status
@@ -221,6 +222,16 @@ func (l *Listener) setStatus(state telemetry.State, err error) {
 func (l *Listener) isClosed() bool {
 	select {
 	case <-l.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// trySend sends on c unless that would block, and reports whether it did.
+func trySend(c chan<- struct{}) bool {
+	select {
+	case c <- struct{}{}:
 		return true
 	default:
 		return false

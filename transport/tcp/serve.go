@@ -35,7 +35,7 @@ func Serve(ctx context.Context, ln net.Listener, handle func(context.Context, ne
 		return errors.New("tcp.Serve needs a listener and a handler")
 	}
 	listener := listenerFor(ln, opts)
-	s := &server{settings: listener.with(opts), listener: listener, handle: handle, contexts: newBaseContexts(ctx)}
+	s := &server{settings: listener.with(opts), listener: listener, handle: handle, baseCtx: context.WithoutCancel(ctx)}
 	s.source.Component = telemetry.ComponentConnection
 	if s.maxConns > 0 {
 		s.slots = make(chan struct{}, s.maxConns)
@@ -71,20 +71,21 @@ type server struct {
 	settings
 	listener *Listener
 	handle   func(context.Context, net.Conn)
-	contexts *baseContexts
-	slots    chan struct{} // one for each open connection; nil if there is no cap
+	baseCtx  context.Context // has the values of the context given to Serve, and never ends
+	slots    chan struct{}   // one for each open connection; nil if there is no cap
 	running  sync.WaitGroup
 
 	mu   sync.Mutex
 	open []*connection // in no order
 }
 
-// A connection is what it takes to abort a handler. The handlers' contexts share
-// no parent that could cancel them, since it would keep a second set like open.
+// A connection holds what is needed to abort a handler. Canceling through a shared
+// parent context and context.AfterFunc would be shorter, but it measurably raises
+// the cost of a short connection.
 type connection struct {
-	conn  net.Conn
-	ctx   handlerContext
-	index int // in open, and guarded as that is
+	conn   net.Conn
+	cancel context.CancelFunc
+	index  int // in open, and guarded as that is
 }
 
 // takeSlot waits until another connection may be open. It returns false if the
@@ -118,14 +119,14 @@ func (s *server) abortAll() {
 	s.mu.Lock()
 	open := slices.Clone(s.open)
 	s.mu.Unlock()
-	for _, held := range open {
-		held.ctx.cancel()
+	for _, c := range open {
+		c.cancel()
 	}
 	var closing sync.WaitGroup // concurrently, in case one blocks
-	for _, held := range open {
-		conn := held.conn
-		if c, ok := conn.(*tls.Conn); ok {
-			conn = c.NetConn() // c.Close could block, sending its alert to a peer that does not read
+	for _, c := range open {
+		conn := c.conn
+		if secure, ok := conn.(*tls.Conn); ok {
+			conn = secure.NetConn() // its own Close could block, sending its alert to a peer that does not read
 		}
 		closing.Go(func() { conn.Close() })
 	}
@@ -134,28 +135,29 @@ func (s *server) abortAll() {
 
 // serve runs conn's handler in a goroutine, which owns conn.
 func (s *server) serve(conn net.Conn, admitted bool) {
-	held := &connection{conn: conn, ctx: handlerContext{base: s.contexts}}
+	ctx, cancel := context.WithCancel(s.baseCtx)
+	c := &connection{conn: conn, cancel: cancel}
 	s.mu.Lock()
-	held.index, s.open = len(s.open), append(s.open, held)
+	c.index, s.open = len(s.open), append(s.open, c)
 	s.mu.Unlock()
 	s.running.Add(1)
 	go func() { //nolint:modernize // running.Go would allocate a second closure
 		defer s.running.Done()
-		defer s.release(held)
-		s.run(&held.ctx, held.conn, admitted)
+		defer s.release(c)
+		s.run(ctx, c.conn, admitted)
 	}()
 }
 
-func (s *server) release(held *connection) {
-	held.ctx.cancel()
-	held.conn.Close()
+func (s *server) release(c *connection) {
+	c.cancel()
+	c.conn.Close()
 	s.mu.Lock()
 	last := len(s.open) - 1
-	s.open[held.index], s.open[last].index = s.open[last], held.index
+	s.open[c.index], s.open[last].index = s.open[last], c.index
 	s.open = slices.Delete(s.open, last, last+1)
 	s.mu.Unlock()
-	for l := s.listener; l != nil; l = l.beneath {
-		l.connClosed.raise()
+	for l := s.listener; l != nil; l = l.wrapped {
+		trySend(l.connClosed)
 	}
 	if s.slots != nil {
 		<-s.slots

@@ -12,30 +12,30 @@ func listenerFor(ln net.Listener, opts []Option) *Listener {
 		return l
 	}
 	if l := findListener(ln); l != nil {
-		return l.cover(ln)
+		return l.newOuter(ln)
 	}
 	return NewListener(ln, opts...)
 }
 
-// cover returns a Listener that retries the errors which wrapper, a wrapper of l,
+// newOuter returns a Listener that retries the errors which wrapper, a wrapper of l,
 // adds to those of l. It has the settings of l, closes with it and shows in its
 // status. It keeps a count of its own, because l may succeed each time just
 // before the wrapper fails.
-func (l *Listener) cover(wrapper net.Listener) *Listener {
-	above := NewListener(wrapper)
-	above.settings, above.beneath = l.settings, l
-	above.closed, above.markClosed = l.closed, l.markClosed
-	l.above.Store(above)
-	return above
+func (l *Listener) newOuter(wrapper net.Listener) *Listener {
+	outer := NewListener(wrapper)
+	outer.settings, outer.wrapped = l.settings, l
+	outer.closed, outer.markClosed = l.closed, l.markClosed
+	l.outer.Store(outer)
+	return outer
 }
 
-// cameFromBeneath reports whether the Listener that l covers has already dealt
+// handledByWrapped reports whether l.wrapped has already dealt
 // with err, so that it must not be retried or recorded again.
-func (l *Listener) cameFromBeneath(err error) bool {
-	if l.beneath == nil {
+func (l *Listener) handledByWrapped(err error) bool {
+	if l.wrapped == nil {
 		return false
 	}
-	final := l.beneath.final.Load()
+	final := l.wrapped.final.Load()
 	return final != nil && errors.Is(err, *final)
 }
 
