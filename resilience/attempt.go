@@ -195,7 +195,7 @@ func (r *run) handleFailure() record.Wait {
 
 // addJitter lengthens wait by up to its own length, if the transport asked for
 // that. It takes at most half of the time that the wait leaves before the
-// deadline, so that chance does not cost the call an attempt.
+// deadline, so that a long random wait does not cost the call an attempt.
 func (r *run) addJitter(wait time.Duration) time.Duration {
 	if !r.Jitter {
 		return wait

@@ -1,5 +1,5 @@
-// Package bucket is a token bucket that records nothing, and so is small enough
-// to keep one for each client.
+// Package bucket is a token bucket with no metrics of its own, so that it is small
+// enough to keep one for each client.
 package bucket
 
 import (

@@ -63,13 +63,13 @@ type Machine struct {
 	ProbeTimeout time.Duration // zero for no limit
 	Window       Window        // zero to count only failures in a row
 
-	state    State
-	ticket   Ticket
-	failures int
-	probing  bool
-	onTrial  bool      // closed by Release, and no result has come since
-	until    time.Time // the end of the open period, or of the probe's time
-	changes  []Transition
+	state       State
+	ticket      Ticket
+	failures    int
+	probing     bool
+	provisional bool      // closed by Release, and no result has come since
+	until       time.Time // the end of the open period, or of the probe's time
+	changes     []Transition
 }
 
 // Admit asks to let a call through.
@@ -100,7 +100,7 @@ func (m *Machine) Report(t Ticket, r Result, now time.Time) bool {
 		m.probing = false
 		m.ticket++
 	case r == Success:
-		m.failures, m.onTrial = 0, false
+		m.failures, m.provisional = 0, false
 		m.Window.add(false)
 		if m.probing {
 			m.enter(Closed, "probe_succeeded", now)
@@ -108,7 +108,7 @@ func (m *Machine) Report(t Ticket, r Result, now time.Time) bool {
 	case r == Failure:
 		m.failures++
 		m.Window.add(true)
-		if m.probing || m.onTrial {
+		if m.probing || m.provisional {
 			m.enter(Open, "probe_failed", now)
 		} else if m.failures >= m.Threshold {
 			m.enter(Open, "failures", now)
@@ -120,15 +120,15 @@ func (m *Machine) Report(t Ticket, r Result, now time.Time) bool {
 	return true
 }
 
-// Release is for a call whose answer has begun well, and may take long to end.
-// If that call is the probe, the machine closes on trial: calls pass, but it
+// Release is for a call whose response began successfully and is still arriving.
+// If that call is the probe, the machine closes provisionally: calls pass, but it
 // opens again if the next result is a failure. Release returns the ticket with
 // which to report the end, and whether the machine closed.
 func (m *Machine) Release(t Ticket, now time.Time) (Ticket, bool) {
 	if !m.probing || !m.Report(t, Success, now) {
 		return t, false
 	}
-	m.onTrial = true
+	m.provisional = true
 	return m.ticket, true
 }
 
@@ -160,7 +160,7 @@ func (m *Machine) Peek(now time.Time) (State, time.Duration) {
 func (m *Machine) Closed() (Ticket, bool) { return m.ticket, m.state == Closed }
 
 // Clean reports whether a success would leave a closed machine as it is.
-func (m *Machine) Clean() bool { return m.failures == 0 && !m.onTrial && m.Window.clean() }
+func (m *Machine) Clean() bool { return m.failures == 0 && !m.provisional && m.Window.clean() }
 
 // Failures returns the number of consecutive failures.
 func (m *Machine) Failures() int { return m.failures }
@@ -192,7 +192,7 @@ func (m *Machine) expireProbe(now time.Time) {
 func (m *Machine) enter(state State, reason string, at time.Time) {
 	m.changes = append(m.changes, Transition{From: m.state, To: state, Reason: reason, At: at})
 	m.state, m.probing, m.until = state, false, at.Add(m.OpenFor)
-	m.onTrial = false
+	m.provisional = false
 	m.Window.reset()
 	m.ticket++
 }

@@ -1,4 +1,5 @@
-// Package keyed keeps state for keys that strangers choose, in bounded memory.
+// Package keyed keeps state for keys that untrusted clients choose, in bounded
+// memory.
 package keyed
 
 import (
@@ -11,7 +12,7 @@ import (
 // the time that it holds the lock.
 const candidates = 8
 
-// Worth says how much would be lost by forgetting a value.
+// Worth ranks values for eviction: the lowest goes first.
 type Worth int
 
 const (
@@ -19,7 +20,8 @@ const (
 	Idle Worth = iota
 	// Active values hold a count.
 	Active
-	// Protecting values are keeping calls from a dependency that is down.
+	// Protecting values, such as open breakers, are blocking calls to a dependency
+	// that is down.
 	Protecting
 )
 

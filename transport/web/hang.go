@@ -16,7 +16,7 @@ type hangWatch struct {
 	slow     *time.Timer    // starts the watch on ctx
 	starting sync.WaitGroup // until slow's function has returned
 	unwatch  func() bool    // nil unless slow has fired
-	watching sync.WaitGroup // until the watch has reported or is called off
+	watching sync.WaitGroup // until the watch has reported or is stopped
 	panicked any            // what user code raised during that report
 
 	decide sync.Once
@@ -38,7 +38,7 @@ func (h *hangWatch) start(ctx context.Context, o *responseObserver) {
 
 func (h *hangWatch) watch(o *responseObserver) {
 	if h.ctx.Err() != nil {
-		h.decide.Do(func() {}) // the client left too soon for a hang
+		h.decide.Do(func() {}) // the client left too soon for the handler to count as hung
 		return
 	}
 	h.watching.Add(1)

@@ -158,7 +158,7 @@ func (o *responseObserver) finish(returned bool) {
 
 func (o *responseObserver) report(err error) {
 	if o.reported.CompareAndSwap(false, true) {
-		// Once the client has given up on a hang, no answer makes up for it.
+		// Once the client has given up waiting, a late response is still a failure.
 		if hung := o.hang.err(); hung != nil {
 			err = hung
 		}

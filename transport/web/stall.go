@@ -8,7 +8,7 @@ import (
 )
 
 // stallAfter is how long a client must have waited for its leaving to count
-// against the server. One that leaves sooner has merely changed its mind.
+// against the server. Leaving sooner says nothing about the server.
 const stallAfter = time.Second
 
 // ErrStalled is the failure that a breaker is told of when a client gives up
