@@ -2,17 +2,12 @@ package encode_test
 
 import (
 	"bytes"
-	"io"
-	"net/http"
 	"reflect"
 	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploghttp"
-	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
@@ -25,56 +20,24 @@ import (
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/encode/encodetest"
 )
 
-// tap is a transport that keeps the last request's body.
-type tap struct{ body []byte }
-
-func (tap *tap) RoundTrip(req *http.Request) (_ *http.Response, err error) {
-	tap.body, err = io.ReadAll(req.Body)
-	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, err
-}
-
-// A subject encodes the same random data both ways.
+// A subject encodes random data of one signal.
 type subject struct {
 	signal *encode.Signal
 	strict proto.Message // whose decoder refuses invalid UTF-8
-	encode func(gen) (ours encode.Payload, officialErr error)
+	encode func(*rapid.T) encode.Payload
 }
 
-func eachSignal(t *testing.T, prop func(t *rapid.T, s subject, ours encode.Payload, theirs []byte)) {
-	tap := new(tap)
-	client, ctx := &http.Client{Transport: tap}, t.Context()
-	traces, err := otlptracehttp.New(ctx, otlptracehttp.WithHTTPClient(client))
-	check.NoError(t, err)
-	metrics, err := otlpmetrichttp.New(ctx, otlpmetrichttp.WithHTTPClient(client))
-	check.NoError(t, err)
-	logs, err := otlploghttp.New(ctx, otlploghttp.WithHTTPClient(client))
-	check.NoError(t, err)
-
+func eachSignal(t *testing.T, prop func(t *rapid.T, s subject, ours encode.Payload)) {
 	for _, s := range []subject{
-		{encode.Traces, new(tracepb.TracesData), func(g gen) (encode.Payload, error) {
-			spans := append(g.spans(), nil)
-			return programSpans(spans), traces.ExportSpans(ctx, spans)
-		}},
-		{encode.Metrics, new(metricspb.MetricsData), func(g gen) (encode.Payload, error) {
-			rm := g.metrics()
-			return encode.ResourceMetrics(rm), metrics.Export(ctx, rm)
-		}},
-		{encode.Logs, new(logspb.LogsData), func(g gen) (encode.Payload, error) {
-			records := g.records()
-			return encode.LogRecords(records), logs.Export(ctx, records)
-		}},
+		{encode.Traces, new(tracepb.TracesData), func(t *rapid.T) encode.Payload { return programSpans(append(encodetest.Spans(t), nil)) }},
+		{encode.Metrics, new(metricspb.MetricsData), func(t *rapid.T) encode.Payload { return encode.ResourceMetrics(encodetest.Metrics(t)) }},
+		{encode.Logs, new(logspb.LogsData), func(t *rapid.T) encode.Payload { return encode.LogRecords(encodetest.Records(t)) }},
 	} {
 		t.Run(s.signal.Name, func(t *testing.T) {
-			check.Property(t, func(t *rapid.T) {
-				tap.body = nil
-				ours, err := s.encode(gen{t})
-				if err != nil {
-					t.Fatal(err)
-				}
-				prop(t, s, ours, tap.body)
-			})
+			check.Property(t, func(t *rapid.T) { prop(t, s, s.encode(t)) })
 		})
 	}
 }
@@ -95,21 +58,9 @@ func itemsIn(t *rapid.T, s subject, request []byte) []string {
 	return items
 }
 
-func TestDecodesAsTheOfficialExportersOutputDoes(t *testing.T) {
-	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, theirs []byte) {
-		got, want := itemsIn(t, s, ours.Data), itemsIn(t, s, theirs)
-		// The official encoders put resources in no particular order.
-		slices.Sort(got)
-		slices.Sort(want)
-		if diff := cmp.Diff(want, got); diff != "" || ours.Items != len(want) {
-			t.Fatalf("counted %d of %d items (-official +ours):\n%s", ours.Items, len(want), diff)
-		}
-	})
-}
-
 func TestItemsEncodedOneByOneMakeTheSameRequest(t *testing.T) {
 	check.Property(t, func(t *rapid.T) {
-		spans, records := gen{t}.spans(), gen{t}.records()
+		spans, records := encodetest.Spans(t), encodetest.Records(t)
 		ofSpans, ofRecords := encode.NewBatch(), encode.NewBatch()
 		for _, span := range spans {
 			item := encode.Span(span, new(span.SpanContext()))
@@ -129,7 +80,7 @@ func TestItemsEncodedOneByOneMakeTheSameRequest(t *testing.T) {
 }
 
 func TestSliceKeepsEachItemInItsPlace(t *testing.T) {
-	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, _ []byte) {
+	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload) {
 		lo := rapid.IntRange(0, ours.Items).Draw(t, "lo")
 		hi := rapid.IntRange(lo, ours.Items).Draw(t, "hi")
 		got, want := itemsIn(t, s, s.signal.Slice(ours.Data, lo, hi)), itemsIn(t, s, ours.Data)[lo:hi]
@@ -142,7 +93,7 @@ func TestSliceKeepsEachItemInItsPlace(t *testing.T) {
 // Every valid string that has the marker is spoiled in place, wherever in the
 // schema it is, and must come out acceptable to a strict decoder.
 func TestRepairUTF8ReachesEveryString(t *testing.T) {
-	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, _ []byte) {
+	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload) {
 		if repaired := decode.RepairUTF8(s.signal, ours.Data); !bytes.Equal(repaired, ours.Data) {
 			t.Fatal("a valid request was changed")
 		}
@@ -181,7 +132,7 @@ func programSpans(spans []sdktrace.ReadOnlySpan) encode.Payload {
 }
 
 func TestJSONComesBackAsItWent(t *testing.T) {
-	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload, _ []byte) {
+	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload) {
 		text, err := s.signal.JSON(ours.Data)
 		if err != nil {
 			t.Fatal(err)

@@ -1,4 +1,5 @@
-package encode_test
+// Package encodetest generates the SDK's data for property tests of the encoder.
+package encodetest
 
 import (
 	"math"
@@ -126,7 +127,9 @@ func (g gen) spanContext() trace.SpanContext {
 	}), trace.SpanContext{})
 }
 
-func (g gen) spans() []sdktrace.ReadOnlySpan {
+// Spans draws a batch of spans.
+func Spans(t *rapid.T) []sdktrace.ReadOnlySpan {
+	g := gen{t}
 	resources, scopes := g.resources(), g.scopes()
 	return some(g, 6, func() sdktrace.ReadOnlySpan {
 		return tracetest.SpanStub{
@@ -146,7 +149,9 @@ func (g gen) spans() []sdktrace.ReadOnlySpan {
 	})
 }
 
-func (g gen) records() []sdklog.Record {
+// Records draws a batch of log records.
+func Records(t *rapid.T) []sdklog.Record {
+	g := gen{t}
 	resources, scopes := g.resources(), g.scopes()
 	return some(g, 6, func() sdklog.Record {
 		scope, id := oneOf(g, scopes...), g.spanContext()
@@ -160,7 +165,9 @@ func (g gen) records() []sdklog.Record {
 	})
 }
 
-func (g gen) metrics() *metricdata.ResourceMetrics {
+// Metrics draws one collection of metrics.
+func Metrics(t *rapid.T) *metricdata.ResourceMetrics {
+	g := gen{t}
 	return &metricdata.ResourceMetrics{
 		Resource: oneOf(g, g.resources()...),
 		ScopeMetrics: some(g, 2, func() metricdata.ScopeMetrics {
