@@ -7,6 +7,8 @@ import (
 	"context"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/otlp/backend/pace"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
@@ -39,10 +41,14 @@ type Config struct {
 
 // A Destination is one backend. Only Send and Close are safe for concurrent use.
 type Destination struct {
-	cfg    Config
-	wire   wire.Wire
-	health healthTracker
-	pace   pace.Controller
+	name string
+	// server holds its address, as attributes.
+	server   []attribute.KeyValue
+	cfg      Config
+	wire     wire.Wire
+	health   healthTracker
+	refusals refusals
+	pace     pace.Controller
 
 	// Requests are numbered. Those before roundStart were in flight when the
 	// destination last started over, and their results are ignored, so that
@@ -67,8 +73,8 @@ type Permit struct {
 }
 
 // New returns a healthy destination that owns w.
-func New(cfg Config, w wire.Wire) *Destination {
-	d := &Destination{cfg: cfg, wire: w, pace: pace.New(cfg.Concurrency, cfg.AttemptTimeout)}
+func New(name string, server []attribute.KeyValue, cfg Config, w wire.Wire) *Destination {
+	d := &Destination{name: name, server: server, cfg: cfg, wire: w, pace: pace.New(cfg.Concurrency, cfg.AttemptTimeout)}
 	d.health = healthTracker{cfg: &d.cfg, breaker: circuit.Machine{Threshold: cfg.BreakerFailures, OpenFor: cfg.BreakerOpenFor}}
 	return d
 }
@@ -76,17 +82,23 @@ func New(cfg Config, w wire.Wire) *Destination {
 // Health returns the destination's condition.
 func (d *Destination) Health() Health { return d.health.Health }
 
+// Condition is Health as users see it: also failing while all of the program's data is
+// rejected, though such a backend is sent to as usual.
+func (d *Destination) Condition() Health { return d.refusals.include(d.Health()) }
+
+// KeptData notes that the backend kept some of the program's data.
+func (d *Destination) KeptData(now time.Time) { d.refusals.delivered(now) }
+
+// RejectedData notes that it kept none of a batch, and its health until then.
+func (d *Destination) RejectedData(batch uint64, cause error, before Health, now time.Time) {
+	d.refusals.refused(batch, cause, before, now)
+}
+
 // Latency returns how long an answer has lately taken, or zero before the first.
 func (d *Destination) Latency() time.Duration { return d.pace.Latency() }
 
 // InFlight returns the number of permits that have not been given back.
 func (d *Destination) InFlight() int { return d.pace.InFlight() }
-
-// Pace describes how much may be in flight.
-func (d *Destination) Pace(now time.Time) telemetry.Pace {
-	requests, bytes := d.pace.Allowed(now)
-	return telemetry.Pace{InFlight: d.InFlight(), MaxInFlight: requests, WindowBytes: bytes, Latency: d.Latency()}
-}
 
 // Capacity is what a destination can take in its next request.
 type Capacity struct {

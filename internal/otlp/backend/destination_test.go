@@ -30,7 +30,7 @@ type rig struct {
 
 func newRig() *rig {
 	r := &rig{now: time.Unix(1000, 0)}
-	r.Destination = backend.New(backend.Config{
+	r.Destination = backend.New("", nil, backend.Config{
 		Policy: resilience.Forever().Base(100 * time.Millisecond).Cap(5 * time.Second), BreakerFailures: 5, BreakerOpenFor: 5 * time.Second,
 		HintCeiling: time.Minute, Concurrency: 4, AttemptTimeout: 10 * time.Second, MergeBytes: 1 << 20,
 	}, &r.redials)

@@ -1,12 +1,12 @@
 package backend
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/wire"
-	"github.com/holdfast/holdfast/telemetry"
 )
 
 const (
@@ -121,6 +121,8 @@ const (
 	Recovered = "recovered"
 )
 
+var errNoAnswer = errors.New("no response")
+
 // A Switch is a change of the destination in use, by index.
 type Switch struct {
 	From, To int
@@ -180,7 +182,7 @@ func (g *Group) choose(now time.Time) (Switch, bool) {
 	left := g.members[g.active]
 	s := Switch{From: g.active, To: first, Reason: Recovered}
 	if health := left.Health(); left.down {
-		s.Reason, s.Cause = Failing, health.Cause
+		s.Reason, s.Cause = Failing, cmp.Or(health.Cause, errNoAnswer)
 		if now.Before(health.HintEnds) {
 			s.Reason = Throttled
 		}
@@ -233,6 +235,15 @@ func (g *Group) Health() Health {
 	return health
 }
 
+// Condition is the Condition of the destination in use.
+func (g *Group) Condition() Health { return g.Active().Condition() }
+
+// Latency is that of the destination in use.
+func (g *Group) Latency() time.Duration { return g.Active().Latency() }
+
+// ExpectBacklog has the destination in use start with small requests.
+func (g *Group) ExpectBacklog() { g.Active().ExpectBacklog() }
+
 // Usable returns the destinations that data may go to, other than as a probe: the
 // one in use or, if all are down, all. They are given by index.
 func (g *Group) Usable(yield func(int, *Destination) bool) {
@@ -241,24 +252,6 @@ func (g *Group) Usable(yield func(int, *Destination) bool) {
 			return
 		}
 	}
-}
-
-// A Snapshot is the group's state at one moment.
-type Snapshot struct {
-	// Active is the index of the destination in use, since that time.
-	Active int
-	Since  time.Time
-	Health []Health
-	Pace   []telemetry.Pace
-}
-
-// Snapshot returns the group's state.
-func (g *Group) Snapshot(now time.Time) Snapshot {
-	s := Snapshot{Active: g.active, Since: g.since}
-	for _, m := range g.members {
-		s.Health, s.Pace = append(s.Health, m.Health()), append(s.Pace, m.Pace(now))
-	}
-	return s
 }
 
 // Close releases every destination's connections. It is safe for concurrent use.

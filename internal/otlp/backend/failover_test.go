@@ -21,7 +21,7 @@ var (
 func newGroup(n int) *backend.Group {
 	var all []*backend.Destination
 	for range n {
-		all = append(all, backend.New(backend.Config{
+		all = append(all, backend.New("", nil, backend.Config{
 			Policy: resilience.Forever().Base(100 * time.Millisecond).Cap(5 * time.Second), BreakerFailures: 5, BreakerOpenFor: 5 * time.Second,
 			HintCeiling: time.Hour, Concurrency: 4, AttemptTimeout: 10 * time.Second,
 		}, nil))

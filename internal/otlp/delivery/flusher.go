@@ -5,8 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/flush"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
+	"github.com/holdfast/holdfast/internal/otlp/schedule"
+	"github.com/holdfast/holdfast/internal/otlp/store"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
@@ -17,7 +20,8 @@ type Feed func(ctx context.Context)
 // A flushCall is a ForceFlush or a Shutdown that has not returned.
 type flushCall struct {
 	flush.Flush
-	lostBefore ledger.Losses
+	// lost is what was lost while it lasted.
+	lost ledger.Losses
 	// upTo is the ID of the last batch that it waits for.
 	upTo uint64
 	// progressed and failed are news for the rule's next step.
@@ -33,10 +37,16 @@ type flushCall struct {
 
 // A flusher carries out the flush rule.
 type flusher struct {
-	cfg     *Config
-	monitor *monitor
-	queue   *queue
-	sender  *sender
+	monitor      *monitor
+	store        *store.Store
+	scheduler    *schedule.Scheduler
+	destinations *backend.Group
+	sender       *sender
+	gapSender    *gapSender
+	accounts     *accounts
+	patience     time.Duration
+	noQueue      bool
+	life         context.Context
 
 	// These are used under the lock.
 	calls []*flushCall
@@ -49,38 +59,40 @@ type flusher struct {
 // begin registers a flush and runs feed, if that is not nil. The flush will
 // wait for the batches that are queued by then. Call end when it is over.
 func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall {
-	f := &flushCall{Flush: flush.Flush{Patience: fl.cfg.FlushPatience, Final: final}}
+	f := &flushCall{Flush: flush.Flush{Patience: fl.patience, Final: final}}
 	f.Deadline, _ = ctx.Deadline()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	fl.monitor.locked(func(now time.Time) {
 		if final {
-			fl.sender.destinations.StopProbing()
+			fl.destinations.StopProbing()
 		}
-		f.lostBefore, fl.calls = fl.queue.ledger.Lost(), append(fl.calls, f)
-		f.watchdog = time.AfterFunc(f.FeedPatience(fl.sender.destinations.Health().HintEnds, now), cancel)
+		fl.calls = append(fl.calls, f)
+		fl.accounts.watch(&f.lost)
+		f.watchdog = time.AfterFunc(f.FeedPatience(fl.destinations.Health().HintEnds, now), cancel)
 	})
 	if feed != nil {
 		feed(ctx)
 	}
 	fl.monitor.locked(func(time.Time) {
 		f.stalled, f.watchdog = !f.watchdog.Stop() && feed != nil, nil
-		f.upTo = fl.queue.store.LastID()
+		f.upTo = fl.store.LastID()
 	})
 	return f
 }
 
-// drain waits until the batches of f are finished, or returns why it stopped.
+// drain sends the batches that f waits for and then the gaps, or returns why it stopped.
 func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 	var state flush.State
 	fl.monitor.locked(func(now time.Time) {
+		fl.gapSender.giveWay(now)
 		facts := fl.facts(ctx, f, now)
 		f.quietSince = now
 		if now.Sub(fl.lastGaveUp) > f.Patience {
 			fl.waited = 0
 		}
 		// Without a queue, the feed was the wait for delivery.
-		state = flush.Begin(f.Flush, facts, fl.waited, f.stalled && fl.cfg.NoQueue)
+		state = flush.Begin(f.Flush, facts, fl.waited, f.stalled && fl.noQueue)
 		if slices.ContainsFunc(fl.sender.inFlight, func(r *request) bool {
 			return f.Hangs(flush.Request{Started: r.permit.Started, TimesOut: r.permit.TimesOut, ForFlush: r.forFlush}, facts)
 		}) {
@@ -102,28 +114,31 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 				continue
 			case flush.Stop:
 				fl.waited, fl.lastGaveUp = fl.waited+now.Sub(f.quietSince), now
-				step.Reason = fl.sender.destinations.Health().Explain(step.Reason)
+				step.Reason = fl.destinations.Health().Explain(step.Reason)
 			}
 			return step.Until
 		}
 	})
+	if step.Reason == nil {
+		fl.gapSender.flush(ctx)
+	}
 	return step.Reason
 }
 
 func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush.Facts {
-	health := fl.sender.destinations.Health()
-	spare := fl.sender.destinations.Len() > 1
+	health := fl.destinations.Health()
+	spare := fl.destinations.Len() > 1
 	facts := flush.Facts{
-		Now: now, Pending: fl.queue.scheduler.HoldsUpTo(f.upTo), Durable: fl.queue.store.Durable(),
+		Now: now, Pending: fl.scheduler.HoldsUpTo(f.upTo), Durable: fl.store.Durable(),
 		Progressed: f.progressed, Failed: f.failed, HintEnds: health.HintEnds,
-		Hanging: health.Hanging, Latency: fl.sender.destinations.Active().Latency(), Interrupted: ctx.Err(),
+		Hanging: health.Hanging, Latency: fl.destinations.Latency(), Interrupted: ctx.Err(),
 		InFlight:   len(fl.sender.inFlight),
 		MayBeStale: !f.answered && slices.ContainsFunc(fl.sender.inFlight, func(r *request) bool { return r.permit.MayBeStale || spare }),
 	}
 	if health.Failing {
 		facts.FailingSince = health.Since
 	}
-	if fl.sender.life.Err() != nil {
+	if fl.life.Err() != nil {
 		facts.Interrupted = ErrShutdown
 	}
 	return facts
@@ -131,14 +146,17 @@ func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush
 
 // end forgets f, and returns what was lost while it lasted. It is called under
 // the lock.
-func (fl *flusher) end(f *flushCall) error {
+func (fl *flusher) end(f *flushCall) ledger.Losses {
 	fl.calls = slices.DeleteFunc(fl.calls, func(other *flushCall) bool { return other == f })
-	return fl.queue.ledger.Lost().Since(f.lostBefore).Err(fl.cfg.Signal.Noun)
+	fl.accounts.unwatch(&f.lost)
+	return f.lost
 }
+
+func (fl *flusher) active() bool { return len(fl.calls) > 0 }
 
 // completed tells the flushes of a request's result. It is called under the lock.
 func (fl *flusher) completed(r *request, result *wire.Result, now time.Time) {
-	health := fl.sender.destinations.Health()
+	health := fl.destinations.Health()
 	failed := result.Verdict.Failed()
 	if !failed {
 		fl.waited = 0
@@ -159,7 +177,7 @@ func (fl *flusher) completed(r *request, result *wire.Result, now time.Time) {
 			if r.batches[0].ID <= f.upTo {
 				f.progressed, f.quietSince = true, now
 			}
-		case r.forFlush && !stale && r.route.To == fl.sender.destinations.Active() && !fl.sender.destinations.HasSpare():
+		case r.forFlush && !stale && r.route.To == fl.destinations.Active() && !fl.destinations.HasSpare():
 			f.failed = true
 		}
 	}

@@ -3,9 +3,9 @@ package delivery
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
@@ -16,145 +16,101 @@ import (
 
 var errNoAnswer = record.Typed("timeout", errors.New("not delivered in time"))
 
+// A contract is what an export call promises its caller when it returns. Each has a
+// file of its own, named contract_*.go.
+type contract interface {
+	export(ctx context.Context, c *call, payload encode.Payload) error
+}
+
 // A call is an export call that has not returned.
 type call struct {
-	// returnsLosses is false for a processor's call, whose losses are reported.
-	returnsLosses bool
-	losses        ledger.Losses
-	batch         *batch
+	// expected says that a processor has counted the items already. Its losses are
+	// then reported, and not returned.
+	expected bool
+	losses   ledger.Losses
+	batch    *batch
 	// ref pins the batch, so that it is not evicted before the call has been
 	// able to put it in the spool.
 	ref store.Ref
-	// woken is nil unless the call waits for the answer.
-	woken chan struct{}
-	// waitUntil is when it stops waiting, and full says that this is early.
-	waitUntil time.Time
-	full      bool
-	// earlier is the ID of a full batch whose answer it waits for too, or zero.
-	earlier uint64
-	// unclear is the answer that it got, if that was unclear.
-	unclear error
-	// writeErr is why its batch is not safely in the spool.
-	writeErr error
+	// woken is nil unless the call waits for the response. The wait ends when the batch
+	// is finished or, unless the call retries, at the first failure.
+	woken   chan struct{}
+	retries bool
+	// refusal is the response that it got, if that may be about its data.
+	refusal error
 }
 
+// wake ends the wait of c, which may be nil.
 func (c *call) wake() {
-	select {
-	case c.woken <- struct{}{}:
-	default:
+	if c != nil {
+		select {
+		case c.woken <- struct{}{}:
+		default:
+		}
 	}
 }
 
-// An intake takes the export calls' batches, and decides how long each call
-// waits.
+// returnedLosses returns where the losses of c go, or nil if it cannot return them.
+func (c *call) returnedLosses() *ledger.Losses {
+	if c == nil || c.expected {
+		return nil
+	}
+	return &c.losses
+}
+
+// An intake is the steps that all contracts share. But for wait, it is used under the
+// lock.
 type intake struct {
-	cfg     *Config
-	monitor *monitor
-	queue   *queue
-	sender  *sender
+	queue        *queue
+	ledger       *ledger.Ledger
+	accounts     *accounts
+	scheduler    *schedule.Scheduler
+	destinations *backend.Group
 	// stopped is closed when Shutdown has stopped sending.
 	stopped <-chan struct{}
 
-	// These are used under the lock.
-	calls     map[*call]struct{}
-	closed    bool
-	gather    gatherClock
-	admission admission
-	// unanswered is the ID of the latest full batch whose call returned early.
-	unanswered uint64
+	calls  map[*call]struct{}
+	closed bool
 }
 
-// take queues payload and, while the backend is healthy, waits for its answer.
-// Items from a processor have been counted already, and are not waited for
-// unless there is no queue.
-func (in *intake) take(ctx context.Context, payload encode.Payload, fromProcessor bool) (err error) {
-	c := &call{returnsLosses: !fromProcessor}
-	in.monitor.update(func(now time.Time) { err = in.enter(c, payload, fromProcessor, now) })
-	if c.batch == nil {
-		return errors.Join(err, c.losses.Err(in.cfg.Signal.Noun))
-	}
-	var reason error
-	if c.woken != nil {
-		reason = in.wait(ctx, c)
-	}
-	if err = in.putAway(c); in.cfg.SpoolOrRefuse {
-		return in.spoolOrRefuse(ctx, c, reason)
-	}
-	in.monitor.update(func(now time.Time) {
-		in.leave(c, reason, now)
-		if c.batch.Finished() {
-			err = nil
-		} else if c.unclear != nil {
-			err = errors.Join(err, fmt.Errorf("%d %s %w: %w", c.batch.Items, in.cfg.Signal.Noun, ErrQueued, c.unclear))
-		}
-	})
-	return errors.Join(c.losses.Err(in.cfg.Signal.Noun), err)
-}
-
-func (in *intake) enter(c *call, payload encode.Payload, fromProcessor bool, now time.Time) error {
-	if items := payload.Items + payload.Skipped; fromProcessor {
-		in.queue.ledger.Expect(-items)
+// enter queues payload for c. That leaves c.batch nil if there is nothing to send.
+func (in *intake) enter(c *call, payload encode.Payload, now time.Time) error {
+	if items := payload.Items + payload.Skipped; c.expected {
+		in.ledger.Expect(-items)
 		if in.closed { // the processor has outlived its exporter
-			in.queue.loseUnqueued(ledger.Dropped(items, ErrShutdown), nil)
+			in.accounts.loseUnqueued(ledger.Dropped(items, ErrShutdown), nil, now)
 		}
 	}
 	if in.closed {
 		return ErrShutdown
 	}
 	if payload.Skipped > 0 {
-		in.queue.loseUnqueued(ledger.Dropped(payload.Skipped, ledger.Unencodable(payload.WhySkipped)), c)
+		in.accounts.loseUnqueued(ledger.Dropped(payload.Skipped, ledger.Unencodable(payload.WhySkipped)), c.returnedLosses(), now)
 	}
-	if in.cfg.SpoolOrRefuse && payload.Items > 0 {
-		if err := in.admission.admit(len(payload.Data)); err != nil {
-			return err
-		}
-	}
-	b := in.queue.add(payload, c, now)
-	if b == nil {
-		return nil
-	}
-	in.calls[c], c.batch, c.ref = struct{}{}, b, in.queue.store.Pin(b.entry)
-	if since := in.sender.waitingSince(); in.unanswered > 0 && !since.IsZero() && now.Sub(since) >= in.cfg.AnswerWait {
-		in.queue.scheduler.FallBehind() // as if the call of a full batch had waited in vain
-	}
-	healthy := !in.queue.scheduler.Behind() && !in.sender.destinations.Health().Failing
-	// A background batch is never awaited: its caller may be the goroutine that
-	// records the exporter's spans.
-	b.Awaited = !b.Background && (in.cfg.NoQueue || healthy && !fromProcessor)
-	if b.Awaited {
-		c.woken = make(chan struct{}, 1)
-		in.planWait(c, now)
+	if b := in.queue.add(payload, now); b != nil {
+		in.calls[c], b.call, c.batch, c.ref = struct{}{}, c, b, in.queue.pin(b)
 	}
 	return nil
 }
 
-// planWait decides how long c waits for its answer.
-func (in *intake) planWait(c *call, now time.Time) {
-	if in.cfg.NoQueue {
-		c.waitUntil = now.Add(in.cfg.Destination.AttemptTimeout)
-		return
-	}
-	wait, full := in.gather.wait(c.batch.Items, now)
-	// A caller that outruns the backend is slowed down before the queue can fill.
-	memory, disk := in.queue.store.Used()
-	c.full = full && in.cfg.QuickFullBatches && memory+disk < in.cfg.Store.QueueBytes/4
-	if c.full {
-		c.waitUntil = now.Add(wait)
-		return
-	}
-	// A flush is over only when the full batches before it are answered too.
-	c.waitUntil, c.earlier, in.unanswered = now.Add(in.cfg.AnswerWait), in.unanswered, 0
-}
+// failing reports whether the backend is.
+func (in *intake) failing() bool { return in.destinations.Health().Failing }
 
-// wait returns nil when c is woken, or why it stopped waiting.
-func (in *intake) wait(ctx context.Context, c *call) error {
-	timer := time.NewTimer(time.Until(c.waitUntil))
+// prompt reports whether a new batch can expect a response without delay.
+func (in *intake) prompt() bool { return !in.scheduler.Behind() && !in.failing() }
+
+// await says that c is going to wait.
+func (c *call) await() { c.woken, c.batch.Awaited = make(chan struct{}, 1), true }
+
+// wait returns nil when c is woken or does not wait, or else why it stopped waiting.
+func (in *intake) wait(ctx context.Context, c *call, until time.Time) error {
+	if c.woken == nil {
+		return nil
+	}
+	timer := time.NewTimer(time.Until(until))
 	defer timer.Stop()
 	select {
 	case <-c.woken:
-		if c.earlier > 0 {
-			in.waitForEarlier(ctx, c)
-		}
 		return nil
 	case <-in.stopped:
 		return ErrShutdown
@@ -165,87 +121,40 @@ func (in *intake) wait(ctx context.Context, c *call) error {
 	}
 }
 
-func (in *intake) waitForEarlier(ctx context.Context, c *call) {
-	in.monitor.await(ctx, func(now time.Time) time.Time {
-		if !c.batch.Finished() || !in.queue.scheduler.HoldsUpTo(c.earlier) || in.sender.destinations.Health().Failing || ctx.Err() != nil || !now.Before(c.waitUntil) {
-			return time.Time{}
-		}
-		return c.waitUntil
-	})
-}
-
-// putAway prepares the call's batch for waiting, if it is still needed: it writes
-// it to the spool or, in a backlog, compresses it.
-func (in *intake) putAway(c *call) error {
-	b, stored := c.batch, in.queue.store
-	var waits, pack bool
-	in.monitor.locked(func(time.Time) {
-		waits = !b.Finished() && !b.Background && !in.cfg.NoQueue
-		pack = waits && stored.WantsPacked(b.entry, in.queue.scheduler.Behind())
-	})
-	if pack {
-		c.ref.Pack()
-	}
-	if !waits || !stored.HasSpool() {
-		return nil
-	}
-	c.writeErr = c.ref.Write()
-	if c.writeErr != nil {
-		return fmt.Errorf("%d %s are kept in memory but %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, c.writeErr)
-	}
-	c.writeErr = stored.Syncer.Commit()
-	if c.writeErr != nil {
-		return fmt.Errorf("%d %s are written but perhaps %w: %w", b.Items, in.cfg.Signal.Noun, ErrNotSpooled, c.writeErr)
-	}
-	return nil
-}
-
-// leave makes the batch the store's to keep, because its call is returning. If
-// the call gave up waiting, reason says why.
-func (in *intake) leave(c *call, reason error, now time.Time) {
-	b := c.batch
-	in.release(c, now)
-	switch {
-	case b.Finished():
-	case in.cfg.NoQueue && b.Awaited:
-		in.queue.drop(b, in.sender.destinations.Health().Explain(reason), now)
-	default:
-		if c.full {
-			in.unanswered = max(in.unanswered, b.ID)
-		} else if errors.Is(reason, errNoAnswer) {
-			in.queue.scheduler.FallBehind()
-		}
-		if !in.queue.store.Keep(b.entry) && b.State() == schedule.Waiting {
-			in.queue.drop(b, store.ErrOversized, now) // while there is a call to tell
-		}
-	}
-	b.call, b.Awaited = nil, false
-}
-
-// release forgets a call that is returning, and unpins its batch.
-func (in *intake) release(c *call, now time.Time) {
+// leave ends c. If its batch is unfinished, decide says what becomes of that.
+func (in *intake) leave(c *call, decide func(*batch)) {
 	delete(in.calls, c)
-	in.gather.returned(now)
-	in.queue.store.Unpin(&c.ref)
+	in.queue.unpin(&c.ref)
+	if !c.batch.Finished() {
+		decide(c.batch)
+	}
+	c.batch.call, c.batch.Awaited = nil, false
 }
 
 // failed ends the wait of the calls whose request has failed and will be retried,
-// and of all calls if the backend is failing. It is called under the lock.
+// and of all calls if the backend is failing.
 func (in *intake) failed(batches []*batch, result *wire.Result) {
-	if in.cfg.NoQueue {
-		return
-	}
 	for _, b := range batches {
-		if b.call != nil && b.Awaited {
+		if b.Awaited && !b.call.retries {
 			b.call.wake()
 			if result.Verdict == wire.Unclear {
-				b.call.unclear = result.Err
+				b.call.refusal = result.Err
 			}
 		}
 	}
-	if in.sender.destinations.Health().Failing {
+	if in.failing() {
 		for c := range in.calls {
-			c.wake()
+			if !c.retries {
+				c.wake()
+			}
 		}
 	}
 }
+
+// close makes later calls fail, and reports whether they did already.
+func (in *intake) close() (already bool) {
+	already, in.closed = in.closed, true
+	return already
+}
+
+func (in *intake) idle() bool { return len(in.calls) == 0 }

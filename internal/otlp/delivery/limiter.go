@@ -16,6 +16,8 @@ type tokenFetcher struct {
 	fetching, ready bool
 }
 
+func (t *tokenFetcher) needed() bool { return t.limiter != nil }
+
 // take uses up a token. If none is ready it starts to fetch one, until ctx ends.
 func (t *tokenFetcher) take(ctx context.Context) bool {
 	if t.ready {

@@ -82,6 +82,17 @@ func (m *monitor) await(ctx context.Context, check func(now time.Time) (again ti
 	}
 }
 
+// awaitUntil waits until done, which is called under the lock, returns true, or until
+// that time or the end of ctx.
+func (m *monitor) awaitUntil(ctx context.Context, until time.Time, done func() bool) {
+	m.await(ctx, func(now time.Time) time.Time {
+		if done() || !now.Before(until) || ctx.Err() != nil {
+			return time.Time{}
+		}
+		return until
+	})
+}
+
 // earliest returns the earlier of two times, where zero means never.
 func earliest(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
-	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/store"
@@ -25,38 +24,33 @@ type batch struct {
 	retired bool
 }
 
-// A queue keeps the store, the scheduler, the ledger, the gaps and the observer
-// in step as batches come and go. It is used under the lock.
+// A queue keeps the store, the scheduler, the spans and the accounts in step as
+// batches come and go. It is used under the lock.
 type queue struct {
 	store     *store.Store
 	scheduler *schedule.Scheduler
+	spans     *observe.Spans
 	ledger    *ledger.Ledger
-	observer  *observe.Observer
-	gaps      gaps
-
-	forecaster *forecast.Forecaster
+	accounts  *accounts
+	gaps      *gaps
 	// takenBytes adds up what has come, but for the exporters' own spans.
 	takenBytes int64
 }
 
-// add queues payload for c. It returns nil if that leaves nothing to send.
-func (q *queue) add(payload encode.Payload, c *call, now time.Time) *batch {
+// add queues payload. It returns nil if that leaves nothing to send.
+func (q *queue) add(payload encode.Payload, now time.Time) *batch {
 	if payload.Items == 0 {
 		return nil
 	}
 	q.ledger.Take(payload.Items)
 	if !payload.Own {
 		q.takenBytes += int64(len(payload.Data))
-		if !q.gaps.off {
-			q.gaps.SeeResource(encode.FirstResource(payload.Data))
-		}
-	} else if loss := q.observer.Spans.Admit(payload); loss.Items > 0 {
-		q.lose(loss, nil) // which leaves no gap in the program's data
+		q.gaps.seeResource(payload.Data)
+	} else if loss := q.spans.Admit(payload); loss.Items > 0 {
+		q.accounts.lose(loss, nil) // which leaves no gap in the program's data
 		return nil
 	}
-	b := q.track(q.store.Add(payload.Data, payload.Items, payload.Own, now), payload.Own)
-	b.call = c
-	return b
+	return q.track(q.store.Add(payload.Data, payload.Items, payload.Own, now), payload.Own)
 }
 
 // track makes a batch of an entry.
@@ -64,28 +58,41 @@ func (q *queue) track(e *store.Entry, own bool) *batch {
 	b := &batch{
 		Batch: schedule.Batch{ID: e.ID, Born: e.Born, Items: e.Items, Size: e.Size, Background: own},
 		entry: e,
-		spans: q.observer.Spans.Queued(e.Born, e.Items, e.Size, own),
+		spans: q.spans.Queued(e.Born, e.Items, e.Size, own),
 	}
 	b.Value, e.Value = b, b
 	q.scheduler.Add(&b.Batch, e.Waiting()[0].Lo)
 	return b
 }
 
-// count enters an outcome in the ledger and the store.
+// pin keeps the bytes of b readable, without the lock, until unpin.
+func (q *queue) pin(b *batch) store.Ref { return q.store.Pin(b.entry) }
+
+func (q *queue) unpin(ref *store.Ref) { q.store.Unpin(ref) }
+
+// keep makes b count toward the queue's limits. It returns false if b alone is over them.
+func (q *queue) keep(b *batch) bool { return q.store.Keep(b.entry) }
+
+// keepOrDrop is keep, and drops a batch that is too large while there is a call to tell.
+func (q *queue) keepOrDrop(b *batch, now time.Time) {
+	if !q.keep(b) && b.State() == schedule.Waiting {
+		q.drop(b, store.ErrOversized, now)
+	}
+}
+
+// count enters an outcome in the accounts and the store.
 func (q *queue) count(b *batch, o schedule.Outcome) {
 	if o.Delivered > 0 {
-		q.ledger.Deliver(o.Delivered)
-		q.observer.Counts.Delivered(o.Delivered)
+		q.accounts.delivered(o.Delivered)
 	}
 	if o.Resent > 0 {
-		q.ledger.Resend(o.Resent)
-		q.observer.Counts.Resent(o.Resent)
+		q.accounts.resent(o.Resent)
 	}
 	if o.Loss.Items > 0 {
 		b.spans.Lost(o.Loss, o.GaveUp)
-		q.lose(o.Loss, b.call)
+		q.accounts.lose(o.Loss, b.call.returnedLosses())
 		if !b.Background {
-			q.gaps.add(o.Loss, b.Born, b.Born)
+			q.gaps.add(o.Loss.During(b.Born, b.Born))
 		}
 	}
 	// A partial success does not say which items it rejects, so they are not kept.
@@ -102,10 +109,8 @@ func (q *queue) retire(b *batch, now time.Time) {
 	}
 	b.retired = true
 	q.store.Remove(b.entry)
-	q.observer.Spans.Finished(&b.spans, now)
-	if b.call != nil {
-		b.call.wake()
-	}
+	q.spans.Finished(&b.spans, now)
+	b.call.wake()
 }
 
 // drop gives up what remains of b.
@@ -119,26 +124,4 @@ func (q *queue) handBack(b *batch, cause error, now time.Time) {
 	q.ledger.Take(-q.scheduler.Drop(&b.Batch, cause).Loss.Items)
 	b.spans.Lost(ledger.Loss{Kind: errHandedBack, Cause: cause}, telemetry.OutcomeCanceled)
 	q.retire(b, now)
-}
-
-// loseUnqueued counts items that were lost before they could be queued.
-func (q *queue) loseUnqueued(loss ledger.Loss, c *call) {
-	if loss.Items > 0 {
-		now := time.Now()
-		q.ledger.Take(loss.Items)
-		q.lose(loss, c)
-		q.gaps.add(loss, now, now)
-	}
-}
-
-// lose counts a loss and sees to it that someone hears: the export call c, if
-// there is one that can return it, and otherwise the error handler.
-func (q *queue) lose(loss ledger.Loss, c *call) {
-	q.ledger.Lose(loss, time.Now())
-	q.observer.Counts.Lost(loss)
-	if c != nil && c.returnsLosses {
-		c.losses.Add(loss)
-	} else {
-		q.observer.Reports.Lost(loss)
-	}
 }

@@ -8,12 +8,15 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
+	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 	"github.com/holdfast/holdfast/internal/otlp/store"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/resilience"
 )
 
 // errWebPage is only a warning, since a receiver that mislabels its answers would
@@ -24,10 +27,18 @@ var errWebPage = errors.New("the backend answered with a web page, which counts 
 // and gives each result to both. It is used under the lock, and each request
 // has a goroutine.
 type sender struct {
-	cfg          *Config
 	monitor      *monitor
 	queue        *queue
+	scheduler    *schedule.Scheduler
 	destinations *backend.Group
+	router       *router
+	gaps         *gaps
+	spans        *observe.Spans
+	reports      *observe.Reports
+	syncer       *store.Syncer
+	signal       *encode.Signal
+	policy       resilience.Retry
+	flightLimit  *FlightLimit
 	tokens       tokenFetcher
 	// completed hears of each request, but for those that were canceled, and
 	// failed probes while another destination works.
@@ -48,24 +59,24 @@ func (s *sender) dispatch(forFlush bool, now time.Time) time.Time {
 	if now.Before(s.diskPause) {
 		return s.diskPause
 	}
-	s.cfg.FlightLimit.lock()
-	defer s.cfg.FlightLimit.unlock()
-	for !s.queue.scheduler.Empty() {
-		if !s.cfg.FlightLimit.allows(len(s.inFlight) == 0) {
+	s.flightLimit.lock()
+	defer s.flightLimit.unlock()
+	for !s.scheduler.Empty() {
+		if !s.flightLimit.allows(len(s.inFlight) == 0) {
 			return now.Add(flightRetry)
 		}
 		route, ok, again := s.destinations.Route(now)
 		if !ok {
 			return again
 		}
-		choice, ok, readyAt := s.queue.scheduler.Next(route.Room, now)
+		choice, ok, readyAt := s.scheduler.Next(route.Room, now)
 		if !ok {
 			return readyAt
 		}
 		if !choice.Urgent && !s.limiterAllows(forFlush) {
 			break
 		}
-		s.start(s.queue.scheduler.Start(choice, route.Room, now), route, forFlush, now)
+		s.start(s.scheduler.Start(choice, route.Room, now), route, forFlush, now)
 	}
 	return time.Time{}
 }
@@ -73,7 +84,7 @@ func (s *sender) dispatch(forFlush bool, now time.Time) time.Time {
 // limiterAllows takes a token if one is needed, which is only for a backlog that
 // no flush is waiting for.
 func (s *sender) limiterAllows(forFlush bool) bool {
-	if !forFlush && s.cfg.Limiter != nil && s.queue.scheduler.Behind() {
+	if !forFlush && s.tokens.needed() && s.scheduler.Behind() {
 		return s.tokens.take(s.life)
 	}
 	s.tokens.discard()
@@ -82,20 +93,21 @@ func (s *sender) limiterAllows(forFlush bool) bool {
 
 func (s *sender) start(planned schedule.Request, route backend.Route, forFlush bool, now time.Time) {
 	r := &request{Request: planned, route: route, permit: route.Acquire(planned.Bytes, now), forFlush: forFlush}
-	r.wantsResource = !s.queue.gaps.off && s.queue.gaps.LacksResource()
+	r.wantsResource = s.gaps.wantsResource()
 	for _, part := range r.Parts {
 		b := part.Batch.Value.(*batch)
 		r.batches, r.spans = append(r.batches, b), append(r.spans, &b.spans)
-		r.refs = append(r.refs, s.queue.store.Pin(b.entry))
+		r.refs = append(r.refs, s.queue.pin(b))
 	}
-	s.cfg.FlightLimit.add(r, 1)
-	s.queue.observer.Spans.RequestStarted(r.spans, now)
-	s.queue.observer.Transitions(route.Index, route.To.TakeTransitions(), r.spans[0])
+	s.flightLimit.add(r, 1)
+	s.spans.RequestStarted(r.spans, now)
+	s.router.transitions(route, r.spans[0])
 
-	ctx, cancel := context.WithDeadline(observe.RequestContext(s.life, r.spans), r.permit.TimesOut)
+	ownOnly := !slices.ContainsFunc(r.batches, func(b *batch) bool { return !b.Background })
+	ctx, cancel := context.WithDeadline(selftrace.Request(s.life, ownOnly), r.permit.TimesOut)
 	r.cancel, s.inFlight = cancel, append(s.inFlight, r)
 	go func() {
-		result := r.send(ctx, s.cfg.Signal, s.queue.store.Syncer)
+		result := r.send(ctx, s.signal, s.syncer)
 		cancel()
 		s.monitor.update(func(now time.Time) { s.complete(r, &result, now) })
 	}()
@@ -103,33 +115,34 @@ func (s *sender) start(planned schedule.Request, route backend.Route, forFlush b
 
 func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	s.inFlight = slices.DeleteFunc(s.inFlight, func(other *request) bool { return other == r })
-	s.cfg.FlightLimit.add(r, -1)
+	s.flightLimit.add(r, -1)
 	canceled := r.canceled && result.Verdict == wire.NotNow && result.Hint == 0
 	before := r.route.To.Health()
 	outcomes := s.apply(r, result, canceled, now)
-	s.queue.gaps.SeeOldResource(r.resource)
+	s.gaps.SeeOldResource(r.resource)
 	s.noteRefusal(r, outcomes, before, now)
 
 	for i, b := range r.batches {
-		s.queue.store.Unpin(&r.refs[i])
+		s.queue.unpin(&r.refs[i])
 		s.queue.count(b, outcomes[i])
 		var wait record.Wait
 		if o := outcomes[i]; o.Failures > 0 {
 			wait = r.route.To.WaitAfter(o.Failures, o.Backoff, now)
 		}
-		s.queue.observer.Spans.AttemptEnded(&b.spans, observe.Attempt{
-			Result: result, Destination: r.route.Index, Items: r.Parts[i].Items(), Wait: wait,
+		s.spans.AttemptEnded(&b.spans, observe.Attempt{
+			Err: result.Failure(), Unsent: result.Unsent, Attributes: result.Attributes,
+			Destination: r.route.Index, Items: r.Parts[i].Items(), Wait: wait,
 		}, now)
-		s.queue.observer.Transitions(r.route.Index, r.route.To.TakeTransitions(), &b.spans)
+		s.router.transitions(r.route, &b.spans)
 		s.queue.retire(b, now)
 	}
 	if result.Verdict == wire.Accepted && result.Rejected <= 0 && result.Err != nil {
-		s.queue.observer.Reports.Warn(fmt.Errorf("the collector accepted the data with a warning: %w", result.Err))
+		s.reports.Warn("remark", fmt.Errorf("the collector accepted the data with a warning: %w", result.Err))
 	}
 	if result.WebPage {
-		s.queue.observer.Reports.Warn(errWebPage)
+		s.reports.Warn("page", errWebPage)
 	}
-	s.review(r.route, result, r.spans[0], now)
+	s.router.review(r.route, result, r.spans[0], now)
 	if !canceled && !r.route.Failed(result) {
 		s.completed(r, result, now)
 	}
@@ -138,33 +151,19 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 // noteRefusal notes whether the destination kept any of the program's data, or
 // rejected it all.
 func (s *sender) noteRefusal(r *request, outcomes []schedule.Outcome, before backend.Health, now time.Time) {
-	refusals := &s.queue.observer.Refusals[r.route.Index]
 	var cause error
 	for i, o := range outcomes {
 		switch {
 		case r.batches[i].Background:
 		case o.Delivered > 0:
-			refusals.Delivered(now)
+			r.route.To.KeptData(now)
 			return
 		case errors.Is(o.Loss.Kind, ledger.ErrRejected):
 			cause = o.Loss.Cause
 		}
 	}
 	if cause != nil {
-		refusals.Refused(r.batches[0].ID, cause, before, now)
-	}
-}
-
-// review acts on what a result has shown of the destinations. cause is the
-// request's first batch, if it had any.
-func (s *sender) review(route backend.Route, result *wire.Result, cause *observe.Batch, now time.Time) {
-	if sw, ok := s.destinations.Update(route, result, now); ok {
-		s.switched(sw, cause, now)
-	}
-	if s.destinations.Health().Failing {
-		s.queue.scheduler.Outage(now)
-	} else {
-		s.queue.scheduler.CatchUp(now)
+		r.route.To.RejectedData(r.batches[0].ID, cause, before, now)
 	}
 }
 
@@ -173,18 +172,18 @@ func (s *sender) apply(r *request, result *wire.Result, canceled bool, now time.
 	switch {
 	case r.unread != nil:
 		r.route.To.Release(r.permit, true, now)
-		outcomes := s.queue.scheduler.Return(&r.Request, result)
+		outcomes := s.scheduler.Return(&r.Request, result)
 		outcomes[slices.Index(r.batches, r.unread)] = s.readFailed(r.unread, result.Err, now)
 		return outcomes
 	case canceled:
 		r.route.To.Cancel(r.permit, now)
-		return s.queue.scheduler.Return(&r.Request, result)
+		return s.scheduler.Return(&r.Request, result)
 	case r.route.Failed(result):
 		r.route.To.Complete(r.permit, result, false, now)
-		return s.queue.scheduler.Return(&r.Request, result)
+		return s.scheduler.Return(&r.Request, result)
 	}
 	s.diskFaults = 0
-	outcomes, dataToBlame := s.queue.scheduler.Complete(&r.Request, result, now)
+	outcomes, dataToBlame := s.scheduler.Complete(&r.Request, result, now)
 	r.route.To.Complete(r.permit, result, dataToBlame, now)
 	return outcomes
 }
@@ -195,12 +194,12 @@ func (s *sender) readFailed(b *batch, err error, now time.Time) (o schedule.Outc
 	switch {
 	case b.Finished():
 	case errors.Is(err, store.ErrUnreadable):
-		o = s.queue.scheduler.Drop(&b.Batch, err)
+		o = s.scheduler.Drop(&b.Batch, err)
 	default:
 		s.diskFaults++
-		s.diskPause = now.Add(s.cfg.Schedule.Policy.Delay(s.diskFaults))
-		s.queue.scheduler.Postpone(&b.Batch, s.diskFaults, now)
-		s.queue.observer.Reports.Warn(err)
+		s.diskPause = now.Add(s.policy.Delay(s.diskFaults))
+		s.scheduler.Postpone(&b.Batch, s.diskFaults, now)
+		s.reports.Warn("read", err)
 	}
 	return o
 }
@@ -208,29 +207,14 @@ func (s *sender) readFailed(b *batch, err error, now time.Time) (o schedule.Outc
 // hurry ends every wait but the one that the backend asked for.
 func (s *sender) hurry(now time.Time) {
 	s.diskPause = now
-	s.queue.scheduler.Hurry()
-	for i, d := range s.destinations.Usable {
-		d.Hurry(now)
-		s.queue.observer.Transitions(i, d.TakeTransitions(), nil)
-	}
-}
-
-// switched sends the backlog to another destination at once.
-func (s *sender) switched(sw backend.Switch, cause *observe.Batch, now time.Time) {
-	s.queue.observer.Switched(sw, cause, now)
-	s.queue.scheduler.Hurry()
-	if sw.Reason != backend.Recovered {
-		s.destinations.Active().ExpectBacklog()
-	}
+	s.router.hurry(now)
 }
 
 // redial cancels the requests in flight, so that they go again on a new
 // connection, to a spare destination if there is one.
 func (s *sender) redial(now time.Time) {
 	s.cancelAll()
-	if sw, ok := s.destinations.Abandon(now); ok {
-		s.switched(sw, nil, now)
-	}
+	s.router.abandon(now)
 }
 
 // cancelAll cancels the requests in flight. Their batches will wait again.

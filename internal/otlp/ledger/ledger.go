@@ -5,7 +5,6 @@ package ledger
 import (
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -15,7 +14,6 @@ import (
 type Ledger struct {
 	taken, delivered, queued, resent int64
 	lost                             Losses
-	reasons                          Reasons
 	expected                         atomic.Int64
 }
 
@@ -45,25 +43,21 @@ func (l *Ledger) Deliver(items int) {
 func (l *Ledger) Resend(items int) { l.resent += int64(items) }
 
 // Lose counts queued items as rejected or dropped.
-func (l *Ledger) Lose(loss Loss, now time.Time) {
-	l.queued -= int64(loss.Items)
-	l.lost.Add(loss)
-	l.reasons.add(loss, now)
+func (l *Ledger) Lose(t Total) {
+	l.queued -= t.Items
+	l.lost.Add(t)
 }
 
 // Counts returns the counts.
 func (l *Ledger) Counts() telemetry.Items {
 	return telemetry.Items{
 		Delivered: l.delivered,
-		Rejected:  l.lost.rejected.items,
-		Dropped:   l.lost.dropped.items,
+		Rejected:  l.lost.ofKind(true).Items,
+		Dropped:   l.lost.ofKind(false).Items,
 		Queued:    l.queued + l.expected.Load(),
 		Resent:    l.resent,
 	}
 }
 
-// Lost returns all losses so far.
-func (l *Ledger) Lost() Losses { return l.lost }
-
-// Reasons returns a copy of the losses by reason.
-func (l *Ledger) Reasons() Reasons { return slices.Clone(l.reasons) }
+// Lost returns a copy of the losses so far.
+func (l *Ledger) Lost() Losses { return slices.Clone(l.lost) }

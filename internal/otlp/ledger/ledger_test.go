@@ -26,30 +26,28 @@ func TestAnItemIsInOneCountFromAProcessorToItsEnd(t *testing.T) {
 	l.Resend(9)
 	check.Equal(t, "handed over and sent twice", l.Counts(), telemetry.Items{Queued: 10, Resent: 9})
 	l.Deliver(4)
-	l.Lose(ledger.Rejected(3, errBad), time.Now())
-	l.Lose(ledger.Dropped(2, errFull), time.Now())
+	l.Lose(now(ledger.Rejected(3, errBad)))
+	l.Lose(now(ledger.Dropped(2, errFull)))
 	check.Equal(t, "finished", l.Counts(), telemetry.Items{Delivered: 4, Rejected: 3, Dropped: 2, Queued: 1, Resent: 9})
 }
 
-func TestAnErrorTellsOnlyOfTheLossesSinceAMoment(t *testing.T) {
-	var l ledger.Ledger
-	l.Take(20)
-	l.Lose(ledger.Rejected(9, errBad), time.Now())
-	before := l.Lost()
-	check.NoError(t, l.Lost().Since(before).Err("spans"))
+func now(l ledger.Loss) ledger.Total { return l.During(time.Now(), time.Now()) }
 
-	l.Lose(ledger.Dropped(1, io.EOF), time.Now())
-	l.Lose(ledger.Dropped(2, errFull), time.Now())
-	err := l.Lost().Since(before).Err("spans")
+func TestAnErrorAddsUpAKindAndGivesItsLatestCause(t *testing.T) {
+	var losses ledger.Losses
+	check.NoError(t, losses.Err("spans"))
+	losses.Add(now(ledger.Dropped(1, io.EOF)))
+	losses.Add(now(ledger.Dropped(2, errFull)))
+	err := losses.Err("spans")
 	check.Equal(t, "text", err.Error(), "3 spans dropped: no room")
-	check.Equal(t, "it matches the earlier loss", errors.Is(err, ledger.ErrRejected), false)
+	check.Equal(t, "it matches the other kind", errors.Is(err, ledger.ErrRejected), false)
 }
 
 func TestAnErrorMatchesBothKindsAndGivesTheLargerOnesReason(t *testing.T) {
 	for dropped, reason := range map[int]string{1: "400", 5: "queue_full"} {
 		var losses ledger.Losses
-		losses.Add(ledger.Rejected(3, errBad))
-		losses.Add(ledger.Dropped(dropped, errFull))
+		losses.Add(now(ledger.Rejected(3, errBad)))
+		losses.Add(now(ledger.Dropped(dropped, errFull)))
 		err := losses.Err("spans")
 		check.ErrorIs(t, err, ledger.ErrRejected, ledger.ErrDropped, errBad, errFull)
 		loss, ok := errors.AsType[*ledger.LossError](err)

@@ -47,55 +47,6 @@ func Rejected(items int, cause error) Loss { return Loss{items, ErrRejected, cau
 // Dropped is the loss of items that the exporter gave up.
 func Dropped(items int, cause error) Loss { return Loss{items, ErrDropped, cause} }
 
-// Losses adds up losses by kind, and keeps the latest cause of each. The zero
-// value is empty.
-type Losses struct{ rejected, dropped total }
-
-type total struct {
-	items int64
-	cause error
-}
-
-// Add adds loss to the total of its kind.
-func (l *Losses) Add(loss Loss) {
-	t := &l.dropped
-	if errors.Is(loss.Kind, ErrRejected) {
-		t = &l.rejected
-	}
-	t.items, t.cause = t.items+int64(loss.Items), loss.Cause
-}
-
-// Since returns what was added to l after earlier was copied from it.
-func (l Losses) Since(earlier Losses) Losses {
-	l.rejected.items -= earlier.rejected.items
-	l.dropped.items -= earlier.dropped.items
-	return l
-}
-
-// Any reports whether anything was lost.
-func (l Losses) Any() bool { return l.rejected.items+l.dropped.items > 0 }
-
-// Err returns a *LossError, or nil if nothing was lost. The noun is the plural
-// of the item, such as "spans".
-func (l Losses) Err(noun string) error {
-	if !l.Any() {
-		return nil
-	}
-	both := errors.Join(l.rejected.err(noun, ErrRejected), l.dropped.err(noun, ErrDropped))
-	cause := l.rejected.cause
-	if l.dropped.items > l.rejected.items {
-		cause = l.dropped.cause
-	}
-	return &LossError{Items: l.rejected.items + l.dropped.items, Reason: record.ErrorType(cause), err: both}
-}
-
-func (t total) err(noun string, kind error) error {
-	if t.items == 0 {
-		return nil
-	}
-	return fmt.Errorf("%d %s %w: %w", t.items, noun, kind, t.cause)
-}
-
 // LossError says how many items were lost, and why. Package otlp exports it.
 type LossError struct {
 	Items  int64

@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"slices"
 	"sync"
 
 	"github.com/holdfast/holdfast/internal/circuit"
@@ -16,38 +15,20 @@ type Counts struct {
 	worker  *worker.Worker
 	metrics *record.Exporter
 
-	mu      sync.Mutex
-	posted  bool
-	pending []count
-	resent  int64
-}
-
-// A count is items that are finished. The errorType is "" for those delivered.
-type count struct {
-	errorType string
-	items     int64
+	mu                sync.Mutex
+	posted            bool
+	delivered, resent int64
+	lost              ledger.Losses
 }
 
 // Delivered counts items that the backend accepted.
-func (c *Counts) Delivered(items int) { c.finished("", items) }
+func (c *Counts) Delivered(items int) { c.add(func() { c.delivered += int64(items) }) }
 
 // Lost counts items that were rejected or dropped.
-func (c *Counts) Lost(loss ledger.Loss) { c.finished(record.ErrorType(loss.Cause), loss.Items) }
+func (c *Counts) Lost(loss ledger.Total) { c.add(func() { c.lost.Add(loss) }) }
 
-// Resent counts items that were sent again after an answer was lost.
-func (c *Counts) Resent(items int) {
-	c.add(func() { c.resent += int64(items) })
-}
-
-func (c *Counts) finished(errorType string, items int) {
-	c.add(func() {
-		i := slices.IndexFunc(c.pending, func(p count) bool { return p.errorType == errorType })
-		if i < 0 {
-			i, c.pending = len(c.pending), append(c.pending, count{errorType: errorType})
-		}
-		c.pending[i].items += int64(items)
-	})
-}
+// Resent counts items that were sent again though they may have been stored.
+func (c *Counts) Resent(items int) { c.add(func() { c.resent += int64(items) }) }
 
 func (c *Counts) add(change func()) {
 	c.mu.Lock()
@@ -60,11 +41,14 @@ func (c *Counts) add(change func()) {
 
 func (c *Counts) publish() {
 	c.mu.Lock()
-	pending, resent := c.pending, c.resent
-	c.posted, c.pending, c.resent = false, nil, 0
+	delivered, resent, lost := c.delivered, c.resent, c.lost
+	c.posted, c.delivered, c.resent, c.lost = false, 0, 0, nil
 	c.mu.Unlock()
-	for _, p := range pending {
-		c.metrics.Exported(p.items, p.errorType)
+	if delivered > 0 {
+		c.metrics.Exported(delivered, "")
+	}
+	for _, loss := range lost {
+		c.metrics.Exported(loss.Items, loss.Reason)
 	}
 	if resent > 0 {
 		c.metrics.Resent(resent)

@@ -12,11 +12,9 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
-	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/spantest"
 	"github.com/holdfast/holdfast/telemetry"
@@ -47,7 +45,7 @@ func inBubble(t *testing.T, test func(*rig)) {
 			Source:       record.Source{Name: "e", Tracer: record.NewTracer(r.recording.TracerProvider), Meter: record.NewMeter(r.recording.MeterProvider)},
 			Destinations: []observe.Destination{{Name: "primary"}},
 			QueueBytes:   16 << 20,
-			Outlook:      func(time.Time) (_ telemetry.Queue, _ telemetry.Forecast, _ bool) { return },
+			Forecast:     func(time.Time) (_ telemetry.Queue, _ telemetry.Forecast, _ bool) { return },
 		})
 		r.Start(func() record.Backlog { return record.Backlog{} })
 		defer r.Close()
@@ -70,7 +68,7 @@ func (r *rig) deliver(size int, own bool, began time.Time) {
 	b := r.Spans.Queued(began, 1, size, own)
 	r.Spans.RequestStarted([]*observe.Batch{&b}, began)
 	ended := began.Add(time.Second)
-	r.Spans.AttemptEnded(&b, observe.Attempt{Result: &wire.Result{Meaning: wire.Meaning{Verdict: wire.Accepted}}, Items: 1}, ended)
+	r.Spans.AttemptEnded(&b, observe.Attempt{Items: 1}, ended)
 	r.Counts.Delivered(1)
 	r.Spans.Finished(&b, ended)
 }
@@ -78,8 +76,8 @@ func (r *rig) deliver(size int, own bool, began time.Time) {
 func TestLossesAreAddedUpBetweenReports(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		lose := func(items int, stopped bool, now time.Time) time.Time {
-			r.Reports.Lost(ledger.Dropped(items, errDown))
-			return r.Reports.Publish(backend.Health{}, 0, stopped, now)
+			r.Reports.Lost(ledger.Dropped(items, errDown).During(now, now))
+			return r.Reports.Publish(observe.Condition{Stopped: stopped}, now)
 		}
 		now := time.Now()
 		lose(1, false, now)
@@ -88,7 +86,7 @@ func TestLossesAreAddedUpBetweenReports(t *testing.T) {
 		next := lose(3, false, now.Add(time.Second))
 		r.wantReports()
 		check.Equal(r, "the next report", next.Sub(now), 30*time.Second)
-		r.Reports.Publish(backend.Health{}, 0, false, next)
+		r.Reports.Publish(observe.Condition{}, next)
 		r.wantReports("holdfast: e: 5 spans dropped: down")
 		lose(4, true, next)
 		r.wantReports("holdfast: e: 4 spans dropped: down")
@@ -98,15 +96,15 @@ func TestLossesAreAddedUpBetweenReports(t *testing.T) {
 func TestAnOutageIsReportedOnceAndItsEndOnlyIfItWas(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		now := time.Now()
-		r.Reports.Publish(backend.Health{Failing: true, Since: now, Failures: 1, Cause: errDown}, 7, false, now)
-		r.Reports.Publish(backend.Health{Since: now}, 7, false, now)
+		r.Reports.Publish(observe.Condition{Failing: true, Since: now, Failures: 1, Cause: errDown, Queued: 7}, now)
+		r.Reports.Publish(observe.Condition{Since: now, Queued: 7}, now)
 		r.wantReports()
 
 		for failures := 2; failures < 100; failures++ {
-			r.Reports.Publish(backend.Health{Failing: true, Since: now, Failures: failures, Cause: errDown}, 7, false, now.Add(time.Duration(failures)*time.Second))
+			r.Reports.Publish(observe.Condition{Failing: true, Since: now, Failures: failures, Cause: errDown, Queued: 7}, now.Add(time.Duration(failures)*time.Second))
 		}
 		later := now.Add(2 * time.Minute)
-		r.Reports.Publish(backend.Health{Since: later}, 7, false, later)
+		r.Reports.Publish(observe.Condition{Since: later, Queued: 7}, later)
 		r.wantReports("holdfast: e: delivery is failing: down", "holdfast: e: delivery resumed after 2m0s, with 7 spans queued")
 	})
 }
@@ -142,7 +140,7 @@ func TestAStuckSpanProcessorHoldsUpNothingAndCostsOnlySpans(t *testing.T) {
 		for range batches {
 			r.deliver(100, false, began)
 		}
-		r.Reports.Warn(errDown)
+		r.Reports.Warn("kind", errDown)
 		r.wantReports("holdfast: e: down")
 		check.Equal(r, "items counted", r.recording.Metric(r, "otel.sdk.exporter.span.exported"), batches)
 

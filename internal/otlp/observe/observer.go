@@ -16,7 +16,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/holdfast/holdfast/internal/circuit"
-	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
 	"github.com/holdfast/holdfast/internal/record"
@@ -34,7 +33,7 @@ type Config struct {
 	// QueueBytes is the queue's limit, of which a share is added for the
 	// exporters' own spans.
 	QueueBytes int64
-	Outlook    Outlook
+	Forecast   ForecastFunc
 }
 
 // A Destination is how one of an exporter's destinations is shown.
@@ -42,8 +41,6 @@ type Destination struct {
 	Name string
 	// Server holds its address, as attributes.
 	Server []attribute.KeyValue
-	// BreakerFailures is the length of the run that opens its breaker.
-	BreakerFailures int
 }
 
 // An Observer records what one exporter does.
@@ -51,8 +48,6 @@ type Observer struct {
 	Spans   *Spans
 	Counts  *Counts
 	Reports *Reports
-	// Refusals are by destination.
-	Refusals []Refusals
 
 	cfg Config
 	// Spans have a worker apart, so that a span processor that is stuck does
@@ -62,8 +57,9 @@ type Observer struct {
 
 // New returns an observer that can take reports. Call Start before the rest.
 func New(cfg Config) *Observer {
-	o := &Observer{cfg: cfg, Refusals: make([]Refusals, len(cfg.Destinations))}
-	o.Reports = &Reports{worker: &o.reportWorker, name: cfg.Source.Name, noun: cfg.Signal.Noun, outages: outages{noun: cfg.Signal.Noun, outlook: cfg.Outlook}}
+	o := &Observer{cfg: cfg}
+	o.Reports = &Reports{worker: &o.reportWorker, name: cfg.Source.Name, noun: cfg.Signal.Noun}
+	o.Reports.outages = outages{noun: cfg.Signal.Noun, forecast: cfg.Forecast, throttle: &o.Reports.throttle}
 	o.Counts = &Counts{worker: &o.reportWorker}
 	o.Spans = &Spans{worker: &o.spanWorker, source: &o.cfg.Source, maxAttempts: cfg.MaxAttempts, ownLimit: max(cfg.QueueBytes/16, minOwnBytes)}
 	for i, d := range cfg.Destinations {
@@ -100,29 +96,14 @@ func (o *Observer) Transitions(destination int, transitions []circuit.Transition
 	}
 }
 
-// Switched records a change of destination, likewise.
-func (o *Observer) Switched(s backend.Switch, cause *Batch, now time.Time) {
-	from, to := o.cfg.Destinations[s.From].Name, o.cfg.Destinations[s.To].Name
-	o.Spans.switched(s, cause, now)
-	if s.Reason != backend.Recovered {
-		health := backend.Health{Cause: s.Cause}
-		o.Reports.Warn(health.Explain(fmt.Errorf("sending to %s, because %s is %s", to, from, s.Reason)))
+// Switched records a change from one destination to another, likewise. failure is the
+// latest of the one that was left, if that is why.
+func (o *Observer) Switched(from, to int, reason string, failure error, cause *Batch, now time.Time) {
+	o.Spans.switched(from, to, reason, cause, now)
+	if failure != nil {
+		names := o.cfg.Destinations
+		o.Reports.Warn("switch", fmt.Errorf("sending to %s, because %s is %s: %w", names[to].Name, names[from].Name, reason, failure))
 	}
-}
-
-// Status describes the exporter's destinations. It calls the Error method of the
-// latest failures, which may be the application's, so no lock may be held.
-func (o *Observer) Status(group backend.Snapshot, stopped bool, now time.Time) telemetry.Status {
-	var each []telemetry.Status
-	for i, health := range group.Health {
-		each = append(each, status(o.cfg.Destinations[i], health, group.Pace[i], stopped, now))
-	}
-	whole := each[group.Active]
-	whole.Name = o.cfg.Source.Name
-	if len(each) > 1 {
-		whole.Failover = &telemetry.Failover{Destinations: each, Active: group.Active, Since: group.Since}
-	}
-	return whole
 }
 
 // CatchUp waits until the events so far are recorded, or ctx ends. It is called

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -12,62 +11,71 @@ import (
 // retry succeeds. It is the official exporters' timeout.
 const firstRetryWithin = 10 * time.Second
 
-// An Outlook returns the queue, what is likely to become of it, and whether that is
-// worth waiting a moment for. It is called under the pipeline's lock.
-type Outlook func(now time.Time) (_ telemetry.Queue, _ telemetry.Forecast, premature bool)
+// A Condition is what the reports say of an exporter.
+type Condition struct {
+	// Failing holds since Since, after that many Failures, of which Cause is the latest.
+	Failing  bool
+	Since    time.Time
+	Failures int
+	Cause    error
+	Queued   int64
+	Stopped  bool
+}
+
+// A ForecastFunc returns the queue, what is likely to become of it, and whether a
+// better forecast is worth waiting a moment for. It is called under the pipeline's lock.
+type ForecastFunc func(now time.Time) (_ telemetry.Queue, _ telemetry.Forecast, premature bool)
 
 // outages decides what is reported of outages, and when.
 type outages struct {
-	noun    string
-	outlook Outlook
+	noun     string
+	forecast ForecastFunc
+	throttle *Throttle
 
 	// since is the start of the outage that was reported, if it lasts, and lossAt
 	// when that report said that loss would begin.
 	since, lossAt time.Time
-	// nextOutage is the earliest time to report another, and nextReview to correct
-	// the forecast.
-	nextOutage, nextReview time.Time
 }
 
 // due returns the report that is due, or else when one will be, or neither.
-func (o *outages) due(health backend.Health, queued int64, now time.Time) (next time.Time, report error) {
-	latest := health.Since.Add(firstRetryWithin)
+func (o *outages) due(c Condition, now time.Time) (next time.Time, report error) {
+	latest := c.Since.Add(firstRetryWithin)
 	switch reported := !o.since.IsZero(); {
-	case reported && !health.Failing:
-		lasted := health.Since.Sub(o.since).Round(time.Millisecond)
+	case reported && !c.Failing:
+		lasted := c.Since.Sub(o.since).Round(time.Millisecond)
 		o.since = time.Time{}
-		return time.Time{}, fmt.Errorf("delivery resumed after %v, with %d %s queued", lasted, queued, o.noun)
+		return time.Time{}, fmt.Errorf("delivery resumed after %v, with %d %s queued", lasted, c.Queued, o.noun)
 	case reported:
-		return time.Time{}, o.review(health, now)
-	case !health.Failing:
+		return time.Time{}, o.review(c, now)
+	case !c.Failing:
 		return time.Time{}, nil
-	case health.Failures < 2 && now.Before(latest):
+	case c.Failures < 2 && now.Before(latest):
 		return latest, nil
-	case now.Before(o.nextOutage):
-		return o.nextOutage, nil
 	}
-	queue, forecast, premature := o.outlook(now)
+	queue, forecast, premature := o.forecast(now)
 	if premature && now.Before(latest) {
 		return latest, nil
 	}
-	o.since, o.lossAt = health.Since, forecast.LossAt
-	o.nextOutage, o.nextReview = now.Add(quietPeriod), now.Add(quietPeriod)
-	return time.Time{}, fmt.Errorf("delivery is failing: %w%s", health.Cause, o.describe(queue, forecast, now))
+	if o.throttle.Allow(outageKind, now) == 0 {
+		return o.throttle.Next(outageKind), nil
+	}
+	o.since, o.lossAt = c.Since, forecast.LossAt
+	o.throttle.Allow(reviewKind, now)
+	return time.Time{}, fmt.Errorf("delivery is failing: %w%s", c.Cause, o.describe(queue, forecast, now))
 }
 
 // review returns a report if less than half of the time that was announced is left,
 // as when the program had only just started or its load has grown.
-func (o *outages) review(health backend.Health, now time.Time) error {
-	if now.Before(o.nextReview) {
+func (o *outages) review(c Condition, now time.Time) error {
+	if o.throttle.Allow(reviewKind, now) == 0 {
 		return nil
 	}
-	o.nextReview = now.Add(quietPeriod)
-	queue, forecast, _ := o.outlook(now)
+	queue, forecast, _ := o.forecast(now)
 	if left := forecast.LossAt.Sub(now); left <= 0 || !o.lossAt.IsZero() && left >= o.lossAt.Sub(now)/2 {
 		return nil
 	}
 	o.lossAt = forecast.LossAt
-	return fmt.Errorf("delivery is still failing: %w%s", health.Cause, o.describe(queue, forecast, now))
+	return fmt.Errorf("delivery is still failing: %w%s", c.Cause, o.describe(queue, forecast, now))
 }
 
 // describe returns the end of a report's sentence.

@@ -1,65 +1,56 @@
 package observe
 
 import (
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel"
 
-	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
 )
 
-// quietPeriod is the least time between two reports of one kind.
-const quietPeriod = 30 * time.Second
+// The kinds of report that are not warnings.
+const lossKind, outageKind, reviewKind = "loss", "outage", "review"
 
 // Reports tells the error handler of outages, losses and warnings, without
 // flooding it.
 type Reports struct {
 	worker     *worker.Worker
 	name, noun string
-
-	outages  outages
-	losses   ledger.Losses
-	nextLoss time.Time
-
-	mu          sync.Mutex
-	nextWarning time.Time
+	throttle   Throttle
+	outages    outages
+	losses     ledger.Losses
 }
 
-// Warn reports err, unless another warning was reported lately. It is safe for
+// Warn reports err, unless a warning of that kind was reported lately. It is safe for
 // concurrent use.
-func (r *Reports) Warn(err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if now := time.Now(); !now.Before(r.nextWarning) && !r.worker.Overloaded() {
-		r.nextWarning = now.Add(quietPeriod)
+func (r *Reports) Warn(kind string, err error) {
+	if !r.worker.Overloaded() && r.throttle.Allow(kind, time.Now()) > 0 {
 		r.report(err)
 	}
 }
 
 // Lost adds a loss to the next report. Losses are added up, never skipped.
-func (r *Reports) Lost(loss ledger.Loss) { r.losses.Add(loss) }
+func (r *Reports) Lost(loss ledger.Total) { r.losses.Add(loss) }
 
 // Publish sends the reports that are due, and returns when more will be, or
 // zero. Once the exporter has stopped, losses are due at once.
-func (r *Reports) Publish(health backend.Health, queued int64, stopped bool, now time.Time) (next time.Time) {
+func (r *Reports) Publish(c Condition, now time.Time) (next time.Time) {
 	if r.worker.Overloaded() {
-		return now.Add(quietPeriod)
+		return now.Add(QuietPeriod)
 	}
-	next, outage := r.outages.due(health, queued, now)
+	next, outage := r.outages.due(c, now)
 	if outage != nil {
 		r.report(outage)
 	}
-
-	switch {
-	case !r.losses.Any():
-	case stopped || !now.Before(r.nextLoss):
+	if len(r.losses) == 0 {
+		return next
+	}
+	if c.Stopped || r.throttle.Allow(lossKind, now) > 0 {
 		r.report(r.losses.Err(r.noun))
-		r.losses, r.nextLoss = ledger.Losses{}, now.Add(quietPeriod)
-	case next.IsZero() || r.nextLoss.Before(next):
-		next = r.nextLoss
+		r.losses = nil
+	} else if nextLoss := r.throttle.Next(lossKind); next.IsZero() || nextLoss.Before(next) {
+		next = nextLoss
 	}
 	return next
 }

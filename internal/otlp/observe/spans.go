@@ -12,11 +12,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/circuit"
-	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
-	"github.com/holdfast/holdfast/internal/otlp/selftrace"
-	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
@@ -60,7 +57,7 @@ type tracedDestination struct {
 type Batch struct {
 	born            time.Time
 	items, ownBytes int
-	ownOnly         bool
+	own             bool
 
 	// call is nil until it is needed. Only the worker looks inside it.
 	call *record.Call
@@ -79,7 +76,7 @@ type Batch struct {
 
 // Untraced stands for the batch of a request that has none, and that must cause
 // no spans, as if it were of own spans only.
-func Untraced() *Batch { return &Batch{ownOnly: true} }
+func Untraced() *Batch { return &Batch{own: true} }
 
 // Admit returns the loss of a payload of own spans if their allowance is used up.
 func (s *Spans) Admit(own encode.Payload) ledger.Loss {
@@ -91,18 +88,12 @@ func (s *Spans) Admit(own encode.Payload) ledger.Loss {
 
 // Queued begins to follow a batch of size bytes.
 func (s *Spans) Queued(born time.Time, items, size int, own bool) Batch {
-	b := Batch{born: born, items: items, ownOnly: own}
+	b := Batch{born: born, items: items, own: own}
 	if own {
 		b.ownBytes = size
 		s.ownBytes += int64(size)
 	}
 	return b
-}
-
-// RequestContext marks ctx as that of a request for these batches, so that the
-// spans of an instrumented client are known as own spans.
-func RequestContext(ctx context.Context, batches []*Batch) context.Context {
-	return selftrace.Request(ctx, !slices.ContainsFunc(batches, func(b *Batch) bool { return !b.ownOnly }))
 }
 
 // RequestStarted begins an attempt for each batch in a request.
@@ -119,7 +110,11 @@ func (s *Spans) RequestStarted(batches []*Batch, now time.Time) {
 
 // An Attempt is one batch's share of a request that has ended.
 type Attempt struct {
-	Result *wire.Result
+	// Err is nil if it was accepted, and Unsent says that it never left.
+	Err    error
+	Unsent bool
+	// Attributes are the protocol's.
+	Attributes []attribute.KeyValue
 	// Destination is the index of where it went.
 	Destination int
 	// Items is how many of the batch's items the request carried.
@@ -135,7 +130,7 @@ func (s *Spans) AttemptEnded(b *Batch, a Attempt, now time.Time) {
 	}
 	call, lost := b.call, b.lost
 	items, split := a.Items, a.Items < b.items
-	result := &record.Result{Err: a.Result.Failure(), At: now, Wait: a.Wait, Attributes: a.Result.Attributes}
+	result := &record.Result{Err: a.Err, At: now, Wait: a.Wait, Attributes: a.Attributes}
 	destination := s.destinations[a.Destination].attributes
 	s.worker.Post(func() {
 		result.Attributes = append(slices.Clip(result.Attributes), destination...)
@@ -147,12 +142,12 @@ func (s *Spans) AttemptEnded(b *Batch, a Attempt, now time.Time) {
 		}
 		call.EndAttempt(result)
 	})
-	if !a.Result.Unsent {
+	if !a.Unsent {
 		if b.operation == nil {
 			b.operation = &record.Operation{Began: b.attemptStart}
 		}
 		op := b.operation
-		op.Ended, op.Err, op.Attempt, op.Destination = now, a.Result.Failure(), a.Result.Attributes, destination
+		op.Ended, op.Err, op.Attempt, op.Destination = now, a.Err, a.Attributes, destination
 	}
 	b.attemptStart = time.Time{}
 	if b.ended {
@@ -194,7 +189,7 @@ func (s *Spans) LeftInSpool(b *Batch, now time.Time) {
 func (s *Spans) callOf(b *Batch) *record.Call {
 	if b.call == nil {
 		source := *s.source
-		call := &record.Call{Source: &source, MaxAttempts: s.maxAttempts, Untraced: b.ownOnly}
+		call := &record.Call{Source: &source, MaxAttempts: s.maxAttempts, Untraced: b.own}
 		born, items := b.born, b.items
 		b.call = call
 		s.worker.Post(func() {
@@ -236,7 +231,7 @@ func (s *Spans) transition(d *tracedDestination, t circuit.Transition, cause *Ba
 	var call *record.Call
 	traced := d.tracedOpen
 	if cause != nil {
-		call, traced = cause.call, !cause.ownOnly || d.tracedOpen && t.To == circuit.Closed
+		call, traced = cause.call, !cause.own || d.tracedOpen && t.To == circuit.Closed
 	}
 	if !traced || s.worker.Overloaded() {
 		return
@@ -254,13 +249,13 @@ func (s *Spans) transition(d *tracedDestination, t circuit.Transition, cause *Ba
 
 // switched records a switch, unless own spans caused it. The exception, as for a
 // breaker, is the return from a fallback that a span shows as in use.
-func (s *Spans) switched(sw backend.Switch, cause *Batch, now time.Time) {
-	if cause != nil && cause.ownOnly && sw.To >= s.tracedActive || s.worker.Overloaded() {
+func (s *Spans) switched(fromIndex, toIndex int, reason string, cause *Batch, now time.Time) {
+	if cause != nil && cause.own && toIndex >= s.tracedActive || s.worker.Overloaded() {
 		return
 	}
-	s.tracedActive = sw.To
-	from, to := &s.destinations[sw.From], &s.destinations[sw.To]
+	s.tracedActive = toIndex
+	from, to := &s.destinations[fromIndex], &s.destinations[toIndex]
 	source := *s.source
 	source.Attributes = to.breaker.Attributes
-	s.worker.Post(func() { source.Switch(now, from.name, to.name, sw.Reason) })
+	s.worker.Post(func() { source.Switch(now, from.name, to.name, reason) })
 }

@@ -5,23 +5,17 @@ package gap
 
 import (
 	"bytes"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
-	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
 )
 
 const (
-	// maxReasons bounds the gaps. Further reasons are added up as otherReason.
-	maxReasons  = 16
-	otherReason = "other"
 	// maxResource keeps a note small. A larger resource is not used.
 	maxResource = 64 << 10
-	// maxResources does the same for those of all restored gaps together.
-	maxResources = 4 * maxResource
+	// maxResources bounds those of restored gaps. Further ones count as this run's.
+	maxResources = 4
 )
 
 // waits is how long losses are added up before they are told, and then the wait
@@ -35,48 +29,20 @@ const RequestBytes = 1 << 10
 // latency. It is short, since no data depends on it.
 func FlushWait(latency time.Duration) time.Duration { return max(time.Second, 4*latency) }
 
-// A gap is all that was lost for one reason.
-type gap struct {
-	rejected bool
-	reason   string
-	// cause is the latest. It may be the application's error, whose methods must
-	// not be called under a lock.
-	cause    error
-	items    int64
-	from, to time.Time
-	// resource is that of the run which had the loss. It is empty for this one.
-	resource string
-}
+// gaps are losses by the resource of the run that had them, which is "" for this run.
+// Their times are when the items were taken.
+type gaps map[string]ledger.Losses
 
-type gaps []gap
-
-func (gs gaps) with(g gap) gaps {
-	find := func() int {
-		return slices.IndexFunc(gs, func(o gap) bool { return o.rejected == g.rejected && o.reason == g.reason && o.resource == g.resource })
+func (gs *gaps) add(resource string, losses ledger.Losses) {
+	if *gs == nil {
+		*gs = gaps{}
 	}
-	if find() < 0 && (len(gs) >= maxReasons || gs.resourceBytes()+len(g.resource) > maxResources) {
-		g.reason, g.resource = otherReason, ""
+	if _, known := (*gs)[resource]; !known && len(*gs) > maxResources {
+		resource = ""
 	}
-	i := find()
-	if i < 0 {
-		return append(gs, g)
-	}
-	sum := &gs[i]
-	sum.items, sum.cause = sum.items+g.items, g.cause
-	if g.from.Before(sum.from) {
-		sum.from = g.from
-	}
-	if g.to.After(sum.to) {
-		sum.to = g.to
-	}
-	return gs
-}
-
-func (gs gaps) resourceBytes() (n int) {
-	for _, g := range gs {
-		n += len(g.resource)
-	}
-	return n
+	sum := (*gs)[resource]
+	sum.AddAll(losses)
+	(*gs)[resource] = sum
 }
 
 // A Tally holds the gaps that the backend has not been told of. The zero value
@@ -92,16 +58,14 @@ type Tally struct {
 	seen, mixed bool
 }
 
-// Add counts a loss of items that were taken between two times.
-func (t *Tally) Add(loss ledger.Loss, from, to, now time.Time) {
-	t.add(gap{errors.Is(loss.Kind, ledger.ErrRejected), record.ErrorType(loss.Cause), loss.Cause, int64(loss.Items), from, to, ""}, now)
-}
+// Add counts a loss, whose times are when the items were taken.
+func (t *Tally) Add(loss ledger.Total, now time.Time) { t.add("", loss, now) }
 
-func (t *Tally) add(g gap, now time.Time) {
+func (t *Tally) add(resource string, loss ledger.Total, now time.Time) {
 	if len(t.waiting) == 0 {
 		t.due = now.Add(waits.Delay(1))
 	}
-	t.waiting = t.waiting.with(g)
+	t.waiting.add(resource, ledger.Losses{loss})
 }
 
 // SeeResource notes the resource of a new batch. An exporter that carries the
@@ -144,11 +108,11 @@ func (t *Tally) Due() time.Time {
 // Begin returns a report of the gaps so far. Call Told or Failed after it.
 func (t *Tally) Begin() Report {
 	t.sending = nil
-	for _, g := range t.waiting {
-		if g.resource == string(t.resource) { // a restart of the same program
-			g.resource = ""
+	for resource, losses := range t.waiting {
+		if resource == string(t.resource) { // a restart of the same program
+			resource = ""
 		}
-		t.sending = t.sending.with(g)
+		t.sending.add(resource, losses)
 	}
 	t.waiting = nil
 	return Report{t.resource, t.sending}
@@ -167,9 +131,11 @@ func (t *Tally) Failed(now time.Time) {
 
 // Untold returns a report of every gap, those being sent included.
 func (t *Tally) Untold() Report {
-	all := slices.Clone(t.sending)
-	for _, g := range t.waiting {
-		all = all.with(g)
+	var all gaps
+	for _, some := range []gaps{t.sending, t.waiting} {
+		for resource, losses := range some {
+			all.add(resource, losses)
+		}
 	}
 	return Report{t.resource, all}
 }

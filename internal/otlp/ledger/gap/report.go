@@ -25,38 +25,40 @@ type Report struct {
 }
 
 // Items returns the number of spans or log records in the report's request.
-func (r Report) Items() int { return len(r.gaps) }
+func (r Report) Items() (n int) {
+	for _, losses := range r.gaps {
+		n += len(losses)
+	}
+	return n
+}
 
 // Request returns the export request that tells of the gaps. The name is the
 // exporter's, and at is the time to give a log record.
 func (r Report) Request(signal *encode.Signal, name string, at time.Time) []byte {
-	events := map[string][]encode.Event{} // by resource
-	for _, g := range r.gaps {
-		kind, message := ledger.ErrDropped, record.Message(g.cause)
-		if g.rejected {
-			kind = ledger.ErrRejected
-		}
-		events[g.resource] = append(events[g.resource], encode.Event{
-			Name: telemetry.GapName, Message: fmt.Sprintf("%d %s %v: %s", g.items, signal.Noun, kind, message),
-			Start: g.from, End: g.to, At: at,
-			Attributes: []attribute.KeyValue{
-				telemetry.NameKey.String(name),
-				telemetry.GapItemsKey.Int64(g.items),
-				telemetry.GapKindKey.String(kind.Error()),
-				telemetry.GapReasonKey.String(g.reason),
-				telemetry.GapMessageKey.String(message),
-				telemetry.GapStartKey.String(g.from.UTC().Format(time.RFC3339Nano)),
-				telemetry.GapEndKey.String(g.to.UTC().Format(time.RFC3339Nano)),
-			},
-		})
-	}
 	var request []byte // protobuf requests laid end to end are one request
-	for _, key := range slices.Sorted(maps.Keys(events)) {
+	for _, key := range slices.Sorted(maps.Keys(r.gaps)) {
+		var events []encode.Event
+		for _, g := range slices.Backward(r.gaps[key]) {
+			message := record.Message(g.Cause)
+			events = append(events, encode.Event{
+				Name: telemetry.GapName, Message: fmt.Sprintf("%d %s %v: %s", g.Items, signal.Noun, g.Kind(), message),
+				Start: g.First, End: g.Last, At: at,
+				Attributes: []attribute.KeyValue{
+					telemetry.NameKey.String(name),
+					telemetry.GapItemsKey.Int64(g.Items),
+					telemetry.GapKindKey.String(g.Kind().Error()),
+					telemetry.GapReasonKey.String(g.Reason),
+					telemetry.GapMessageKey.String(message),
+					telemetry.GapStartKey.String(g.First.UTC().Format(time.RFC3339Nano)),
+					telemetry.GapEndKey.String(g.Last.UTC().Format(time.RFC3339Nano)),
+				},
+			})
+		}
 		resource := r.resource
 		if key != "" {
 			resource = []byte(key)
 		}
-		request = append(request, signal.Events(resource, events[key])...)
+		request = append(request, signal.Events(resource, events)...)
 	}
 	return request
 }
@@ -84,8 +86,10 @@ func (r Report) Note() []byte {
 		return nil
 	}
 	n := note{Resource: r.resource}
-	for _, g := range r.gaps {
-		n.Gaps = append(n.Gaps, noteGap{g.rejected, g.reason, record.Message(g.cause), g.items, g.from.UnixNano(), g.to.UnixNano(), []byte(g.resource)})
+	for _, resource := range slices.Sorted(maps.Keys(r.gaps)) {
+		for _, g := range slices.Backward(r.gaps[resource]) {
+			n.Gaps = append(n.Gaps, noteGap{g.Rejected, g.Reason, record.Message(g.Cause), g.Items, g.First.UnixNano(), g.Last.UnixNano(), []byte(resource)})
+		}
 	}
 	content, _ := json.Marshal(n) // these types cannot fail
 	return content
@@ -100,8 +104,8 @@ func (t *Tally) Restore(content []byte, now time.Time) error {
 	t.SeeOldResource(n.Resource)
 	for _, g := range n.Gaps {
 		if g.Items > 0 {
-			resource := cmp.Or(string(g.Resource), string(n.Resource))
-			t.add(gap{g.Rejected, g.Reason, errors.New(g.Message), g.Items, time.Unix(0, g.From), time.Unix(0, g.To), resource}, now)
+			loss := telemetry.Loss{Rejected: g.Rejected, Reason: g.Reason, Items: g.Items, First: time.Unix(0, g.From), Last: time.Unix(0, g.To)}
+			t.add(cmp.Or(string(g.Resource), string(n.Resource)), ledger.Total{Loss: loss, Cause: errors.New(g.Message)}, now)
 		}
 	}
 	return nil

@@ -1,15 +1,13 @@
-package observe
+package backend
 
 import (
 	"cmp"
 	"time"
-
-	"github.com/holdfast/holdfast/internal/otlp/backend"
 )
 
-// Refusals follows the requests in a row of which a destination kept nothing. Such
+// refusals follows the requests in a row of which a destination kept nothing. Such
 // a backend is up, and is sent to as usual, but its user must see it as failing.
-type Refusals struct {
+type refusals struct {
 	// count is the length of the present run, in batches. The latest had that ID and
 	// that cause.
 	count int
@@ -23,16 +21,16 @@ type Refusals struct {
 	working bool
 }
 
-// Delivered notes a request of which the destination kept some items.
-func (r *Refusals) Delivered(now time.Time) {
+// delivered notes a request of which the destination kept some items.
+func (r *refusals) delivered(now time.Time) {
 	if r.failing() {
 		r.ended = now
 	}
 	r.count, r.batch, r.cause, r.working = 0, 0, nil, true
 }
 
-// Refused notes a request of which it rejected every item, and its health until then.
-func (r *Refusals) Refused(batch uint64, cause error, before backend.Health, now time.Time) {
+// refused notes a request of which it rejected every item, and its health until then.
+func (r *refusals) refused(batch uint64, cause error, before Health, now time.Time) {
 	switch {
 	case r.failing():
 	case before.Failing:
@@ -47,11 +45,11 @@ func (r *Refusals) Refused(batch uint64, cause error, before backend.Health, now
 }
 
 // failing allows for one bad batch at a destination that works.
-func (r *Refusals) failing() bool { return r.count >= 2 || r.count == 1 && !r.working }
+func (r *refusals) failing() bool { return r.count >= 2 || r.count == 1 && !r.working }
 
-// Include returns the destination's health with its refusals taken into account.
+// include returns the destination's health with its refusals taken into account.
 // Its Failures stay those that count toward the breaker.
-func (r *Refusals) Include(h backend.Health) backend.Health {
+func (r *refusals) include(h Health) Health {
 	if !h.Failing && !r.failing() {
 		if r.ended.After(h.Since) {
 			h.Since = r.ended

@@ -1,0 +1,37 @@
+package delivery
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/observe"
+)
+
+// handedOver is the contract of holdfast's processors, and of the exporters' own spans,
+// whose caller may be the goroutine that records them. A call never waits for a response.
+type handedOver struct {
+	monitor *monitor
+	intake  *intake
+	spooler *spooler
+	queue   *queue
+	reports *observe.Reports
+}
+
+func (h *handedOver) export(_ context.Context, c *call, payload encode.Payload) (err error) {
+	h.monitor.update(func(now time.Time) { err = h.intake.enter(c, payload, now) })
+	if c.batch == nil {
+		return err
+	}
+	if !payload.Own {
+		err = h.spooler.spoolOrCompress(c)
+	}
+	h.monitor.update(func(now time.Time) {
+		h.intake.leave(c, func(b *batch) {
+			if h.queue.keepOrDrop(b, now); err != nil && !b.Finished() {
+				h.reports.Warn("write", err)
+			}
+		})
+	})
+	return nil
+}

@@ -1,0 +1,121 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/schedule"
+	"github.com/holdfast/holdfast/internal/otlp/store"
+)
+
+// With SpoolOrRefuse, these say that a batch was not taken. It is still its
+// sender's, and so is not counted as lost.
+var (
+	ErrSpoolFull       = errors.New("the spool is full")
+	ErrSpoolUnwritable = errors.New("the spool cannot be written")
+)
+
+const (
+	// lastResortWait is how long a call whose batch could not be written waits for
+	// the backend instead.
+	lastResortWait = time.Second
+	// unwritableFor is how long /readyz fails after a write error. Only another batch
+	// can show that the spool works again, and none may come while it is not ready.
+	unwritableFor = 10 * time.Second
+)
+
+// spooledOrRefused is the relay's contract. A batch is delivered or on disk when its
+// call returns, or else is handed back, though a request in flight may still deliver it.
+type spooledOrRefused struct {
+	monitor    *monitor
+	intake     *intake
+	spooler    *spooler
+	queue      *queue
+	scheduler  *schedule.Scheduler
+	admission  *admission
+	answerWait time.Duration
+}
+
+func (s *spooledOrRefused) export(ctx context.Context, c *call, payload encode.Payload) (refusal error) {
+	s.monitor.update(func(now time.Time) {
+		if !s.intake.closed && payload.Items > 0 {
+			refusal = s.admission.admit(len(payload.Data))
+		}
+		if refusal == nil {
+			refusal = s.intake.enter(c, payload, now)
+		}
+		if c.batch != nil && s.intake.prompt() {
+			c.await()
+		}
+	})
+	if c.batch == nil {
+		return refusal
+	}
+	reason := s.intake.wait(ctx, c, time.Now().Add(s.answerWait))
+	failure, unwritten := errors.AsType[*spoolError](s.spooler.spoolOrCompress(c))
+	if unwritten {
+		s.monitor.awaitUntil(ctx, time.Now().Add(lastResortWait), func() bool { return c.batch.Finished() || s.intake.closed || s.intake.failing() })
+	}
+	s.monitor.update(func(now time.Time) {
+		var writeErr error
+		s.intake.leave(c, func(b *batch) {
+			switch {
+			case unwritten:
+				writeErr = fmt.Errorf("%w: %w", ErrSpoolUnwritable, failure.cause)
+				refusal = writeErr
+			case !s.queue.keep(b):
+				refusal = store.ErrOversized
+			case errors.Is(reason, errNoAnswer):
+				s.scheduler.FallBehind()
+			}
+			if refusal != nil {
+				s.queue.handBack(b, refusal, now)
+				c.losses = nil // a partial success would cost the sender the rest
+			}
+		})
+		s.admission.settle(c.batch.Size, writeErr, now)
+	})
+	return refusal
+}
+
+// admission decides whether the spool has room for another batch, and remembers why
+// the latest was refused. It is used under the lock.
+type admission struct {
+	store *store.Store
+	// promised is the size of the batches that are taken and not yet written.
+	promised int64
+	// refusedSize is that of the latest batch, if there was no room for it.
+	refusedSize int
+	writeErr    error
+	writeFailed time.Time
+}
+
+// admit promises room for a batch, until settle.
+func (a *admission) admit(size int) error {
+	if !a.store.HasRoom(a.promised, size) {
+		a.refusedSize = size
+		return ErrSpoolFull
+	}
+	a.promised, a.refusedSize = a.promised+int64(size), 0
+	return nil
+}
+
+// settle ends a promise. The error is that of a batch that is neither written nor
+// delivered.
+func (a *admission) settle(size int, writeErr error, now time.Time) {
+	a.promised, a.writeErr, a.writeFailed = a.promised-int64(size), writeErr, now
+}
+
+// refusing returns why the latest batch would be refused again, or nil.
+func (a *admission) refusing(now time.Time) error {
+	switch {
+	case a.refusedSize > 0 && !a.store.HasRoom(a.promised, a.refusedSize):
+		return ErrSpoolFull
+	case now.Sub(a.writeFailed) < unwritableFor:
+		return a.writeErr
+	}
+	return nil
+}

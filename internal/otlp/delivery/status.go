@@ -1,0 +1,117 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/backend"
+	"github.com/holdfast/holdfast/internal/otlp/ledger"
+	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
+	"github.com/holdfast/holdfast/internal/otlp/observe"
+	"github.com/holdfast/holdfast/internal/otlp/store"
+	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/telemetry"
+)
+
+// A reporter describes a pipeline, to its user and to the error handler. Its exported
+// methods are the Pipeline's, and take the lock. The others are used under it.
+type reporter struct {
+	monitor      *monitor
+	queue        *queue
+	store        *store.Store
+	destinations *backend.Group
+	admission    *admission
+	ledger       *ledger.Ledger
+	forecaster   *forecast.Forecaster
+	reports      *observe.Reports
+	history      ledger.History
+	name         string
+	noQueue      bool
+	// life ends when sending stops for good.
+	life context.Context
+}
+
+// sample notes the present state, for the history and the forecast.
+func (r *reporter) sample(now time.Time) {
+	r.history.Record(r.ledger, now)
+	if errors.Is(r.admission.refusing(now), ErrSpoolFull) {
+		r.forecaster.Overflowed(telemetry.LimitSize, now)
+	}
+	counts, health := r.ledger.Counts(), r.destinations.Health()
+	r.forecaster.Observe(forecast.Sample{
+		Taken: r.ledger.Taken(), TakenBytes: r.queue.takenBytes, Answered: counts.Delivered + counts.Rejected,
+		Queued: counts.Queued, Oldest: r.store.Oldest(),
+		Failing: health.Failing, HintEnds: health.HintEnds, Latency: r.destinations.Latency(),
+	}, now)
+}
+
+// publish follows every change. It sends the reports that are due, and returns when
+// more will be.
+func (r *reporter) publish(now time.Time) time.Time {
+	r.sample(now)
+	c := r.destinations.Condition()
+	return r.reports.Publish(observe.Condition{
+		Failing: c.Failing, Since: c.Since, Failures: c.Failures, Cause: c.Cause, Queued: r.ledger.Counts().Queued, Stopped: r.life.Err() != nil,
+	}, now)
+}
+
+// forecast is an observe.ForecastFunc. Call sample first.
+func (r *reporter) forecast(now time.Time) (_ telemetry.Queue, _ telemetry.Forecast, premature bool) {
+	if r.noQueue || errors.Is(r.admission.refusing(now), ErrSpoolUnwritable) {
+		return telemetry.Queue{}, telemetry.Forecast{}, false
+	}
+	queue, limits := r.store.Describe()
+	return queue, r.forecaster.Forecast(limits, now), queue.Bytes > 0 && r.forecaster.Premature(limits, now)
+}
+
+// backlog gives the metrics what is queued. It takes the lock.
+func (r *reporter) backlog() (b record.Backlog) {
+	r.monitor.locked(func(time.Time) {
+		b.Items, b.Oldest = r.ledger.Counts().Queued, r.store.Oldest()
+		b.MemoryBytes, b.DiskBytes = r.store.Used()
+		b.MemoryLimit, b.DiskLimit = r.store.Limits()
+	})
+	return b
+}
+
+// Stats returns the ledger's counts.
+func (r *reporter) Stats() (items telemetry.Items) {
+	r.monitor.locked(func(time.Time) { items = r.ledger.Counts() })
+	return items
+}
+
+// Status returns the pipeline's present state.
+func (r *reporter) Status() telemetry.Status {
+	var destinations backend.Snapshot
+	var losses ledger.Losses
+	var queued telemetry.Status
+	r.monitor.locked(func(now time.Time) {
+		r.sample(now)
+		destinations, losses = r.destinations.Snapshot(now), r.ledger.Lost()
+		queued.Items, queued.SetAside = r.ledger.Counts(), r.store.Rejected()
+		queued.Queue, queued.Forecast, _ = r.forecast(now)
+	})
+	stopped := r.life.Err() != nil
+	status := destinations.Status(r.name, stopped, time.Now())
+	status.Items, status.Queue, status.SetAside, status.Losses = queued.Items, queued.Queue, queued.SetAside, losses.Describe()
+	if !stopped {
+		status.Forecast = queued.Forecast
+	}
+	return status
+}
+
+// History returns the pipeline's last hour.
+func (r *reporter) History() (history telemetry.History) {
+	r.monitor.locked(func(now time.Time) {
+		r.sample(now)
+		history = r.history.Snapshot()
+	})
+	return history
+}
+
+// Refusing returns why SpoolOrRefuse is turning batches away, or nil if it is not.
+func (r *reporter) Refusing() (err error) {
+	r.monitor.locked(func(now time.Time) { err = r.admission.refusing(now) })
+	return err
+}
