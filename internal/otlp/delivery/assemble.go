@@ -26,56 +26,55 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 		destinations = append(destinations, backend.New(t.Name, t.Server, t.Config, t.Wire))
 		shown = append(shown, observe.Destination{Name: t.Name, Server: t.Server})
 	}
-	group, status, events := backend.NewGroup(destinations...), new(reporter), new(storeEvents)
+	group, lock, status, events := backend.NewGroup(destinations...), new(monitor), new(reporter), new(storeEvents)
 	maxAttempts, attemptsLimited := cfg.Schedule.Policy.MaxAttempts()
 	observer := observe.New(observe.Config{
 		Signal: cfg.Signal, Source: cfg.Source, Destinations: shown, MaxAttempts: maxAttempts, QueueBytes: cfg.Store.QueueBytes, Forecast: status.forecast,
 	})
 	spans, reports := observer.Spans, observer.Reports
-	stored, err := store.Open(cfg.Store, events, func(err error) { reports.Warn("spool", err) })
+	stored, err := store.Open(cfg.Store, events, lock.update, func(err error) { reports.Warn("spool", err) })
 	if err != nil {
 		return nil, errors.Join(err, group.Close())
 	}
 	life, stopSending := context.WithCancel(context.Background())
-	lock, counted, forecaster := new(monitor), new(ledger.Ledger), forecast.New(attemptsLimited, time.Now())
-	scheduler, noun := schedule.New(cfg.Schedule, stored.Horizon), cfg.Signal.Noun
+	counted, forecaster := new(ledger.Ledger), forecast.New(attemptsLimited, time.Now())
+	scheduler, noun := schedule.New(cfg.Schedule, stored.Entries.LoadedUpTo), cfg.Signal.Noun
 
-	gaps := &gaps{off: cfg.NoGaps, store: stored, reports: reports}
+	gaps := &gaps{off: cfg.NoGaps, files: stored.Files, reports: reports}
 	accounts := &accounts{ledger: counted, counts: observer.Counts, reports: reports, gaps: gaps}
-	queue := &queue{store: stored, scheduler: scheduler, spans: spans, ledger: counted, accounts: accounts, gaps: gaps}
+	queue := &queue{entries: stored.Entries, rejects: stored.Rejects, scheduler: scheduler, spans: spans, ledger: counted, accounts: accounts, gaps: gaps}
 	*events = storeEvents{
 		queue: queue, scheduler: scheduler, destinations: group, spans: spans, ledger: counted, accounts: accounts, gaps: gaps, forecaster: forecaster,
 	}
-	tasks := &taskRunner{monitor: lock, store: stored, scheduler: scheduler}
 	router := &router{destinations: group, scheduler: scheduler, observer: observer}
 	sender := &sender{
 		monitor: lock, queue: queue, scheduler: scheduler, destinations: group, router: router, gaps: gaps, spans: spans, reports: reports,
-		syncer: stored.Syncer, signal: cfg.Signal, policy: cfg.Schedule.Policy, flightLimit: cfg.FlightLimit, life: life,
+		files: stored.Files, signal: cfg.Signal, policy: cfg.Schedule.Policy, flightLimit: cfg.FlightLimit, life: life,
 		tokens: tokenFetcher{limiter: cfg.Limiter, monitor: lock},
 	}
 	gapSender := &gapSender{
-		monitor: lock, gaps: gaps, store: stored, scheduler: scheduler, destinations: group, router: router,
+		monitor: lock, gaps: gaps, usage: stored.Usage, scheduler: scheduler, destinations: group, router: router,
 		signal: cfg.Signal, name: cfg.Source.Name, patience: cfg.FlushPatience, attemptsLimited: attemptsLimited, life: life,
 	}
 	intake := &intake{
 		queue: queue, ledger: counted, accounts: accounts, scheduler: scheduler, destinations: group, stopped: life.Done(), calls: map[*call]struct{}{},
 	}
 	flusher := &flusher{
-		monitor: lock, store: stored, scheduler: scheduler, destinations: group, sender: sender, gapSender: gapSender, accounts: accounts,
+		monitor: lock, entries: stored.Entries, usage: stored.Usage, scheduler: scheduler, destinations: group, sender: sender, gapSender: gapSender, accounts: accounts,
 		patience: cfg.FlushPatience, noQueue: cfg.NoQueue, life: life,
 	}
-	spooler, admission := &spooler{monitor: lock, store: stored, syncer: stored.Syncer, scheduler: scheduler, noun: noun}, &admission{store: stored}
+	spooler, admission := &spooler{monitor: lock, entries: stored.Entries, files: stored.Files, scheduler: scheduler, noun: noun}, &admission{usage: stored.Usage}
 	*status = reporter{
-		monitor: lock, queue: queue, store: stored, destinations: group, admission: admission, ledger: counted, forecaster: forecaster, reports: reports,
+		monitor: lock, queue: queue, usage: stored.Usage, rejects: stored.Rejects, destinations: group, admission: admission, ledger: counted, forecaster: forecaster, reports: reports,
 		name: cfg.Source.Name, noQueue: cfg.NoQueue, life: life,
 	}
 	p := &Pipeline{
 		reporter: status, signal: cfg.Signal, name: cfg.Source.Name, life: life,
-		monitor: lock, store: stored, ledger: counted, intake: intake, accounts: accounts, syncer: stored.Syncer, tasks: tasks,
+		monitor: lock, evictor: stored.Evictor, maintainer: stored.Maintainer, entries: stored.Entries, ledger: counted, intake: intake, accounts: accounts, files: stored.Files, scheduler: scheduler,
 		sender: sender, gapSender: gapSender, flusher: flusher, observer: observer, done: make(chan struct{}),
 		own: &handedOver{monitor: lock, intake: intake, spooler: spooler, queue: queue, reports: reports},
 		stopper: &stopper{
-			monitor: lock, intake: intake, queue: queue, store: stored, syncer: stored.Syncer, tasks: tasks, scheduler: scheduler,
+			monitor: lock, intake: intake, queue: queue, maintainer: stored.Maintainer, files: stored.Files, scheduler: scheduler,
 			sender: sender, gapSender: gapSender, destinations: group, spans: spans, stopSending: stopSending,
 		},
 	}
@@ -90,7 +89,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 		}
 	default:
 		exports := &answeredOrQueued{
-			monitor: lock, intake: intake, spooler: spooler, queue: queue, store: stored, scheduler: scheduler, sender: sender,
+			monitor: lock, intake: intake, spooler: spooler, queue: queue, usage: stored.Usage, scheduler: scheduler, sender: sender,
 			noun: noun, answerWait: cfg.AnswerWait, gather: gatherClock{remainders: cfg.Signal == encode.Logs},
 		}
 		if p.exports = exports; cfg.QuickFullBatches {
@@ -100,6 +99,6 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	lock.advance, sender.completed = p.advance, p.completed
 
 	observer.Start(status.backlog)
-	lock.update(stored.Start)
+	lock.update(stored.Maintainer.Start)
 	return p, nil
 }

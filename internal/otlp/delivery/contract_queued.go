@@ -18,7 +18,7 @@ type answeredOrQueued struct {
 	intake    *intake
 	spooler   *spooler
 	queue     *queue
-	store     *store.Store
+	usage     *store.Usage
 	scheduler *schedule.Scheduler
 	sender    *sender
 	noun      string
@@ -89,7 +89,7 @@ func (a *answeredOrQueued) plan(c *call, now time.Time) (plan plannedWait) {
 	}
 	c.await()
 	wait, full := a.gather.wait(c.batch.Items, now)
-	if memory, disk := a.store.Used(); full && memory+disk < a.quickBelow {
+	if memory, disk := a.usage.Used(); full && memory+disk < a.quickBelow {
 		return plannedWait{until: now.Add(wait), quick: true}
 	}
 	// A flush is over only when the full batches before it are answered too.

@@ -84,7 +84,7 @@ func (s *spooledOrRefused) export(ctx context.Context, c *call, payload encode.P
 // admission decides whether the spool has room for another batch, and remembers why
 // the latest was refused. It is used under the lock.
 type admission struct {
-	store *store.Store
+	usage *store.Usage
 	// promised is the size of the batches that are taken and not yet written.
 	promised int64
 	// refusedSize is that of the latest batch, if there was no room for it.
@@ -95,7 +95,7 @@ type admission struct {
 
 // admit promises room for a batch, until settle.
 func (a *admission) admit(size int) error {
-	if !a.store.HasRoom(a.promised, size) {
+	if !a.usage.HasRoom(a.promised, size) {
 		a.refusedSize = size
 		return ErrSpoolFull
 	}
@@ -112,7 +112,7 @@ func (a *admission) settle(size int, writeErr error, now time.Time) {
 // refusing returns why the latest batch would be refused again, or nil.
 func (a *admission) refusing(now time.Time) error {
 	switch {
-	case a.refusedSize > 0 && !a.store.HasRoom(a.promised, a.refusedSize):
+	case a.refusedSize > 0 && !a.usage.HasRoom(a.promised, a.refusedSize):
 		return ErrSpoolFull
 	case now.Sub(a.writeFailed) < unwritableFor:
 		return a.writeErr

@@ -38,7 +38,8 @@ type flushCall struct {
 // A flusher carries out the flush rule.
 type flusher struct {
 	monitor      *monitor
-	store        *store.Store
+	entries      *store.Entries
+	usage        *store.Usage
 	scheduler    *schedule.Scheduler
 	destinations *backend.Group
 	sender       *sender
@@ -76,7 +77,7 @@ func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall 
 	}
 	fl.monitor.locked(func(time.Time) {
 		f.stalled, f.watchdog = !f.watchdog.Stop() && feed != nil, nil
-		f.upTo = fl.store.LastID()
+		f.upTo = fl.entries.LastID()
 	})
 	return f
 }
@@ -129,7 +130,7 @@ func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush
 	health := fl.destinations.Health()
 	spare := fl.destinations.Len() > 1
 	facts := flush.Facts{
-		Now: now, Pending: fl.scheduler.HoldsUpTo(f.upTo), Durable: fl.store.Durable(),
+		Now: now, Pending: fl.scheduler.HoldsUpTo(f.upTo), Durable: fl.usage.Durable(),
 		Progressed: f.progressed, Failed: f.failed, HintEnds: health.HintEnds,
 		Hanging: health.Hanging, Latency: fl.destinations.Latency(), Interrupted: ctx.Err(),
 		InFlight:   len(fl.sender.inFlight),

@@ -15,7 +15,7 @@ import (
 type gaps struct {
 	gap.Tally
 	off     bool
-	store   *store.Store
+	files   *store.Files
 	reports *observe.Reports
 }
 
@@ -47,8 +47,8 @@ func (g *gaps) restore(notes []store.Note, now time.Time) {
 	g.save(notes...)
 }
 
-func (g *gaps) save(absorbed ...store.Note) {
-	if g.store.HasSpool() {
-		g.store.SetNote(g.Untold().Note, absorbed...)
+func (g *gaps) save(merged ...store.Note) {
+	if g.files.HasSpool() {
+		g.files.SetNote(g.Untold().Note, merged...)
 	}
 }

@@ -20,7 +20,7 @@ import (
 type gapSender struct {
 	monitor         *monitor
 	gaps            *gaps
-	store           *store.Store
+	usage           *store.Usage
 	scheduler       *schedule.Scheduler
 	destinations    *backend.Group
 	router          *router
@@ -59,7 +59,7 @@ func (s *gapSender) dispatch(now time.Time) time.Time {
 	s.hurried, s.cancel, s.started, s.canceled = false, cancel, now, false
 	s.router.transitions(route, observe.Untraced())
 	// A log record that was newer than the backlog could get that refused.
-	at := earliest(s.store.Oldest(), now)
+	at := earliest(s.usage.Oldest(), now)
 	go func() {
 		result := attempt(ctx, to, permit, wire.Request{
 			Data: report.Request(s.signal, s.name, at), Sent: wire.Sent{Items: report.Items()},

@@ -70,19 +70,21 @@ type Pipeline struct {
 	// These are the contracts of Export, HandOver and the exporters' own spans.
 	exports, handOvers, own contract
 
-	monitor   *monitor
-	store     *store.Store
-	ledger    *ledger.Ledger
-	intake    *intake
-	accounts  *accounts
-	syncer    *store.Syncer
-	tasks     *taskRunner
-	sender    *sender
-	gapSender *gapSender
-	flusher   *flusher
-	stopper   *stopper
-	observer  *observe.Observer
-	done      chan struct{} // closed when Shutdown has finished
+	monitor    *monitor
+	evictor    *store.Evictor
+	maintainer *store.Maintainer
+	entries    *store.Entries
+	ledger     *ledger.Ledger
+	intake     *intake
+	accounts   *accounts
+	files      *store.Files
+	scheduler  *schedule.Scheduler
+	sender     *sender
+	gapSender  *gapSender
+	flusher    *flusher
+	stopper    *stopper
+	observer   *observe.Observer
+	done       chan struct{} // closed when Shutdown has finished
 }
 
 // A Target is one of a pipeline's destinations.
@@ -98,12 +100,12 @@ type Target struct {
 func (p *Pipeline) advance(now time.Time) (next time.Time) {
 	stopped := p.life.Err() != nil
 	if !stopped {
-		next = p.store.Expire(now)
+		next = p.evictor.Expire(now)
 		next = earliest(next, p.gapSender.dispatch(now))
 		next = earliest(next, p.sender.dispatch(p.flusher.active(), now))
-		p.store.Trim()
+		p.evictor.Trim()
 	}
-	next = earliest(next, p.tasks.dispatch(now))
+	next = earliest(next, p.maintainer.Dispatch(p.scheduler.Behind(), now))
 	next = earliest(next, p.publish(now))
 	if stopped {
 		return time.Time{}
@@ -169,14 +171,14 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 	}
 	f := p.flusher.begin(ctx, feed, false)
 	reason := p.flusher.drain(ctx, f)
-	p.monitor.update(func(time.Time) { p.store.Hurry() })
-	p.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool { return !p.store.Writing() })
+	p.monitor.update(func(time.Time) { p.maintainer.RetryNow() })
+	p.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool { return !p.maintainer.Writing() })
 	p.monitor.locked(func(time.Time) {
 		if err = p.flusher.end(f).Err(p.signal.Noun); reason != nil {
 			err = errors.Join(err, fmt.Errorf("%d %s %w: %w", p.ledger.Counts().Queued, p.signal.Noun, ErrQueued, reason))
 		}
 	})
-	err = errors.Join(err, p.syncer.Sync(ctx))
+	err = errors.Join(err, p.files.Sync(ctx))
 	ctx, cancel := context.WithTimeout(ctx, worker.Grace)
 	defer cancel()
 	p.observer.CatchUp(ctx)
@@ -194,7 +196,7 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
 		if again = p.intake.close(); again {
 			p.flusher.end(f) // the first call tells of the losses
 		} else {
-			f.upTo = p.store.LastID()
+			f.upTo = p.entries.LastID()
 		}
 	})
 	if again {

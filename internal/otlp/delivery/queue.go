@@ -27,7 +27,8 @@ type batch struct {
 // A queue keeps the store, the scheduler, the spans and the accounts in step as
 // batches come and go. It is used under the lock.
 type queue struct {
-	store     *store.Store
+	entries   *store.Entries
+	rejects   *store.Rejects
 	scheduler *schedule.Scheduler
 	spans     *observe.Spans
 	ledger    *ledger.Ledger
@@ -50,7 +51,7 @@ func (q *queue) add(payload encode.Payload, now time.Time) *batch {
 		q.accounts.lose(loss, nil) // which leaves no gap in the program's data
 		return nil
 	}
-	return q.track(q.store.Add(payload.Data, payload.Items, payload.Own, now), payload.Own)
+	return q.track(q.entries.Add(payload.Data, payload.Items, payload.Own, now), payload.Own)
 }
 
 // track makes a batch of an entry.
@@ -66,12 +67,12 @@ func (q *queue) track(e *store.Entry, own bool) *batch {
 }
 
 // pin keeps the bytes of b readable, without the lock, until unpin.
-func (q *queue) pin(b *batch) store.Ref { return q.store.Pin(b.entry) }
+func (q *queue) pin(b *batch) store.Ref { return q.entries.Pin(b.entry) }
 
-func (q *queue) unpin(ref *store.Ref) { q.store.Unpin(ref) }
+func (q *queue) unpin(ref *store.Ref) { q.entries.Unpin(ref) }
 
 // keep makes b count toward the queue's limits. It returns false if b alone is over them.
-func (q *queue) keep(b *batch) bool { return q.store.Keep(b.entry) }
+func (q *queue) keep(b *batch) bool { return q.entries.Keep(b.entry) }
 
 // keepOrDrop is keep, and drops a batch that is too large while there is a call to tell.
 func (q *queue) keepOrDrop(b *batch, now time.Time) {
@@ -97,9 +98,9 @@ func (q *queue) count(b *batch, o schedule.Outcome) {
 	}
 	// A partial success does not say which items it rejects, so they are not kept.
 	if o.GaveUp != "" && errors.Is(o.Loss.Kind, ledger.ErrRejected) {
-		q.store.SetAside(b.entry, b.Settled()-o.Loss.Items, b.Settled(), o.Loss.Cause)
+		q.rejects.Add(b.entry, b.Settled()-o.Loss.Items, b.Settled(), o.Loss.Cause)
 	}
-	q.store.Settle(b.entry, 0, b.Settled())
+	q.entries.Settle(b.entry, 0, b.Settled())
 }
 
 // retire lets go of b if the scheduler has finished with it.
@@ -108,7 +109,7 @@ func (q *queue) retire(b *batch, now time.Time) {
 		return
 	}
 	b.retired = true
-	q.store.Remove(b.entry)
+	q.entries.Remove(b.entry)
 	q.spans.Finished(&b.spans, now)
 	b.call.wake()
 }

@@ -41,7 +41,7 @@ type request struct {
 
 // send builds the request and sends it. It runs without the lock, and so reads
 // the batches only through the parts and refs.
-func (r *request) send(ctx context.Context, signal *encode.Signal, syncer *store.Syncer) wire.Result {
+func (r *request) send(ctx context.Context, signal *encode.Signal, files *store.Files) wire.Result {
 	var result wire.Result
 	if data, err := r.build(signal); err != nil {
 		result = wire.Unsent(wire.NotNow, err)
@@ -59,7 +59,7 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, syncer *store
 		for i, part := range r.Parts {
 			r.refs[i].Delivered(part.Lo, part.Hi)
 		}
-		syncer.SaveProgress()
+		files.SaveProgress()
 	}
 	return result
 }

@@ -35,7 +35,7 @@ type sender struct {
 	gaps         *gaps
 	spans        *observe.Spans
 	reports      *observe.Reports
-	syncer       *store.Syncer
+	files        *store.Files
 	signal       *encode.Signal
 	policy       resilience.Retry
 	flightLimit  *FlightLimit
@@ -107,7 +107,7 @@ func (s *sender) start(planned schedule.Request, route backend.Route, forFlush b
 	ctx, cancel := context.WithDeadline(selftrace.Request(s.life, ownOnly), r.permit.TimesOut)
 	r.cancel, s.inFlight = cancel, append(s.inFlight, r)
 	go func() {
-		result := r.send(ctx, s.signal, s.syncer)
+		result := r.send(ctx, s.signal, s.files)
 		cancel()
 		s.monitor.update(func(now time.Time) { s.complete(r, &result, now) })
 	}()

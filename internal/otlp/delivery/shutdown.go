@@ -3,8 +3,6 @@ package delivery
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
@@ -20,9 +18,8 @@ type stopper struct {
 	monitor      *monitor
 	intake       *intake
 	queue        *queue
-	store        *store.Store
-	syncer       *store.Syncer
-	tasks        *taskRunner
+	maintainer   *store.Maintainer
+	files        *store.Files
 	scheduler    *schedule.Scheduler
 	sender       *sender
 	gapSender    *gapSender
@@ -38,18 +35,18 @@ func (s *stopper) stop(ctx context.Context, cause error) error {
 	var left []*batch
 	var refs []store.Ref // of those that can be written to the spool
 	s.monitor.locked(func(time.Time) {
-		s.tasks.closed = true
+		s.maintainer.Close()
 		for scheduled := range s.scheduler.All() {
 			b := scheduled.Value.(*batch)
-			if s.store.HasSpool() && b.call != nil {
+			if s.files.HasSpool() && b.call != nil {
 				continue // its export call is still writing it
 			}
-			if left = append(left, b); s.store.HasSpool() && !b.entry.OnDisk() {
+			if left = append(left, b); s.files.HasSpool() && !b.entry.OnDisk() {
 				refs = append(refs, s.queue.pin(b))
 			}
 		}
 	})
-	s.write(ctx, refs)
+	s.files.WriteAll(ctx, refs)
 	s.monitor.update(func(now time.Time) {
 		for i := range refs {
 			s.queue.unpin(&refs[i])
@@ -64,7 +61,7 @@ func (s *stopper) stop(ctx context.Context, cause error) error {
 			}
 		}
 	})
-	return errors.Join(s.destinations.Close(), s.syncer.Close(ctx))
+	return errors.Join(s.destinations.Close(), s.files.Close(ctx))
 }
 
 // quiesce waits, a grace period each, for the requests and the export calls, which may
@@ -77,28 +74,6 @@ func (s *stopper) quiesce() {
 	s.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool {
 		return s.sender.idle() && s.gapSender.idle() && s.intake.idle()
 	})
-	s.monitor.update(func(time.Time) { s.store.Stop() })
-	s.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool { return !s.store.Busy() })
-}
-
-// write puts batches in the spool, until a write fails or the store gives up on the disk.
-func (s *stopper) write(ctx context.Context, refs []store.Ref) {
-	if len(refs) == 0 {
-		return
-	}
-	// A write that hangs outlives the pins. So it gets a ref of its own, and
-	// compressed bytes, which are never reused.
-	for i := range refs {
-		refs[i].Pack()
-	}
-	copies := slices.Clone(refs)
-	var written atomic.Int64
-	var givenUp atomic.Bool
-	_ = s.syncer.Sync(ctx, func() { // closing the store syncs again, and returns the error
-		for i := 0; i < len(copies) && !givenUp.Load() && copies[i].Write() == nil; i++ {
-			written.Add(1)
-		}
-	})
-	givenUp.Store(true)
-	copy(refs, copies[:written.Load()])
+	s.monitor.update(func(time.Time) { s.maintainer.Stop() })
+	s.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool { return !s.maintainer.Busy() })
 }

@@ -11,8 +11,8 @@ import (
 // A spooler prepares a batch for waiting, on its caller's goroutine.
 type spooler struct {
 	monitor   *monitor
-	store     *store.Store
-	syncer    *store.Syncer
+	entries   *store.Entries
+	files     *store.Files
 	scheduler *schedule.Scheduler
 	noun      string
 }
@@ -30,21 +30,21 @@ func (e *spoolError) Unwrap() []error { return []error{ErrNotSpooled, e.cause} }
 // backlog, compresses it. It is called without the lock. The error is a *spoolError.
 func (s *spooler) spoolOrCompress(c *call) error {
 	b := c.batch
-	var waits, pack bool
+	var waits, compress bool
 	s.monitor.locked(func(time.Time) {
 		waits = !b.Finished()
-		pack = waits && s.store.WantsPacked(b.entry, s.scheduler.Behind())
+		compress = waits && s.entries.ShouldCompress(b.entry, s.scheduler.Behind())
 	})
-	if pack {
-		c.ref.Pack()
+	if compress {
+		c.ref.Compress()
 	}
-	if !waits || !s.store.HasSpool() {
+	if !waits || !s.files.HasSpool() {
 		return nil
 	}
 	if err := c.ref.Write(); err != nil {
 		return &spoolError{fmt.Sprintf("%d %s are kept in memory but", b.Items, s.noun), err}
 	}
-	if err := s.syncer.Commit(); err != nil {
+	if err := s.files.Commit(); err != nil {
 		return &spoolError{fmt.Sprintf("%d %s are written but perhaps", b.Items, s.noun), err}
 	}
 	return nil

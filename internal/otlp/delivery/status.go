@@ -19,7 +19,8 @@ import (
 type reporter struct {
 	monitor      *monitor
 	queue        *queue
-	store        *store.Store
+	usage        *store.Usage
+	rejects      *store.Rejects
 	destinations *backend.Group
 	admission    *admission
 	ledger       *ledger.Ledger
@@ -41,7 +42,7 @@ func (r *reporter) sample(now time.Time) {
 	counts, health := r.ledger.Counts(), r.destinations.Health()
 	r.forecaster.Observe(forecast.Sample{
 		Taken: r.ledger.Taken(), TakenBytes: r.queue.takenBytes, Answered: counts.Delivered + counts.Rejected,
-		Queued: counts.Queued, Oldest: r.store.Oldest(),
+		Queued: counts.Queued, Oldest: r.usage.Oldest(),
 		Failing: health.Failing, HintEnds: health.HintEnds, Latency: r.destinations.Latency(),
 	}, now)
 }
@@ -61,16 +62,16 @@ func (r *reporter) forecast(now time.Time) (_ telemetry.Queue, _ telemetry.Forec
 	if r.noQueue || errors.Is(r.admission.refusing(now), ErrSpoolUnwritable) {
 		return telemetry.Queue{}, telemetry.Forecast{}, false
 	}
-	queue, limits := r.store.Describe()
+	queue, limits := r.usage.Describe()
 	return queue, r.forecaster.Forecast(limits, now), queue.Bytes > 0 && r.forecaster.Premature(limits, now)
 }
 
 // backlog gives the metrics what is queued. It takes the lock.
 func (r *reporter) backlog() (b record.Backlog) {
 	r.monitor.locked(func(time.Time) {
-		b.Items, b.Oldest = r.ledger.Counts().Queued, r.store.Oldest()
-		b.MemoryBytes, b.DiskBytes = r.store.Used()
-		b.MemoryLimit, b.DiskLimit = r.store.Limits()
+		b.Items, b.Oldest = r.ledger.Counts().Queued, r.usage.Oldest()
+		b.MemoryBytes, b.DiskBytes = r.usage.Used()
+		b.MemoryLimit, b.DiskLimit = r.usage.Limits()
 	})
 	return b
 }
@@ -89,7 +90,7 @@ func (r *reporter) Status() telemetry.Status {
 	r.monitor.locked(func(now time.Time) {
 		r.sample(now)
 		destinations, losses = r.destinations.Snapshot(now), r.ledger.Lost()
-		queued.Items, queued.SetAside = r.ledger.Counts(), r.store.Rejected()
+		queued.Items, queued.SetAside = r.ledger.Counts(), r.rejects.Describe()
 		queued.Queue, queued.Forecast, _ = r.forecast(now)
 	})
 	stopped := r.life.Err() != nil

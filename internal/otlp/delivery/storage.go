@@ -11,35 +11,6 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/store"
 )
 
-// A taskRunner runs the store's tasks, one at a time and each on a goroutine. It is
-// used under the lock.
-type taskRunner struct {
-	monitor   *monitor
-	store     *store.Store
-	scheduler *schedule.Scheduler
-	// closed says that Shutdown waits for the store's tasks no longer.
-	closed bool
-}
-
-// dispatch starts the store's next task, or returns when there will be one.
-func (t *taskRunner) dispatch(now time.Time) time.Time {
-	if t.closed {
-		return time.Time{}
-	}
-	task, next := t.store.NextTask(t.scheduler.Behind(), now)
-	if task != nil {
-		go func() {
-			task.Run()
-			t.monitor.update(func(now time.Time) {
-				if !t.closed {
-					t.store.Finish(task, now)
-				}
-			})
-		}()
-	}
-	return next
-}
-
 // storeEvents is the store.Listener. It passes on what the store does by itself.
 type storeEvents struct {
 	queue        *queue

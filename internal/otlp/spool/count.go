@@ -6,9 +6,8 @@ import (
 )
 
 // A RejectedCounter counts the items that a spool has set aside, whoever wrote them.
-// It reads only the files that have changed since it last did.
+// It reads only the files that have changed since it last did. The zero value is ready.
 type RejectedCounter struct {
-	path  string
 	items map[version]int64
 }
 
@@ -18,14 +17,11 @@ type version struct {
 	size, progressSize int64
 }
 
-// NewRejectedCounter returns a counter for the spool at path.
-func NewRejectedCounter(path string) *RejectedCounter {
-	return &RejectedCounter{path: RejectedPath(path)}
-}
-
-// Count returns the items that can be read. It takes no lock and changes nothing.
-func (c *RejectedCounter) Count() (total int64) {
-	files, _ := list(c.path) // there is no directory until something is rejected
+// Count returns the items that can be read in the spool at path. It takes no lock and
+// changes nothing.
+func (c *RejectedCounter) Count(path string) (total int64) {
+	path = RejectedPath(path)
+	files, _ := list(path) // there is no directory until something is rejected
 	progress := map[string]int64{}
 	for _, f := range files {
 		if f.kind == progressFile {
@@ -40,7 +36,7 @@ func (c *RejectedCounter) Count() (total int64) {
 		v := version{f.Name(), sizeOf(f), progress[f.base]}
 		items, cacheable := c.items[v]
 		if !cacheable {
-			items, cacheable = c.read(f)
+			items, cacheable = countItems(path, f)
 		}
 		if total += items; cacheable {
 			counted[v] = items
@@ -50,11 +46,11 @@ func (c *RejectedCounter) Count() (total int64) {
 	return total
 }
 
-// read counts the items in f, and reports whether another try would find the same,
+// countItems counts the items in f, and reports whether another try would find the same,
 // as it would in a damaged file.
-func (c *RejectedCounter) read(f file) (items int64, cacheable bool) {
+func countItems(path string, f file) (items int64, cacheable bool) {
 	cacheable = true
-	gone, _ := walkFile(readOnly(c.path, f), f, func(e *Entry, err error) bool {
+	gone, _ := walkFile(readOnly(path, f), f, func(e *Entry, err error) bool {
 		if _, fromDisk := errors.AsType[*fs.PathError](err); fromDisk {
 			cacheable = false
 		} else if err == nil {

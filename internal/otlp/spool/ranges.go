@@ -35,10 +35,15 @@ func (rs *Ranges) AddAll(other Ranges, shift int) {
 
 // Find returns the range that holds item.
 func (rs Ranges) Find(item int) (Range, bool) {
-	if i := sort.Search(len(rs), func(i int) bool { return rs[i].Hi > item }); i < len(rs) && rs[i].Lo <= item {
-		return rs[i], true
+	if rest := rs.from(item); len(rest) > 0 && rest[0].Lo <= item {
+		return rest[0], true
 	}
 	return Range{}, false
+}
+
+// from returns the ranges that hold item or come after it.
+func (rs Ranges) from(item int) Ranges {
+	return rs[sort.Search(len(rs), func(i int) bool { return rs[i].Hi > item }):]
 }
 
 // Without returns the items that are not in other.

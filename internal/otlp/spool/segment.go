@@ -174,8 +174,9 @@ func (r *Record) Range() Range { return r.items() }
 
 // Among returns those of a segment's items that are the batch's, as the batch numbers them.
 func (r *Record) Among(items Ranges) (own Ranges) {
-	whole := Ranges{r.Range()}
-	own.AddAll(whole.Without(whole.Without(items)), -r.first)
+	for rest := items.from(r.first); len(rest) > 0 && rest[0].Lo < r.Range().Hi; rest = rest[1:] {
+		own.Add(Range{max(rest[0].Lo-r.first, 0), min(rest[0].Hi-r.first, r.Items)})
+	}
 	return own
 }
 

@@ -8,29 +8,33 @@ import (
 )
 
 // An Entry is one batch's bytes. Its ID is higher than that of every entry
-// before it, also across restarts. One adopted from another process has the ID
-// that it was given there, which fits in by time and may equal another's.
+// before it, also across restarts. One adopted from another process keeps its ID,
+// which is also a time, and may equal another's.
 type Entry struct {
 	spool.Batch
-	waiting spool.Ranges
 	// Value is the user's own.
 	Value any
 
+	waiting spool.Ranges
+
 	// The bytes are in the first of these that is not nil. An earlier form stays
 	// beside a later one only while the entry is pinned.
-	raw    []byte
-	packed pieces
-	record *spool.Record
+	raw        []byte
+	compressed pieces
+	record     *spool.Record
 
-	// exempt entries count toward no limit while they are in memory.
+	// exempt entries, which hold the exporters' own spans, count toward no limit while
+	// they are in memory.
 	exempt bool
 	pins   int
-	// asides counts the rejected parts that are still to be set aside. Until
-	// then the spool is not told that they are done with.
-	asides int
-	// kept says that the entry counts toward a limit, unless it is oversized.
+	// rejections counts the rejected ranges that are still to be set aside. Until
+	// they are, the spool is not told what is settled.
+	rejections int
+	// kept says that the entry counts toward a limit, unless it is oversized. removed
+	// says that it was removed or unloaded.
 	kept, oversized, removed bool
-	cost                     int64
+	// cost is what it adds to the count of memory or of the disk.
+	cost int64
 
 	index   int           // in its heap
 	pending *list.Element // in the list of those to compress or write
@@ -43,8 +47,8 @@ func (e *Entry) Waiting() spool.Ranges { return e.waiting }
 // OnDisk reports whether the entry would survive the process.
 func (e *Entry) OnDisk() bool { return e.record != nil }
 
-// share returns the part of space that counts toward a limit.
-func (e *Entry) share(space int64) int64 {
+// counted returns the part of space that counts toward a limit.
+func (e *Entry) counted(space int64) int64 {
 	if e.oversized || e.exempt && !e.OnDisk() {
 		return 0
 	}

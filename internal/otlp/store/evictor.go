@@ -21,7 +21,7 @@ var (
 	errDeleted   = Unreadable(errors.New("the spool's files were deleted"))
 )
 
-// LimitBehind returns the limit that is the cause of a loss, if one is.
+// LimitBehind returns the limit that caused a loss, and false if none did.
 func LimitBehind(cause error) (telemetry.Limit, bool) {
 	if errors.Is(cause, errExpired) {
 		return telemetry.LimitAge, true
@@ -29,24 +29,20 @@ func LimitBehind(cause error) (telemetry.Limit, bool) {
 	return telemetry.LimitSize, errors.Is(cause, errQueueFull) || errors.Is(cause, errSpoolFull)
 }
 
-// An evictor chooses what must go when a limit is passed.
-type evictor struct {
-	maxAge   time.Duration
+// An Evictor chooses what must go when a limit is passed.
+type Evictor struct {
+	cfg      *Config
 	memory   *memory
 	disk     *disk
+	entries  *Entries
 	pager    *pager
 	listener Listener
-	// sparesDisk says that nothing is evicted for the spool's limit on size.
-	sparesDisk bool
-	// oversized entries would not fit in an empty store. They stay only while
-	// they are pinned, and push out no others.
-	oversized []*Entry
 }
 
-// expire evicts what is too old, and returns when more will be, or zero.
-func (v *evictor) expire(now time.Time) (next time.Time) {
+// Expire evicts what is too old, and returns when more will be, or zero.
+func (v *Evictor) Expire(now time.Time) (next time.Time) {
 	tooOld := func(born time.Time) bool {
-		at := born.Add(v.maxAge)
+		at := born.Add(v.cfg.MaxAge)
 		if now.Before(at) {
 			next = earliest(next, at)
 		}
@@ -61,15 +57,16 @@ func (v *evictor) expire(now time.Time) (next time.Time) {
 			v.listener.Evicted(e, errExpired)
 		}
 	}
-	for len(v.disk.cold) > 0 && !v.disk.cold[0].loading && tooOld(v.disk.cold[0].coldSummary.Newest) {
-		v.pager.drop(v.disk.cold[0], errExpired)
+	for len(v.disk.unloaded) > 0 && !v.disk.unloaded[0].loading && tooOld(v.disk.unloaded[0].unloadedSummary.Newest) {
+		v.pager.drop(v.disk.unloaded[0], errExpired)
 	}
 	return next
 }
 
-// trim evicts the oldest until the store is within its limits.
-func (v *evictor) trim() {
-	v.oversized = slices.DeleteFunc(v.oversized, func(e *Entry) bool {
+// Trim evicts the oldest batches until the store is within its limits, and unloads
+// entries if there are too many.
+func (v *Evictor) Trim() {
+	v.entries.oversized = slices.DeleteFunc(v.entries.oversized, func(e *Entry) bool {
 		if !e.removed && e.pins == 0 {
 			v.listener.Evicted(e, ErrOversized)
 		}
@@ -82,40 +79,41 @@ func (v *evictor) trim() {
 		}
 		v.listener.Evicted(e, errQueueFull)
 	}
-	for freed := !v.sparesDisk; freed && v.disk.used > v.disk.room(); {
+	for freed := !v.cfg.NeverEvict; freed && v.disk.used > v.disk.room(); {
 		freed = v.trimDisk()
 	}
+	v.pager.unload()
 }
 
 // trimDisk takes one step toward the spool's limit, if it can.
-func (v *evictor) trimDisk() bool {
+func (v *Evictor) trimDisk() bool {
 	d := v.disk
-	if e := d.entries.oldestUnpinned(); e != nil && e.ID <= d.horizon() {
+	if e := d.entries.oldestUnpinned(); e != nil && e.ID <= d.loadedUpTo() {
 		if s := d.segments[e.record.Segment]; s.trimming {
 			v.listener.Evicted(e, errSpoolFull)
 		} else {
-			s.trimming = true // what is done with in it may free enough
+			s.trimming = true // not counting its finished batches may be enough
 			d.count(s)
 		}
 		return true
 	}
 	// A segment that need not go whole is about to be loaded, and is trimmed then.
-	if len(d.cold) == 0 || d.cold[0].loading || d.used-d.cold[0].cost < d.room() {
+	if len(d.unloaded) == 0 || d.unloaded[0].loading || d.used-d.unloaded[0].cost < d.room() {
 		return false
 	}
-	v.pager.drop(d.cold[0], errSpoolFull)
+	v.pager.drop(d.unloaded[0], errSpoolFull)
 	return true
 }
 
 // evictMissing gives up what was in files that somebody has deleted. Pinned
 // entries are left to the requests that have them.
-func (v *evictor) evictMissing(files map[*spool.Segment]bool) {
+func (v *Evictor) evictMissing(files map[*spool.Segment]bool) {
 	for _, e := range slices.Clone(v.disk.entries) {
 		if e.pins == 0 && files[e.record.Segment] {
 			v.listener.Evicted(e, errDeleted)
 		}
 	}
-	for _, s := range slices.Clone(v.disk.cold) {
+	for _, s := range slices.Clone(v.disk.unloaded) {
 		if files[s.file] {
 			v.pager.drop(s, errDeleted)
 		}

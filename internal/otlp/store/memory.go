@@ -13,7 +13,7 @@ type memory struct {
 	ratio       costRatio
 	// toDisk says that there is a spool, where the entries ought to be.
 	toDisk bool
-	// Exempt entries are apart, since evicting one would free nothing.
+	// Exempt entries have a heap of their own, since evicting one would free nothing.
 	counted, exempt byAge
 	// pending are the kept entries that are not yet compressed or, with a spool,
 	// not yet written.
@@ -36,15 +36,15 @@ func (m *memory) remove(e *Entry) {
 
 // count brings the cost of a kept entry up to date.
 func (m *memory) count(e *Entry) {
-	m.set(e, m.costOf(e), !e.exempt && (m.toDisk || e.packed == nil))
+	m.set(e, m.costOf(e), !e.exempt && (m.toDisk || e.compressed == nil))
 }
 
 func (m *memory) costOf(e *Entry) int64 {
 	held := cap(e.raw)
-	if e.packed != nil {
-		held = e.packed.held()
+	if e.compressed != nil {
+		held = e.compressed.held()
 	}
-	return e.share(int64(held) + overhead)
+	return e.counted(int64(held) + overhead)
 }
 
 func (m *memory) set(e *Entry, cost int64, pending bool) {

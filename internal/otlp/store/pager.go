@@ -30,22 +30,21 @@ const (
 // neither memory nor the time to start grows with it.
 type pager struct {
 	disk     *disk
+	entries  *Entries
 	spool    *spool.Spool
 	listener Listener
 	warn     func(error)
-	// pins counts the store's pins, which are nearly all for requests in flight.
-	pins int
 	// notBefore delays the next load after one has failed.
 	notBefore time.Time
 }
 
-// unload turns the middle of the backlog cold, if it has too many entries.
+// unload forgets the entries in the middle of the backlog, if it has too many.
 func (p *pager) unload() {
-	if len(p.disk.entries) <= maxEntries+p.pins {
+	if len(p.disk.entries) <= maxEntries+p.entries.pins {
 		return
 	}
 	entries := slices.SortedFunc(slices.Values(p.disk.entries), func(a, b *Entry) int { return cmp.Compare(a.ID, b.ID) })
-	for _, e := range entries[2*window+p.pins : len(entries)-window] {
+	for _, e := range entries[2*window+p.entries.pins : len(entries)-window] {
 		if e.pins == 0 && !p.disk.segments[e.record.Segment].loading {
 			p.disk.unload(e)
 			e.removed = true
@@ -54,39 +53,31 @@ func (p *pager) unload() {
 	}
 }
 
-// next returns the task that loads the oldest cold batches, if it is time to.
-func (p *pager) next(now time.Time) (*Task, time.Time) {
-	if len(p.disk.cold) == 0 || p.disk.entriesAhead() >= window+p.pins {
+// next returns the task that loads the oldest unloaded batches, if it is time to.
+func (p *pager) next(now time.Time) (task, time.Time) {
+	if len(p.disk.unloaded) == 0 || p.disk.entriesAhead() >= window+p.entries.pins {
 		return nil, time.Time{}
 	}
 	if now.Before(p.notBefore) {
 		return nil, p.notBefore
 	}
-	type load struct {
-		segment *segment
-		records []*spool.Record
-		err     error
+	var segments []*segment
+	for i, batches := 0, 0; i < len(p.disk.unloaded) && batches < window; i++ {
+		s := p.disk.unloaded[i]
+		s.loading, batches, segments = true, batches+s.unloadedSummary.Batches, append(segments, s)
 	}
-	var loads []load
-	for i, batches := 0, 0; i < len(p.disk.cold) && batches < window; i++ {
-		s := p.disk.cold[i]
-		s.loading, batches = true, batches+s.coldSummary.Batches
-		loads = append(loads, load{segment: s})
-	}
-	return &Task{
-		run: func() {
-			for i := range loads {
-				loads[i].records, loads[i].err = loads[i].segment.file.Records()
-			}
-		},
-		finish: func(now time.Time) {
-			for _, l := range loads {
-				l.segment.loading = false
-				if !p.retries(l.segment, l.err, now) {
-					p.load(l.segment, l.records, l.err)
+	return func() func(time.Time) {
+		records, errs := make([][]*spool.Record, len(segments)), make([]error, len(segments))
+		for i, s := range segments {
+			records[i], errs[i] = s.file.Records()
+		}
+		return func(now time.Time) {
+			for i, s := range segments {
+				if s.loading = false; !p.retries(s, errs[i], now) {
+					p.load(s, records[i], errs[i])
 				}
 			}
-		},
+		}
 	}, time.Time{}
 }
 
@@ -97,36 +88,36 @@ func (p *pager) retries(s *segment, err error, now time.Time) bool {
 	}
 	// A shortage of descriptors says nothing about the file.
 	if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
-		s.failures++
+		s.loadFailures++
 	}
 	p.warn(fmt.Errorf("the spool cannot be read from the disk: %w", err))
 	p.notBefore = now.Add(loadRetry)
-	return s.failures < maxLoadTries
+	return s.loadFailures < maxLoadTries
 }
 
-// load makes entries of the cold batches among records. Cold items that no
+// load makes entries of the unloaded batches among records. Unloaded items that no
 // record holds are lost, because of err or of damage.
 func (p *pager) load(s *segment, records []*spool.Record, err error) {
-	cold, summary := p.disk.takeCold(s)
+	unloaded, summary := p.disk.takeUnloaded(s)
 	var loaded spool.Ranges
 	for _, r := range records {
-		if waiting := r.Among(cold); len(waiting) > 0 {
+		if waiting := r.Among(unloaded); len(waiting) > 0 {
 			e := &Entry{Batch: r.Batch, waiting: waiting, record: r, kept: true}
 			loaded.Add(r.Range())
 			p.disk.add(e)
 			p.listener.Loaded(e)
 		}
 	}
-	if missing := cold.Without(loaded); len(missing) > 0 {
+	if missing := unloaded.Without(loaded); len(missing) > 0 {
 		p.lose(s, missing, summary, Unreadable(cmp.Or(err, s.file.Damaged())))
 	}
 	p.disk.count(s)
 }
 
-// drop gives up the cold batches of s without reading them.
+// drop gives up the unloaded batches of s without reading them.
 func (p *pager) drop(s *segment, cause error) {
-	cold, summary := p.disk.takeCold(s)
-	p.lose(s, cold, summary, cause)
+	unloaded, summary := p.disk.takeUnloaded(s)
+	p.lose(s, unloaded, summary, cause)
 	p.disk.count(s)
 }
 

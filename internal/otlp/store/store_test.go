@@ -57,7 +57,10 @@ func (d *testDisk) WriteAt(path string, data []byte, offset int64) error {
 
 // A user drives a store as a pipeline does, and keeps the counts.
 type user struct {
-	*Store
+	Store
+	cfg Config
+	// updates has the results of tasks, which the test applies on its own goroutine.
+	updates chan func(time.Time)
 	t       *testing.T
 	device  *testDisk
 	entries map[uint64]*Entry
@@ -70,7 +73,7 @@ type user struct {
 func newUser(t *testing.T, cfg Config) *user {
 	u := &user{t: t, device: new(testDisk), sent: map[uint64][]byte{}, lost: map[error]int{}}
 	u.open(cfg)
-	t.Cleanup(func() { _ = u.Syncer.Close(context.Background()) })
+	t.Cleanup(func() { _ = u.Files.Close(context.Background()) })
 	return u
 }
 
@@ -81,13 +84,14 @@ func spooled(t *testing.T) Config {
 func (u *user) open(cfg Config) {
 	var err error
 	cfg.Disk, u.entries, u.queued = u.device, map[uint64]*Entry{}, 0
-	u.Store, err = Open(cfg, u, func(error) {})
+	u.cfg, u.updates = cfg, make(chan func(time.Time))
+	u.Store, err = Open(cfg, u, func(apply func(time.Time)) { u.updates <- apply }, func(error) {})
 	check.NoError(u.t, err)
-	u.Start(time.Now())
+	u.Maintainer.Start(time.Now())
 }
 
 func (u *user) restart(cfg Config) {
-	check.NoError(u.t, u.Syncer.Close(context.Background()))
+	check.NoError(u.t, u.Files.Close(context.Background()))
 	u.open(cfg)
 }
 
@@ -105,7 +109,7 @@ func (u *user) Loaded(e *Entry) {
 func (u *user) Evicted(e *Entry, cause error) {
 	u.Lost(e.Waiting().Items(), e.Born, e.Born, cause)
 	delete(u.entries, e.ID)
-	u.Remove(e)
+	u.Entries.Remove(e)
 }
 
 func (u *user) Lost(items int, _, _ time.Time, cause error) {
@@ -115,14 +119,12 @@ func (u *user) Lost(items int, _, _ time.Time, cause error) {
 // advance does all that is due.
 func (u *user) advance(backlog bool) {
 	for {
-		u.Expire(time.Now())
-		u.Trim()
-		task, _ := u.NextTask(backlog, time.Now())
-		if task == nil {
+		u.Evictor.Expire(time.Now())
+		u.Evictor.Trim()
+		if u.Maintainer.Dispatch(backlog, time.Now()); !u.Maintainer.Busy() {
 			return
 		}
-		task.Run()
-		u.Finish(task, time.Now())
+		(<-u.updates)(time.Now())
 	}
 }
 
@@ -130,31 +132,31 @@ func (u *user) advance(backlog bool) {
 func (u *user) export(noise int) *Entry {
 	data := make([]byte, 2*noise)
 	_, _ = rand.NewChaCha8([32]byte{byte(len(u.sent))}).Read(data[:noise])
-	e := u.Add(bytes.Clone(data), 2, false, time.Now())
+	e := u.Entries.Add(bytes.Clone(data), 2, false, time.Now())
 	u.entries[e.ID], u.sent[e.ID], u.queued = e, data, u.queued+2
-	ref := u.Pin(e)
-	if u.HasSpool() {
+	ref := u.Entries.Pin(e)
+	if u.Files.HasSpool() {
 		_ = ref.Write() // it stays in memory
 	}
-	u.Unpin(&ref)
-	u.Keep(e)
+	u.Entries.Unpin(&ref)
+	u.Entries.Keep(e)
 	u.advance(false)
 	return e
 }
 
 // deliver reads e, and settles its last items, so that a part leaves out of order.
 func (u *user) deliver(e *Entry, items int) {
-	ref := u.Pin(e)
+	ref := u.Entries.Pin(e)
 	data, err := ref.Read()
 	if check.NoError(u.t, err); !bytes.Equal(data, u.sent[e.ID]) {
 		u.t.Fatalf("batch %d has changed", e.ID)
 	}
-	u.Unpin(&ref)
+	u.Entries.Unpin(&ref)
 	u.queued -= e.Waiting().Items()
-	u.Settle(e, 2-items, 2)
+	u.Entries.Settle(e, 2-items, 2)
 	if u.queued += e.Waiting().Items(); len(e.Waiting()) == 0 {
 		delete(u.entries, e.ID)
-		u.Remove(e)
+		u.Entries.Remove(e)
 	}
 }
 
@@ -163,7 +165,7 @@ func (u *user) drain() (ids []uint64) {
 	for u.advance(true); len(u.entries) > 0; u.advance(true) {
 		before := len(ids)
 		for _, id := range slices.Sorted(maps.Keys(u.entries)) {
-			if id <= u.Horizon() {
+			if id <= u.Entries.LoadedUpTo() {
 				u.deliver(u.entries[id], 2)
 				ids = append(ids, id)
 			}
@@ -172,7 +174,7 @@ func (u *user) drain() (ids []uint64) {
 			u.t.Fatal("every entry is behind a batch that is not being loaded")
 		}
 	}
-	memory, disk := u.Used()
+	memory, disk := u.Usage.Used()
 	check.Equal(u.t, "items and bytes left", []int64{int64(u.queued), memory, disk}, []int64{0, 0, 0})
 	return ids
 }
@@ -193,9 +195,9 @@ func (u *user) spaceOnDisk() (space int64) {
 func TestMemoryIsCompressedOnlyForABacklogOrForRoom(t *testing.T) {
 	u := newUser(t, Config{QueueBytes: 1 << 20, MaxAge: time.Hour})
 	e := u.export(10_000)
-	check.Equal(t, "compressed while all is well", e.packed != nil, false)
+	check.Equal(t, "compressed while all is well", e.compressed != nil, false)
 	u.advance(true)
-	if used, _ := u.Used(); used > 12_000 || e.raw != nil {
+	if used, _ := u.Usage.Used(); used > 12_000 || e.raw != nil {
 		t.Errorf("the batch takes %d bytes in a backlog", used)
 	}
 	for range 79 { // 1.6 MB
@@ -221,7 +223,7 @@ func TestALongBacklogHasFewEntriesAndLeavesInOrder(t *testing.T) {
 				queued := u.queued
 				u.restart(u.cfg)
 				check.Equal(t, "items and entries found", []int{u.queued, len(u.entries)}, []int{queued, 0})
-				check.Equal(t, "oldest", u.Oldest().Equal(began), true)
+				check.Equal(t, "oldest", u.Usage.Oldest().Equal(began), true)
 			}
 		}
 		check.Equal(t, "order", u.drain(), slices.DeleteFunc(u.newest(len(u.sent)), func(id uint64) bool { return delivered[id] }))
@@ -232,13 +234,13 @@ func TestALongBacklogHasFewEntriesAndLeavesInOrder(t *testing.T) {
 func TestAnEntryFromTheSpoolTellsWhichItemsWait(t *testing.T) {
 	u := newUser(t, spooled(t))
 	u.export(10) // so that the segment and the batch number their items differently
-	e := u.Add([]byte("nine items"), 9, false, time.Now())
-	ref := u.Pin(e)
-	u.Settle(e, 8, 9) // before it is on disk
+	e := u.Entries.Add([]byte("nine items"), 9, false, time.Now())
+	ref := u.Entries.Pin(e)
+	u.Entries.Settle(e, 8, 9) // before it is on disk
 	check.NoError(t, ref.Write())
 	ref.Delivered(4, 5)
-	u.Unpin(&ref)
-	u.Settle(e, 0, 1)
+	u.Entries.Unpin(&ref)
+	u.Entries.Settle(e, 0, 1)
 	u.restart(u.cfg)
 	u.advance(true)
 	check.Equal(t, "waiting", u.entries[e.ID].Waiting(), spool.Ranges{{Lo: 1, Hi: 4}, {Lo: 5, Hi: 8}})
@@ -283,7 +285,7 @@ func TestASmallerLimitDropsNoMoreThanItMust(t *testing.T) {
 	})
 }
 
-func TestColdBatchesExpire(t *testing.T) {
+func TestUnloadedBatchesExpire(t *testing.T) {
 	check.InBubble(t, func(t *testing.T) {
 		u := newUser(t, spooled(t))
 		for range 2 * maxEntries {
@@ -299,12 +301,12 @@ func TestColdBatchesExpire(t *testing.T) {
 func TestAPinnedEntryIsNotEvictedNorAnOversizedOneKept(t *testing.T) {
 	u := newUser(t, Config{QueueBytes: 3500, MaxAge: time.Hour})
 	first := u.export(10)
-	ref := u.Pin(first)
+	ref := u.Entries.Pin(first)
 	for range 10 {
 		u.export(10)
 	}
 	u.export(3500)
-	u.Unpin(&ref)
+	u.Entries.Unpin(&ref)
 	check.Equal(t, "batches", u.drain(), append([]uint64{first.ID}, u.newest(5)[:4]...))
 	check.Equal(t, "items too large", u.lost[ErrOversized], 2)
 }
@@ -317,11 +319,11 @@ func TestWhatCouldNotBeWrittenIsWrittenSoon(t *testing.T) {
 			u.export(10)
 		}
 		u.deliver(u.entries[u.newest(1)[0]], 1)
-		check.Equal(t, "durable", u.Durable(), false)
+		check.Equal(t, "durable", u.Usage.Durable(), false)
 		u.device.full.Store(false)
 		time.Sleep(writeRetry)
 		u.advance(true)
-		check.Equal(t, "durable", u.Durable(), true)
+		check.Equal(t, "durable", u.Usage.Durable(), true)
 		u.restart(u.cfg)
 		check.Equal(t, "items found", u.queued, 199)
 		check.Equal(t, "batches", u.drain(), u.newest(100))
@@ -349,25 +351,32 @@ type halves struct{}
 func (halves) Slice(data []byte, lo, hi int) []byte { return data[lo*len(data)/2 : hi*len(data)/2] }
 
 func TestARejectedPartIsSetAsideEvenIfTheRestIsDeliveredFirst(t *testing.T) {
-	check.InBubble(t, func(t *testing.T) {
-		cfg := spooled(t)
-		cfg.RejectedBytes, cfg.Slicer = 1<<20, halves{}
-		u := newUser(t, cfg)
-		e := u.export(10)
-		u.SetAside(e, 0, 1, errors.New("bad"))
-		u.Settle(e, 0, 1)
-		rest := u.Pin(e)
-		rest.Delivered(1, 2)
-		u.Syncer.SaveProgress()
-		u.Unpin(&rest)
-		u.Remove(e)
-		u.advance(true)
-		check.Equal(t, "space, with the batch's own file gone", u.spaceOnDisk(), spool.Blocks(1))
+	for bad := range 2 {
+		check.InBubble(t, func(t *testing.T) {
+			cfg := spooled(t)
+			cfg.RejectedBytes, cfg.Slicer = 1<<20, halves{}
+			u := newUser(t, cfg)
+			e := u.export(10)
+			u.Rejects.Add(e, bad, bad+1, errors.New("bad"))
+			u.Entries.Settle(e, bad, bad+1)
+			rest := u.Entries.Pin(e)
+			rest.Delivered(1-bad, 2-bad)
+			u.Files.SaveProgress()
+			u.Entries.Unpin(&rest)
+			u.Entries.Remove(e)
+			u.advance(true)
+			check.Equal(t, "space, with the batch's own file gone", u.spaceOnDisk(), spool.Blocks(1))
 
-		cfg.SpoolDir = filepath.Join(cfg.SpoolDir, "rejected")
-		u.restart(cfg)
-		check.Equal(t, "items set aside", u.queued, 1)
-	})
+			cfg.SpoolDir = filepath.Join(cfg.SpoolDir, "rejected")
+			u.restart(cfg)
+			check.Equal(t, "items set aside", u.queued, 1)
+			u.advance(true)
+			kept := u.Entries.Pin(u.entries[e.ID])
+			data, err := kept.Read()
+			check.NoError(t, err)
+			check.Equal(t, "data set aside", data, halves{}.Slice(u.sent[e.ID], bad, bad+1))
+		})
+	}
 }
 
 func TestOnlyCommitWaitsForTheDiskAndOnlyIfAsked(t *testing.T) {
@@ -376,9 +385,9 @@ func TestOnlyCommitWaitsForTheDiskAndOnlyIfAsked(t *testing.T) {
 		for _, cfg.SyncWrites = range []bool{false, true} {
 			u := newUser(t, cfg)
 			u.export(10)
-			check.NoError(t, u.Syncer.Commit())
+			check.NoError(t, u.Files.Commit())
 			check.Equal(t, "synced", u.device.syncs.Load() > 0, cfg.SyncWrites)
-			check.NoError(t, u.Syncer.Close(t.Context()))
+			check.NoError(t, u.Files.Close(t.Context()))
 		}
 	})
 }
@@ -390,6 +399,6 @@ func TestADiskThatHangsHoldsUpNoExportAndNoFlushForEver(t *testing.T) {
 	u.export(10)
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	check.ErrorIs(t, u.Syncer.Sync(ended), errDiskHangs)
+	check.ErrorIs(t, u.Files.Sync(ended), errDiskHangs)
 	check.Equal(t, "on disk", u.export(10).OnDisk(), true)
 }

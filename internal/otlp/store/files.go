@@ -1,0 +1,93 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/spool"
+	"github.com/holdfast/holdfast/internal/otlp/worker"
+)
+
+// diskPatience bounds the wait for a disk that hangs, where no context does.
+const diskPatience = 10 * time.Second
+
+var errDiskHangs = errors.New("the disk did not sync the spool in time")
+
+// Files is the user's access to the spool. It is safe for concurrent use. Its methods
+// wait for the disk, except where they say not, and so are called without the lock.
+type Files struct {
+	spool      *spool.Spool // nil if there is none
+	syncWrites bool
+}
+
+// HasSpool reports whether entries can be written to disk. It does no I/O.
+func (f *Files) HasSpool() bool { return f.spool != nil }
+
+// SetNote is that of the spool, which the store must have. It does no I/O.
+func (f *Files) SetNote(content func() []byte, merged ...Note) { f.spool.SetNote(content, merged...) }
+
+// Commit waits until what has been written is synced, if the settings ask for
+// that.
+func (f *Files) Commit() error {
+	if !f.syncWrites {
+		return nil
+	}
+	return f.spool.Sync(context.Background())
+}
+
+// SaveProgress waits briefly until what Ref.Delivered was told survives the process.
+func (f *Files) SaveProgress() {
+	if f.spool != nil {
+		f.spool.TrySave()
+	}
+}
+
+// WriteAll calls Write on each of refs, until one fails or the disk seems to hang.
+func (f *Files) WriteAll(ctx context.Context, refs []Ref) {
+	// A write that hangs outlives the pin. So it gets a copy of the ref, and compressed
+	// bytes, which are never reused.
+	for i := range refs {
+		refs[i].Compress()
+	}
+	var w worker.Worker
+	_ = f.await(ctx, func(ctx context.Context) error { // the entries show what was written
+		for i, ref := range refs {
+			if err := w.Do(ctx, ref.Write); err != nil {
+				return err
+			}
+			refs[i] = ref
+		}
+		return nil
+	})
+}
+
+// Sync waits until the spool is up to date and would survive a power failure.
+func (f *Files) Sync(ctx context.Context) error {
+	return f.await(ctx, func(ctx context.Context) error { return cmp.Or(f.spool.Save(ctx), f.spool.Sync(ctx)) })
+}
+
+// Close is Sync, and then releases the spool.
+func (f *Files) Close(ctx context.Context) error { return f.await(ctx, f.spool.Close) }
+
+// await runs work if there is a spool. Its context ends with ctx or after diskPatience,
+// but lasts a grace period even if ctx has ended, as it has when a flush used up its time.
+func (f *Files) await(ctx context.Context, work func(context.Context) error) error {
+	if f.spool == nil {
+		return nil
+	}
+	limit, cancel := context.WithTimeout(context.Background(), diskPatience)
+	defer cancel()
+	grace, cancelGrace := context.WithTimeout(limit, worker.Grace)
+	defer cancelGrace()
+	defer context.AfterFunc(ctx, func() {
+		<-grace.Done()
+		cancel()
+	})()
+	err := work(limit)
+	if err != nil && errors.Is(err, limit.Err()) {
+		return errDiskHangs
+	}
+	return err
+}
