@@ -21,11 +21,10 @@ var order = strings.Fields(`
 	batcher receive
 	delivery flush
 	schedule
-	observe
 	backend
 	httpwire grpcwire grpccompress wire
 	store spool
-	ledger
+	observe ledger
 	decode encode
 	selftrace spare worker
 `)

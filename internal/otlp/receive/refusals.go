@@ -5,27 +5,21 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/telemetry"
 )
-
-// quietPeriod is the least time between two reports of one problem.
-const quietPeriod = 30 * time.Second
 
 // Refusals counts refused requests, and says which are worth a report. The zero
 // value is ready, and is safe for concurrent use.
 type Refusals struct {
-	mu       sync.Mutex
-	problems map[string]problem
-	total    int
+	throttle observe.Throttle
+
+	mu    sync.Mutex
+	total int
 	// The present run of refusals ends when none has come for a quiet period.
 	run             int
 	runSince, runAt time.Time
 	latest          Response
-}
-
-type problem struct {
-	unreported int
-	nextReport time.Time
 }
 
 // Add counts a response. If it is time to report its problem, Add returns how many
@@ -36,21 +30,11 @@ func (r *Refusals) Add(resp Response, now time.Time) (report int) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.problems == nil {
-		r.problems = map[string]problem{}
-	}
-	if now.Sub(r.runAt) >= quietPeriod {
+	if now.Sub(r.runAt) >= observe.QuietPeriod {
 		r.run, r.runSince = 0, now
 	}
 	r.total, r.run, r.runAt, r.latest = r.total+1, r.run+1, now, resp
-
-	p := r.problems[resp.Problem]
-	p.unreported++
-	if !now.Before(p.nextReport) {
-		report, p = p.unreported, problem{nextReport: now.Add(quietPeriod)}
-	}
-	r.problems[resp.Problem] = p
-	return report
+	return r.throttle.Allow(resp.Problem, now)
 }
 
 // Total returns the number of refusals.
@@ -68,7 +52,7 @@ func (r *Refusals) Status() telemetry.Status {
 	if r.total > 0 {
 		s.LastError, s.LastErrorType = fmt.Sprintf("%d refused in all; the latest: %s", r.total, r.latest.Message), r.latest.Problem
 	}
-	if time.Since(r.runAt) < quietPeriod {
+	if time.Since(r.runAt) < observe.QuietPeriod {
 		s.State, s.Since, s.Failures = telemetry.StateFailing, r.runSince, r.run
 	}
 	return s

@@ -1,10 +1,12 @@
 package relay
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
+	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -58,22 +60,21 @@ type reopened struct {
 
 func (r reopened) Status() telemetry.Status {
 	s := r.Pipeline.Status()
-	if s.Losses == nil {
-		s.Losses = new(telemetry.Losses)
-	}
-	all := s.Losses.ByReason
 	for _, l := range r.earlier {
 		if l.Rejected {
 			s.Items.Rejected += l.Items
 		} else {
 			s.Items.Dropped += l.Items
 		}
-		if i := slices.IndexFunc(all, func(other telemetry.Loss) bool { return other.Rejected == l.Rejected && other.Reason == l.Reason }); i >= 0 {
-			all[i].Items, all[i].First = all[i].Items+l.Items, l.First
-		} else {
-			all = append(all, l)
-		}
 	}
-	s.Losses.ByReason = all
+	s.Losses = cmp.Or(s.Losses, new(telemetry.Losses))
+	var all ledger.Losses
+	for _, l := range slices.Backward(slices.Concat(s.Losses.ByReason, r.earlier)) {
+		all.Add(ledger.Total{Loss: l})
+	}
+	s.Losses.ByReason = nil
+	for _, total := range all {
+		s.Losses.ByReason = append(s.Losses.ByReason, total.Loss)
+	}
 	return s
 }
