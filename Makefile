@@ -10,7 +10,7 @@ SERVERS := integration/backends/servers
 BACKENDS ?= victoria-metrics victoria-logs
 # Some packages' tests mostly wait, so more run at once than there may be cores.
 # The slowest package starts first. Vetting is left to make lint.
-GOTEST := go test -p 8 -vet off
+GOTEST := go test -p 8 -vet off -timeout 30m
 PACKAGES := ./transport/otlp ./...
 
 # Runs a command in every module, and stops at the first failure.

@@ -14,6 +14,7 @@ import (
 )
 
 func TestFiltersAreInTheAddress(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p, h := open(t, rec), newHistory(t, rec)
 	for _, name := range []string{"cache", "db"} {
@@ -28,6 +29,7 @@ func TestFiltersAreInTheAddress(t *testing.T) {
 }
 
 func TestReloadShowsTheSameView(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p, h := open(t, rec), newHistory(t, rec)
 	for range 5 {
@@ -53,6 +55,7 @@ func TestReloadShowsTheSameView(t *testing.T) {
 }
 
 func TestOpenRowStaysInSight(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p, h := open(t, rec), newHistory(t, rec)
 	p.do(chromedp.EmulateViewport(1280, 600))
@@ -78,6 +81,7 @@ func TestOpenRowStaysInSight(t *testing.T) {
 }
 
 func TestLinkToACallThatIsNotKept(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p := open(t, rec)
 	newHistory(t, rec).call("db", time.Now(), time.Millisecond)

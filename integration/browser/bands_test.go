@@ -17,6 +17,7 @@ import (
 )
 
 func TestTransitionsLineUpWithTheBand(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p, source := open(t, rec), newHistory(t, rec).source("db")
 	opened := time.Now().Add(-40 * time.Second).Truncate(time.Second)

@@ -22,6 +22,7 @@ import (
 )
 
 func TestTryingOnlyWhileInFlight(t *testing.T) {
+	t.Parallel()
 	rec, backend := view.NewRecorder(), startBackend(t)
 	p := open(t, rec)
 	backend.Script(otlptest.Fail(http.StatusServiceUnavailable, "busy"))
@@ -33,6 +34,7 @@ func TestTryingOnlyWhileInFlight(t *testing.T) {
 }
 
 func TestIdleAfterTheBacklogExpired(t *testing.T) {
+	t.Parallel()
 	rec, backend := view.NewRecorder(), startBackend(t)
 	p := open(t, rec)
 	backend.Always(otlptest.Fail(http.StatusServiceUnavailable, "busy"))
@@ -42,6 +44,7 @@ func TestIdleAfterTheBacklogExpired(t *testing.T) {
 }
 
 func TestForecastOfARealOutage(t *testing.T) {
+	t.Parallel()
 	rec, backend := view.NewRecorder(), startBackend(t)
 	p := open(t, rec)
 	backend.Stop()
@@ -51,6 +54,7 @@ func TestForecastOfARealOutage(t *testing.T) {
 }
 
 func TestForecastsFromOutageToRecovery(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p, exp := open(t, rec), stage(rec, telemetry.Status{}, telemetry.History{})
 	later := time.Now().Add(20 * time.Minute)
@@ -75,6 +79,7 @@ func TestForecastsFromOutageToRecovery(t *testing.T) {
 }
 
 func TestChartOfAnHour(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p := open(t, rec)
 	past := telemetry.History{Start: time.Now().Add(-time.Hour), Step: 10 * time.Second}
@@ -95,6 +100,7 @@ func TestChartOfAnHour(t *testing.T) {
 }
 
 func TestABatchInFlightIsNoMountain(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p := open(t, rec)
 	past := telemetry.History{Start: time.Now().Add(-time.Minute), Step: 10 * time.Second}
@@ -105,6 +111,7 @@ func TestABatchInFlightIsNoMountain(t *testing.T) {
 }
 
 func TestFallback(t *testing.T) {
+	t.Parallel()
 	rec, primary, fallback := view.NewRecorder(), startBackend(t), startBackend(t)
 	p := open(t, rec)
 	sendBatch := export(t, rec, primary, otlp.WithBreaker(2, 500*time.Millisecond),
@@ -123,6 +130,7 @@ func TestFallback(t *testing.T) {
 }
 
 func TestBreakerGetsACardAtItsFirstFailure(t *testing.T) {
+	t.Parallel()
 	rec, breaker := view.NewRecorder(), resilience.NewBreaker(5, time.Hour, resilience.WithName("db"))
 	p := open(t, rec)
 	rec.Watch(breaker)
@@ -136,6 +144,7 @@ func TestBreakerGetsACardAtItsFirstFailure(t *testing.T) {
 }
 
 func TestTheWorstCardIsFirstOnAPhone(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p := open(t, rec)
 	p.do(chromedp.EmulateViewport(390, 800))
@@ -149,6 +158,7 @@ func TestTheWorstCardIsFirstOnAPhone(t *testing.T) {
 }
 
 func TestAmongManyOnlyTroubleGetsACard(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p := open(t, rec)
 	for i := range 20 {

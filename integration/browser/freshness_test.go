@@ -19,6 +19,7 @@ const healthyTitle = "holdfast: nothing failing"
 func (p *tab) icon() string { return p.all("#icon", "href")[0] }
 
 func TestFrozenProcessWithThePageScrolledDown(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p, h := open(t, rec), newHistory(t, rec)
 	for i := range 40 {
@@ -47,6 +48,7 @@ func TestFrozenProcessWithThePageScrolledDown(t *testing.T) {
 }
 
 func TestStoppedProcessInABackgroundTab(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p := open(t, rec)
 	exp := stage(rec, telemetry.Status{}, telemetry.History{})
@@ -64,6 +66,7 @@ func TestStoppedProcessInABackgroundTab(t *testing.T) {
 }
 
 func TestPauseIsInSightAndInTheTitle(t *testing.T) {
+	t.Parallel()
 	p := open(t, view.NewRecorder())
 	p.hasTitle(healthyTitle)
 	p.press("p")
@@ -75,6 +78,7 @@ func TestPauseIsInSightAndInTheTitle(t *testing.T) {
 }
 
 func TestRestart(t *testing.T) {
+	t.Parallel()
 	before := view.NewRecorder()
 	p := open(t, before)
 	stage(before, telemetry.Status{Items: telemetry.Items{Delivered: 500, Dropped: 7}}, telemetry.History{})

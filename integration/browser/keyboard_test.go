@@ -12,6 +12,7 @@ import (
 )
 
 func TestCopyATraceID(t *testing.T) {
+	t.Parallel()
 	for name, setup := range map[string]string{"with the clipboard API": "true", "as over plain HTTP": "delete Navigator.prototype.clipboard"} {
 		t.Run(name, func(t *testing.T) {
 			rec := view.NewRecorder()
@@ -36,6 +37,7 @@ func TestCopyATraceID(t *testing.T) {
 }
 
 func TestFocusIsKept(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p, h := open(t, rec), newHistory(t, rec)
 	p.choose("#range", "all")

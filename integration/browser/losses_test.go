@@ -20,6 +20,7 @@ import (
 )
 
 func TestBackendThatRejectsEverything(t *testing.T) {
+	t.Parallel()
 	rec, backend := view.NewRecorder(), startBackend(t)
 	p, dir := open(t, rec), t.TempDir()
 	backend.Always(otlptest.Fail(http.StatusBadRequest, "unknown tenant"))
@@ -38,6 +39,7 @@ func TestBackendThatRejectsEverything(t *testing.T) {
 }
 
 func TestPartialSuccess(t *testing.T) {
+	t.Parallel()
 	rec, backend := view.NewRecorder(), startBackend(t)
 	p := open(t, rec)
 	backend.Script(otlptest.Partial(3, "too old "+markup))
@@ -50,6 +52,7 @@ func TestPartialSuccess(t *testing.T) {
 }
 
 func TestOldLossesStayInSight(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p := open(t, rec)
 	var losses []telemetry.Loss
@@ -68,6 +71,7 @@ func TestOldLossesStayInSight(t *testing.T) {
 }
 
 func TestOneCommandForEachSpool(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p := open(t, rec)
 	stage(rec, telemetry.Status{Name: "traces", SetAside: telemetry.SetAside{Items: 2, Dir: "/spool"}}, telemetry.History{})
@@ -79,6 +83,7 @@ func TestOneCommandForEachSpool(t *testing.T) {
 }
 
 func TestGRPCCodeIsSaidOnce(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p := open(t, rec)
 	stage(rec, telemetry.Status{
@@ -88,6 +93,7 @@ func TestGRPCCodeIsSaidOnce(t *testing.T) {
 }
 
 func TestBudgetThatRanOut(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p, budget := open(t, rec), resilience.NewBudget(0.01, 1)
 	for range 3 {
@@ -101,6 +107,7 @@ func TestBudgetThatRanOut(t *testing.T) {
 }
 
 func TestLongErrorOnAPhone(t *testing.T) {
+	t.Parallel()
 	rec, backend := view.NewRecorder(), startBackend(t)
 	p := open(t, rec)
 	p.do(chromedp.EmulateViewport(320, 800))

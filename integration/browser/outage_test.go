@@ -21,6 +21,7 @@ const (
 )
 
 func TestOutage(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p := open(t, rec)
 	p.shows("#empty", "No spans yet", "WithSpanProcessor(rec)")

@@ -16,6 +16,7 @@ import (
 )
 
 func TestMinuteAndMillisecondsByKeyboard(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p, h := open(t, rec), newHistory(t, rec)
 	h.call("db", time.Now().Add(-61*time.Second), time.Minute)
@@ -55,6 +56,7 @@ func TestMinuteAndMillisecondsByKeyboard(t *testing.T) {
 }
 
 func TestAttemptsThatAreNotKept(t *testing.T) {
+	t.Parallel()
 	rec := view.NewRecorder()
 	p, h := open(t, rec), newHistory(t, rec)
 	h.call("db", time.Now().Add(-time.Minute), slices.Repeat([]time.Duration{100 * time.Millisecond}, 499)...)
@@ -65,6 +67,7 @@ func TestAttemptsThatAreNotKept(t *testing.T) {
 }
 
 func TestFullRecorder(t *testing.T) {
+	t.Parallel()
 	for _, names := range []int{3, 100} {
 		t.Run(fmt.Sprint(names, " names"), func(t *testing.T) {
 			rec := view.NewRecorder()

@@ -41,6 +41,7 @@ func startRelay(t *testing.T, endpoint string, env ...string) (page, receiver st
 }
 
 func TestRelaySpeaksToOperators(t *testing.T) {
+	t.Parallel()
 	p, backend := newTab(t), startBackend(t)
 	backend.Always(otlptest.Fail(http.StatusServiceUnavailable, "busy"))
 	page, receiver := startRelay(t, backend.URL(), "HOLDFAST_MAX_AGE=1s")
