@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"sync"
 )
 
 // A Claim holds the parts of a directory that no process has, so that their
@@ -15,8 +14,8 @@ type Claim struct {
 	locks map[part]*fileLock
 	saver *saver
 
-	mu       sync.Mutex
-	problems error
+	// syncErr is the last failure of a sync in the background.
+	syncErr error
 }
 
 // NewClaim locks what it can of the directory, which may be one of rejected batches.
@@ -27,7 +26,7 @@ func NewClaim(path string) (*Claim, error) {
 		return nil, err
 	}
 	c := &Claim{locks: map[part]*fileLock{}}
-	c.dir = newDirectory(path, Owner{}, OS{}, c.warn)
+	c.dir = newDirectory(path, Owner{}, OS{}, func(err error) { c.syncErr = err })
 	c.saver = newSaver(c.dir, new(noteWriter), func(error) {}) // Close returns what still fails then
 	tried := map[part]bool{}
 	for _, f := range files {
@@ -42,12 +41,6 @@ func NewClaim(path string) (*Claim, error) {
 		}
 	}
 	return c, nil
-}
-
-func (c *Claim) warn(err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.problems = err
 }
 
 // Walk is the function Walk for the parts that are claimed. If others hold batches
@@ -98,7 +91,5 @@ func (c *Claim) Close() error {
 	for _, lock := range c.locks {
 		err = errors.Join(err, lock.release())
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return errors.Join(err, c.problems)
+	return errors.Join(err, c.syncErr) // the syncer has ended
 }

@@ -11,7 +11,7 @@ import (
 	"slices"
 )
 
-// A Scan is what a look at the directory has found.
+// A Scan is the result of scanning the directory.
 type Scan struct {
 	// Segments and Notes now belong to this process.
 	Segments []Found
@@ -87,25 +87,20 @@ func (v *scanner) removeOrphans(files []file) {
 	}
 }
 
+// orphansAmong returns the names of the missing segments that have a progress file.
 func orphansAmong(files []file) map[string]bool {
-	orphans := withProgress(files)
+	orphans := map[string]bool{}
+	for _, f := range files {
+		if f.kind == progressFile {
+			orphans[f.base] = true
+		}
+	}
 	for _, f := range files {
 		if f.holdsBatches() {
 			delete(orphans, f.base)
 		}
 	}
 	return orphans
-}
-
-// withProgress returns the names of the segments that have a progress file.
-func withProgress(files []file) map[string]bool {
-	bases := map[string]bool{}
-	for _, f := range files {
-		if f.kind == progressFile {
-			bases[f.base] = true
-		}
-	}
-	return bases
 }
 
 // again repeats the scan, if it can have anything new.
@@ -128,7 +123,6 @@ func (v *scanner) scan(files []file, adopt bool) (s Scan) {
 		}
 	}
 	var stranded int64
-	before := len(v.unopened)
 	for _, p := range slices.Sorted(maps.Keys(parts)) {
 		left, unlocked := parts[p], false
 		if adopt {
@@ -147,14 +141,7 @@ func (v *scanner) scan(files []file, adopt bool) (s Scan) {
 	if v.dir.part == "" {
 		s.OtherBytes, s.Others, s.Running = 0, 0, 0
 	}
-	// A process that ended after the listing may have saved more progress.
-	if len(v.unopened) > before {
-		var err error
-		if files, err = list(v.dir.path); err != nil {
-			return s
-		}
-	}
-	v.open(&s, withProgress(files))
+	v.open(&s)
 	return s
 }
 
@@ -174,8 +161,8 @@ func (v *scanner) warnOfStranded(space int64) {
 	}
 }
 
-// adopt adopts the files of a part whose process has ended, as far as they
-// are for this backend. It returns the rest, and whether no running process is known to have them.
+// adopt takes the files that are for this backend from a part whose process has ended.
+// It returns the rest, and whether no running process is known to have them.
 func (v *scanner) adopt(p part, files []file) (left []file, unlocked bool) {
 	// Trying the exclusive lock could fail the start of an exporter that wants it.
 	if p == "" && !slices.ContainsFunc(files, v.wants) {
@@ -206,11 +193,11 @@ func (v *scanner) wants(f file) bool {
 }
 
 // open adds the files that were adopted to s.
-func (v *scanner) open(s *Scan, hasProgress map[string]bool) {
+func (v *scanner) open(s *Scan) {
 	slices.SortFunc(v.unopened, func(a, b file) int { return cmp.Compare(a.base, b.base) })
 	var failed []file
 	for _, f := range v.unopened {
-		err := v.openFile(s, f, hasProgress[f.base])
+		err := v.openFile(s, f)
 		if err == nil || isGone(err) {
 			continue
 		}
@@ -222,10 +209,10 @@ func (v *scanner) open(s *Scan, hasProgress map[string]bool) {
 	v.unopened = failed
 }
 
-func (v *scanner) openFile(s *Scan, f file, hasProgress bool) error {
+func (v *scanner) openFile(s *Scan, f file) error {
 	path := v.dir.pathOf(f.base)
 	switch f.kind {
-	case tempFile: // its writer died before it counted for anything
+	case tempFile: // its writer died before renaming it
 		return v.dir.remove(path)
 	case noteFile:
 		content, err := readAtMost(path, maxNote)
@@ -234,15 +221,15 @@ func (v *scanner) openFile(s *Scan, f file, hasProgress bool) error {
 		}
 		return err
 	}
-	return v.openSegment(s, f, hasProgress)
+	return v.openSegment(s, f)
 }
 
-// openSegment adds a segment to s. It reads the records only if their writer did not
-// live to seal the file, and then seals it.
-func (v *scanner) openSegment(s *Scan, f file, hasProgress bool) error {
+// openSegment adds a segment to s. It reads the records only if their writer died
+// before sealing the file, and then seals it.
+func (v *scanner) openSegment(s *Scan, f file) error {
 	segment := newSegment(v.dir, f, v.lastID1)
 	x, err := segment.index(true)
-	if err == nil && hasProgress {
+	if err == nil {
 		err = segment.loadProgress()
 	}
 	if err != nil {

@@ -24,8 +24,8 @@ type Segment struct {
 	// No I/O is done under mu.
 	mu    sync.Mutex
 	items int
-	done  Ranges
-	// unsaved is what the progress file lacks of done.
+	done  Ranges // the finished items
+	// unsaved is what the progress file does not have yet.
 	unsaved progress
 	// appending says that the file may hold more than items, so it must not be
 	// removed. closed says that it is being removed, so it must not be appended to.

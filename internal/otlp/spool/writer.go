@@ -81,7 +81,7 @@ func (w *writer) seal() {
 	s := w.active
 	w.active = nil
 	if s.beginAppend() {
-		_ = w.dir.write(s.path(), encodeSeal(s.salt(), w.summary), w.size) // or the next start scans it
+		_ = w.dir.write(s.path(), encodeSeal(s.salt(), w.summary), w.size) // or the next start does
 		s.endAppend(0)
 		w.sealed(s)
 	}
