@@ -1,10 +1,7 @@
 package store
 
 import (
-	"cmp"
-	"math"
 	"slices"
-	"sort"
 
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
@@ -25,17 +22,25 @@ type segment struct {
 	multiBatch    bool
 	unreclaimable int64
 
-	// entries is the number of its batches that have one, and entrySpace their cost.
-	entries    int
-	entrySpace int64
+	// entries is the number of its batches that have one, deferred how many of those
+	// are, and entrySpace their cost.
+	entries, deferred int
+	entrySpace        int64
+	// pages hold the other batches. There is at most one for each index.
+	pages []*page
+}
 
-	// unloaded is the waiting items of the other batches, and unloadedSummary covers at
-	// least those batches.
-	unloaded        spool.Ranges
-	unloadedSummary spool.Summary
-	// loading says that a task is reading the records, so unloaded must not change.
-	loading      bool
-	loadFailures int
+// pageIn returns the page that s has in x, or nil.
+func (s *segment) pageIn(x *index) *page {
+	if i := slices.IndexFunc(s.pages, func(p *page) bool { return p.index == x }); i >= 0 {
+		return s.pages[i]
+	}
+	return nil
+}
+
+// onlyDeferred reports whether the file goes once its deferred batches have.
+func (s *segment) onlyDeferred() bool {
+	return s.entries == s.deferred && !slices.ContainsFunc(s.pages, func(p *page) bool { return !p.index.deferred })
 }
 
 // disk holds the entries that are in the spool, and counts its bytes.
@@ -50,14 +55,21 @@ type disk struct {
 	processes int64
 	ratio     costRatio
 
-	entries  byAge
-	segments map[*spool.Segment]*segment
-	// unloaded are the segments that have unloaded batches, oldest first.
-	unloaded []*segment
+	segments        map[*spool.Segment]*segment
+	ready, deferred index
+}
 
-	// ahead caches the number of entries with an ID up to aheadOf.
-	ahead   int
-	aheadOf uint64
+func newDisk(total int64) *disk {
+	return &disk{total: total, segments: map[*spool.Segment]*segment{}, deferred: index{deferred: true}}
+}
+
+func (d *disk) indexes() [2]*index { return [...]*index{&d.ready, &d.deferred} }
+
+func (d *disk) indexOf(e *Entry) *index {
+	if e.deferred {
+		return &d.deferred
+	}
+	return &d.ready
 }
 
 // setLimit sets the limit, given what other processes hold. However much that is, this
@@ -99,7 +111,7 @@ func (d *disk) count(s *segment) {
 		unreclaimable = spool.Blocks(s.space) + spool.Blocks(1)
 	}
 	switch {
-	case len(s.unloaded) > 0:
+	case len(s.pages) > 0:
 	case s.entries == 0:
 		cost, unreclaimable = 0, 0
 		delete(d.segments, s.file)
@@ -117,9 +129,8 @@ func (d *disk) add(e *Entry) {
 	s.multiBatch = s.multiBatch || e.record.SegmentSpace > 0 // it is being appended to
 	s.space, s.uncounted = max(s.space, e.record.SegmentSpace), s.uncounted+space-e.cost
 	s.entries, s.entrySpace = s.entries+1, s.entrySpace+e.cost
-	d.entries.add(e)
-	if e.ID <= d.aheadOf {
-		d.ahead++
+	if d.indexOf(e).add(e); e.deferred {
+		s.deferred++
 	}
 	d.count(s)
 }
@@ -128,79 +139,60 @@ func (d *disk) remove(e *Entry) {
 	s := d.segments[e.record.Segment]
 	s.entries, s.entrySpace, e.cost = s.entries-1, s.entrySpace-e.cost, 0
 	s.hasProgress = s.hasProgress || e.removed
-	d.entries.remove(e)
-	if e.ID <= d.aheadOf {
-		d.ahead--
+	if d.indexOf(e).remove(e); e.deferred {
+		s.deferred--
 	}
 	d.count(s)
+}
+
+// setDeferred moves e to the other index.
+func (d *disk) setDeferred(e *Entry, deferred bool) {
+	d.indexOf(e).remove(e)
+	e.deferred = deferred
+	d.indexOf(e).add(e)
+	if s := d.segments[e.record.Segment]; deferred {
+		s.deferred++
+	} else {
+		s.deferred--
+	}
 }
 
 // addFound takes a segment that was found in the spool.
 func (d *disk) addFound(found spool.Found) {
 	s := d.segmentOf(found.Segment)
-	s.space, s.unloaded, s.unloadedSummary = found.Space, found.Waiting, found.Summary
+	s.space, s.pages = found.Space, []*page{{index: &d.ready, segment: s, items: found.Waiting, summary: found.Summary}}
 	s.multiBatch = found.Summary.Batches > 1
 	s.hasProgress = found.Waiting.Items() < found.Summary.Items
-	d.insertUnloaded(s)
+	d.ready.addPage(s.pages[0])
 	d.count(s)
 }
 
-// unload replaces an entry by its items in the segment.
-func (d *disk) unload(e *Entry) {
-	s := d.segments[e.record.Segment]
-	moves := len(s.unloaded) == 0 || e.ID < s.unloadedSummary.MinID
-	if moves && len(s.unloaded) > 0 {
-		d.removeUnloaded(s)
+// unload replaces an entry by its items in a page. It returns false if that page is
+// being loaded.
+func (d *disk) unload(e *Entry) bool {
+	s, x := d.segments[e.record.Segment], d.indexOf(e)
+	p := s.pageIn(x)
+	moves := p == nil || e.ID < p.summary.MinID
+	switch {
+	case p == nil:
+		p = &page{index: x, segment: s}
+		s.pages = append(s.pages, p)
+	case p.loading:
+		return false
+	case moves:
+		x.removePage(p)
 	}
-	s.unloaded.AddAll(e.waiting, e.record.Range().Lo)
-	s.unloadedSummary.Add(e.Batch)
+	p.items.AddAll(e.waiting, e.record.Range().Lo)
+	p.summary.Add(e.Batch)
 	if moves {
-		d.insertUnloaded(s)
+		x.addPage(p)
 	}
 	d.remove(e)
+	return true
 }
 
-// takeUnloaded returns the unloaded items of s, which then has none. Call count once
-// those that stay have entries.
-func (d *disk) takeUnloaded(s *segment) (spool.Ranges, spool.Summary) {
-	d.removeUnloaded(s)
-	unloaded, summary := s.unloaded, s.unloadedSummary
-	s.unloaded, s.unloadedSummary = nil, spool.Summary{}
-	return unloaded, summary
-}
-
-func (d *disk) insertUnloaded(s *segment) {
-	i := sort.Search(len(d.unloaded), func(i int) bool { return d.unloaded[i].unloadedSummary.MinID > s.unloadedSummary.MinID })
-	d.unloaded = slices.Insert(d.unloaded, i, s)
-}
-
-func (d *disk) removeUnloaded(s *segment) {
-	if d.unloaded[0] == s { // as it nearly always is, and without moving the rest
-		d.unloaded[0], d.unloaded = nil, d.unloaded[1:]
-		return
-	}
-	i, _ := slices.BinarySearchFunc(d.unloaded, s.unloadedSummary.MinID, func(c *segment, id uint64) int { return cmp.Compare(c.unloadedSummary.MinID, id) })
-	i += slices.Index(d.unloaded[i:], s)
-	d.unloaded = slices.Delete(d.unloaded, i, i+1)
-}
-
-// loadedUpTo returns an ID that no unloaded batch is below.
-func (d *disk) loadedUpTo() uint64 {
-	if len(d.unloaded) == 0 {
-		return math.MaxUint64
-	}
-	return d.unloaded[0].unloadedSummary.MinID
-}
-
-// entriesAhead returns the number of entries that come before every unloaded batch.
-func (d *disk) entriesAhead() int {
-	if upTo := d.loadedUpTo(); upTo != d.aheadOf {
-		d.ahead, d.aheadOf = 0, upTo
-		for _, e := range d.entries {
-			if e.ID <= upTo {
-				d.ahead++
-			}
-		}
-	}
-	return d.ahead
+// removePage forgets p. Call count for its segment once the batches that stay have entries.
+func (d *disk) removePage(p *page) {
+	p.index.removePage(p)
+	p.segment.pages = slices.DeleteFunc(p.segment.pages, func(other *page) bool { return other == p })
 }

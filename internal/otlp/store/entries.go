@@ -56,6 +56,20 @@ func (s *Entries) checkSize(e *Entry, cost, limit int64) {
 	}
 }
 
+// SetDeferred says whether e may wait for long while later batches are sent. Such an
+// entry is the first to be evicted, and neither LoadedUpTo nor the loading of the others
+// takes account of it. If it is unloaded, it is still deferred when it is loaded again,
+// but not after a restart.
+func (s *Entries) SetDeferred(e *Entry, deferred bool) {
+	switch {
+	case e.removed || e.deferred == deferred:
+	case e.OnDisk():
+		s.disk.setDeferred(e, deferred)
+	default:
+		s.memory.setDeferred(e, deferred)
+	}
+}
+
 // Settle notes that the items of e from lo up to hi are delivered or lost. Ranges
 // may come in any order, and may overlap.
 func (s *Entries) Settle(e *Entry, lo, hi int) {
@@ -134,6 +148,11 @@ func (s *Entries) release(e *Entry) {
 // LastID returns the ID of the newest batch there has been.
 func (s *Entries) LastID() uint64 { return s.lastID }
 
-// LoadedUpTo returns an ID below which every waiting batch has an entry. It is the
-// highest possible if all have.
-func (s *Entries) LoadedUpTo() uint64 { return s.disk.loadedUpTo() }
+// LoadedUpTo returns an ID below which every waiting batch that is not deferred has an
+// entry. It is the highest possible if all have.
+func (s *Entries) LoadedUpTo() uint64 { return s.disk.ready.loadedUpTo() }
+
+// allEntries returns the heaps that together hold every entry.
+func allEntries(m *memory, d *disk) [5]*byAge {
+	return [...]*byAge{&m.ready, &m.deferred, &m.exempt, &d.ready.entries, &d.deferred.entries}
+}

@@ -25,8 +25,9 @@ type Entry struct {
 
 	// exempt entries, which hold the exporters' own spans, count toward no limit while
 	// they are in memory.
-	exempt bool
-	pins   int
+	exempt   bool
+	deferred bool
+	pins     int
 	// rejections counts the rejected ranges that are still to be set aside. Until
 	// they are, the spool is not told what is settled.
 	rejections int
@@ -43,6 +44,9 @@ type Entry struct {
 // Waiting returns the items that are not settled, numbered from 0. The caller must not
 // change the result.
 func (e *Entry) Waiting() spool.Ranges { return e.waiting }
+
+// Deferred returns what Entries.SetDeferred was last told of the batch.
+func (e *Entry) Deferred() bool { return e.deferred }
 
 // OnDisk reports whether the entry would survive the process.
 func (e *Entry) OnDisk() bool { return e.record != nil }

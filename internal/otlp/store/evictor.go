@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -48,7 +49,7 @@ func (v *Evictor) Expire(now time.Time) (next time.Time) {
 		}
 		return !now.Before(at)
 	}
-	for _, entries := range []*byAge{&v.memory.counted, &v.memory.exempt, &v.disk.entries} {
+	for _, entries := range allEntries(v.memory, v.disk) {
 		for len(*entries) > 0 && tooOld((*entries)[0].Born) {
 			e := entries.oldestUnpinned()
 			if e == nil || !tooOld(e.Born) {
@@ -57,14 +58,16 @@ func (v *Evictor) Expire(now time.Time) (next time.Time) {
 			v.listener.Evicted(e, errExpired)
 		}
 	}
-	for len(v.disk.unloaded) > 0 && !v.disk.unloaded[0].loading && tooOld(v.disk.unloaded[0].unloadedSummary.Newest) {
-		v.pager.drop(v.disk.unloaded[0], errExpired)
+	for _, x := range v.disk.indexes() {
+		for p := x.oldestPage(); p != nil && tooOld(p.summary.Newest); p = x.oldestPage() {
+			v.pager.drop(p, errExpired)
+		}
 	}
 	return next
 }
 
-// Trim evicts the oldest batches until the store is within its limits, and unloads
-// entries if there are too many.
+// Trim evicts batches until the store is within its limits: the deferred ones, and then
+// the oldest. It unloads entries if there are too many.
 func (v *Evictor) Trim() {
 	v.entries.oversized = slices.DeleteFunc(v.entries.oversized, func(e *Entry) bool {
 		if !e.removed && e.pins == 0 {
@@ -73,22 +76,39 @@ func (v *Evictor) Trim() {
 		return e.removed
 	})
 	for v.memory.used > v.memory.limit {
-		e := v.memory.counted.oldestUnpinned()
+		e := cmp.Or(v.memory.deferred.oldestUnpinned(), v.memory.ready.oldestUnpinned())
 		if e == nil {
 			break
 		}
 		v.listener.Evicted(e, errQueueFull)
 	}
 	for freed := !v.cfg.NeverEvict; freed && v.disk.used > v.disk.room(); {
-		freed = v.trimDisk()
+		freed = v.trimDeferred() || v.trimOldest()
 	}
 	v.pager.unload()
 }
 
-// trimDisk takes one step toward the spool's limit, if it can.
-func (v *Evictor) trimDisk() bool {
+// trimDeferred evicts the oldest deferred data on disk, unless other data keeps its file.
+func (v *Evictor) trimDeferred() bool {
 	d := v.disk
-	if e := d.entries.oldestUnpinned(); e != nil && e.ID <= d.loadedUpTo() {
+	if e := d.deferred.entries.oldestUnpinned(); e != nil {
+		if s := d.segments[e.record.Segment]; s.trimming || s.onlyDeferred() {
+			v.listener.Evicted(e, errSpoolFull)
+			return true
+		}
+	}
+	p := d.deferred.oldestPage()
+	if p == nil || !p.segment.trimming && !p.segment.onlyDeferred() {
+		return false
+	}
+	v.pager.drop(p, errSpoolFull)
+	return true
+}
+
+// trimOldest takes one step toward the spool's limit, if it can.
+func (v *Evictor) trimOldest() bool {
+	d := v.disk
+	if e := d.ready.entries.oldestUnpinned(); e != nil && e.ID <= d.ready.loadedUpTo() {
 		if s := d.segments[e.record.Segment]; s.trimming {
 			v.listener.Evicted(e, errSpoolFull)
 		} else {
@@ -98,24 +118,27 @@ func (v *Evictor) trimDisk() bool {
 		return true
 	}
 	// A segment that need not go whole is about to be loaded, and is trimmed then.
-	if len(d.unloaded) == 0 || d.unloaded[0].loading || d.used-d.unloaded[0].cost < d.room() {
+	p := d.ready.oldestPage()
+	if p == nil || d.used-p.segment.cost < d.room() {
 		return false
 	}
-	v.pager.drop(d.unloaded[0], errSpoolFull)
+	v.pager.drop(p, errSpoolFull)
 	return true
 }
 
 // evictMissing gives up what was in files that somebody has deleted. Pinned
 // entries are left to the requests that have them.
 func (v *Evictor) evictMissing(files map[*spool.Segment]bool) {
-	for _, e := range slices.Clone(v.disk.entries) {
-		if e.pins == 0 && files[e.record.Segment] {
-			v.listener.Evicted(e, errDeleted)
+	for _, x := range v.disk.indexes() {
+		for _, e := range slices.Clone(x.entries) {
+			if e.pins == 0 && files[e.record.Segment] {
+				v.listener.Evicted(e, errDeleted)
+			}
 		}
-	}
-	for _, s := range slices.Clone(v.disk.unloaded) {
-		if files[s.file] {
-			v.pager.drop(s, errDeleted)
+		for _, p := range slices.Clone(x.pages) {
+			if files[p.segment.file] {
+				v.pager.drop(p, errDeleted)
+			}
 		}
 	}
 }

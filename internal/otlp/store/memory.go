@@ -14,17 +14,27 @@ type memory struct {
 	// toDisk says that there is a spool, where the entries ought to be.
 	toDisk bool
 	// Exempt entries have a heap of their own, since evicting one would free nothing.
-	counted, exempt byAge
+	ready, deferred, exempt byAge
 	// pending are the kept entries that are not yet compressed or, with a spool,
 	// not yet written.
 	pending list.List
 }
 
 func (m *memory) heapOf(e *Entry) *byAge {
-	if e.exempt {
+	switch {
+	case e.exempt:
 		return &m.exempt
+	case e.deferred:
+		return &m.deferred
 	}
-	return &m.counted
+	return &m.ready
+}
+
+// setDeferred moves e to the other heap.
+func (m *memory) setDeferred(e *Entry, deferred bool) {
+	m.heapOf(e).remove(e)
+	e.deferred = deferred
+	m.heapOf(e).add(e)
 }
 
 func (m *memory) add(e *Entry) { m.heapOf(e).add(e) }

@@ -38,92 +38,109 @@ type pager struct {
 	notBefore time.Time
 }
 
-// unload forgets the entries in the middle of the backlog, if it has too many.
+// unload forgets the entries in the middle of the backlog, and the newest deferred
+// ones, if there are too many.
 func (p *pager) unload() {
-	if len(p.disk.entries) <= maxEntries+p.entries.pins {
+	p.unloadFrom(&p.disk.ready, window)
+	p.unloadFrom(&p.disk.deferred, 0)
+}
+
+func (p *pager) unloadFrom(x *index, keepNewest int) {
+	if len(x.entries) <= maxEntries+p.entries.pins {
 		return
 	}
-	entries := slices.SortedFunc(slices.Values(p.disk.entries), func(a, b *Entry) int { return cmp.Compare(a.ID, b.ID) })
-	for _, e := range entries[2*window+p.entries.pins : len(entries)-window] {
-		if e.pins == 0 && !p.disk.segments[e.record.Segment].loading {
-			p.disk.unload(e)
+	entries := slices.SortedFunc(slices.Values(x.entries), func(a, b *Entry) int { return cmp.Compare(a.ID, b.ID) })
+	for _, e := range entries[2*window+p.entries.pins : len(entries)-keepNewest] {
+		if e.pins == 0 && p.disk.unload(e) {
 			e.removed = true
 			p.listener.Unloaded(e)
 		}
 	}
 }
 
+// due returns the oldest pages of each index that is running out of entries.
+func (p *pager) due() (pages []*page) {
+	for _, x := range p.disk.indexes() {
+		if len(x.pages) == 0 || x.entriesAhead() >= window+p.entries.pins {
+			continue
+		}
+		for i, batches := 0, 0; i < len(x.pages) && batches < window; i++ {
+			batches, pages = batches+x.pages[i].summary.Batches, append(pages, x.pages[i])
+		}
+	}
+	return pages
+}
+
 // next returns the task that loads the oldest unloaded batches, if it is time to.
 func (p *pager) next(now time.Time) (task, time.Time) {
-	if len(p.disk.unloaded) == 0 || p.disk.entriesAhead() >= window+p.entries.pins {
+	pages := p.due()
+	if len(pages) == 0 {
 		return nil, time.Time{}
 	}
 	if now.Before(p.notBefore) {
 		return nil, p.notBefore
 	}
-	var segments []*segment
-	for i, batches := 0, 0; i < len(p.disk.unloaded) && batches < window; i++ {
-		s := p.disk.unloaded[i]
-		s.loading, batches, segments = true, batches+s.unloadedSummary.Batches, append(segments, s)
+	for _, page := range pages {
+		page.loading = true
 	}
 	return func() func(time.Time) {
-		records, errs := make([][]*spool.Record, len(segments)), make([]error, len(segments))
-		for i, s := range segments {
-			records[i], errs[i] = s.file.Records()
+		records, errs := make([][]*spool.Record, len(pages)), make([]error, len(pages))
+		for i, page := range pages {
+			records[i], errs[i] = page.segment.file.Records()
 		}
 		return func(now time.Time) {
-			for i, s := range segments {
-				if s.loading = false; !p.retries(s, errs[i], now) {
-					p.load(s, records[i], errs[i])
+			for i, page := range pages {
+				if page.loading = false; !p.retries(page, errs[i], now) {
+					p.load(page, records[i], errs[i])
 				}
 			}
 		}
 	}, time.Time{}
 }
 
-// retries reports whether err is a reason to read s again later.
-func (p *pager) retries(s *segment, err error, now time.Time) bool {
+// retries reports whether err is a reason to read the page again later.
+func (p *pager) retries(page *page, err error, now time.Time) bool {
 	if err == nil || errors.Is(err, spool.ErrUnreadable) {
 		return false
 	}
 	// A shortage of descriptors says nothing about the file.
 	if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
-		s.loadFailures++
+		page.loadFailures++
 	}
 	p.warn(fmt.Errorf("the spool cannot be read from the disk: %w", err))
 	p.notBefore = now.Add(loadRetry)
-	return s.loadFailures < maxLoadTries
+	return page.loadFailures < maxLoadTries
 }
 
-// load makes entries of the unloaded batches among records. Unloaded items that no
-// record holds are lost, because of err or of damage.
-func (p *pager) load(s *segment, records []*spool.Record, err error) {
-	unloaded, summary := p.disk.takeUnloaded(s)
+// load makes entries of the page's batches among records. Items that no record holds
+// are lost, because of err or of damage.
+func (p *pager) load(page *page, records []*spool.Record, err error) {
+	p.disk.removePage(page)
 	var loaded spool.Ranges
 	for _, r := range records {
-		if waiting := r.Among(unloaded); len(waiting) > 0 {
-			e := &Entry{Batch: r.Batch, waiting: waiting, record: r, kept: true}
+		if waiting := r.Among(page.items); len(waiting) > 0 {
+			e := &Entry{Batch: r.Batch, waiting: waiting, record: r, kept: true, deferred: page.index.deferred}
 			loaded.Add(r.Range())
 			p.disk.add(e)
 			p.listener.Loaded(e)
 		}
 	}
-	if missing := unloaded.Without(loaded); len(missing) > 0 {
-		p.lose(s, missing, summary, Unreadable(cmp.Or(err, s.file.Damaged())))
+	if missing := page.items.Without(loaded); len(missing) > 0 {
+		p.lose(page, missing, Unreadable(cmp.Or(err, page.segment.file.Damaged())))
 	}
-	p.disk.count(s)
+	p.disk.count(page.segment)
 }
 
-// drop gives up the unloaded batches of s without reading them.
-func (p *pager) drop(s *segment, cause error) {
-	unloaded, summary := p.disk.takeUnloaded(s)
-	p.lose(s, unloaded, summary, cause)
-	p.disk.count(s)
+// drop gives up the batches of a page without reading them.
+func (p *pager) drop(page *page, cause error) {
+	p.disk.removePage(page)
+	p.lose(page, page.items, cause)
+	p.disk.count(page.segment)
 }
 
-func (p *pager) lose(s *segment, items spool.Ranges, summary spool.Summary, cause error) {
-	p.listener.Lost(items.Items(), summary.Oldest, summary.Newest, cause)
-	p.spool.Discard(s.file, items)
+func (p *pager) lose(page *page, items spool.Ranges, cause error) {
+	p.listener.Lost(items.Items(), page.summary.Oldest, page.summary.Newest, cause)
+	p.spool.Discard(page.segment.file, items)
 }
 
 // Unreadable returns err as the cause of a loss that the disk is to blame for.

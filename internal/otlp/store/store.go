@@ -98,7 +98,7 @@ func Open(cfg Config, listener Listener, update func(func(now time.Time)), warn 
 	// Each part holds only parts that come before it here.
 	codec := new(spool.Codec)
 	memory := &memory{limit: cfg.QueueBytes, toDisk: sp != nil}
-	disk := &disk{total: cfg.SpoolBytes, segments: map[*spool.Segment]*segment{}}
+	disk := newDisk(cfg.SpoolBytes)
 	entries := &Entries{memory: memory, disk: disk, spool: sp, codec: codec}
 	pager := &pager{disk: disk, entries: entries, spool: sp, listener: listener, warn: warn}
 	evictor := &Evictor{cfg: &cfg, memory: memory, disk: disk, entries: entries, pager: pager, listener: listener}

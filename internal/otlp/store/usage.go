@@ -16,13 +16,15 @@ type Usage struct {
 
 // Oldest returns when the oldest waiting batch was taken, or zero if none waits.
 func (u *Usage) Oldest() (born time.Time) {
-	for _, entries := range []byAge{u.memory.counted, u.memory.exempt, u.disk.entries} {
-		if len(entries) > 0 {
-			born = earliest(born, entries[0].Born)
+	for _, entries := range allEntries(u.memory, u.disk) {
+		if len(*entries) > 0 {
+			born = earliest(born, (*entries)[0].Born)
 		}
 	}
-	if len(u.disk.unloaded) > 0 {
-		born = earliest(born, u.disk.unloaded[0].unloadedSummary.Oldest)
+	for _, x := range u.disk.indexes() {
+		if len(x.pages) > 0 {
+			born = earliest(born, x.pages[0].summary.Oldest)
+		}
 	}
 	return born
 }
