@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"runtime"
 	"testing"
 	"time"
@@ -93,6 +94,57 @@ func TestAFailedHandshakeKeepsTheBatchForTheNextCertificate(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheFileOfAuthoritiesIsReadAgainAfterAFailure(t *testing.T) {
+	old, next := check.NewIdentity(t), check.NewIdentity(t)
+	serve := func(t *testing.T, id check.Identity) *otlptest.Collector {
+		return startCollector(t, otlptest.WithTLS(&tls.Config{Certificates: []tls.Certificate{id.Certificate}}))
+	}
+	trust := func(t *testing.T, file string, ids ...check.Identity) {
+		var all []byte
+		for _, id := range ids {
+			content, err := os.ReadFile(id.CertFile)
+			check.NoError(t, err)
+			all = append(all, content...)
+		}
+		check.NoError(t, os.WriteFile(file, all, 0o600))
+		t.Setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", file)
+	}
+	overBothProtocols(t, func(t *testing.T, protocol otlp.Option) {
+		for name, tc := range map[string]struct {
+			before, after []check.Identity
+			pinned        bool
+			arrives       bool
+		}{
+			"gains one":              {before: []check.Identity{old}, after: []check.Identity{old, next}, arrives: true},
+			"is empty at first":      {after: []check.Identity{next}, arrives: true},
+			"is being replaced":      {before: []check.Identity{next}, arrives: true},
+			"loses one":              {before: []check.Identity{old, next}, after: []check.Identity{old}},
+			"an option overrides it": {before: []check.Identity{old}, after: []check.Identity{next}, pinned: true},
+		} {
+			t.Run(name, func(t *testing.T) {
+				file, collector, opts := filepath.Join(t.TempDir(), "ca.pem"), serve(t, next), []otlp.Option{protocol}
+				if tc.pinned {
+					opts = append(opts, otlp.WithTLSClientConfig(&tls.Config{RootCAs: old.Pool}))
+				}
+				trust(t, file, tc.before...)
+				collector.Always(unavailable)
+				exp := openAt(t, collector.URL(), opts...)
+				check.NoError(t, exp.send(t.Context(), upTo(0, 3), ""))
+				trust(t, file, tc.after...)
+				if !tc.arrives {
+					failures := exp.Status().Failures
+					check.Eventually(t, "two more tries", func() bool { return exp.Status().Failures >= failures+2 })
+					check.ErrorHas(t, exp.Shutdown(expired()), "certificate")
+					return
+				}
+				collector.Always(otlptest.Accept())
+				check.NoError(t, exp.ForceFlush(t.Context()))
+				check.Equal(t, "items", accepted(collector), upTo(0, 3))
+			})
+		}
+	})
 }
 
 func TestAnUntrustedServerGetsNothingAndLosesNothing(t *testing.T) {

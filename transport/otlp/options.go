@@ -71,7 +71,7 @@ func WithInsecure() Option {
 // WithTLSClientConfig connects with a copy of tlsConfig, and overrides the
 // certificate variables.
 func WithTLSClientConfig(tlsConfig *tls.Config) Option {
-	return func(s *config.Settings) { s.Primary.TLS = tlsConfig.Clone() }
+	return func(s *config.Settings) { s.Primary.TLS, s.Primary.Roots = tlsConfig.Clone(), nil }
 }
 
 // WithClientCertificate presents the certificate in two PEM files. They are

@@ -73,9 +73,13 @@ func (env environment) readDestination(d *Destination) {
 
 func (env environment) readTLS(prefix string, d *Destination) {
 	env.variable(prefix+"CERTIFICATE", func(path string) error {
-		roots, err := loadRoots(path)
+		file := &rootsFile{path: path}
+		err := file.load()
 		if err == nil {
-			d.tlsConfig().RootCAs = roots
+			d.tlsConfig().RootCAs = file.latest.Load()
+		}
+		if err == nil || d.Roots == nil { // the file may yet be written
+			d.Roots = file.roots
 		}
 		return err
 	})

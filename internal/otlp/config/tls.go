@@ -36,6 +36,27 @@ func (k *KeyPair) Certificate(*tls.CertificateRequestInfo) (*tls.Certificate, er
 	return k.latest.Load(), nil
 }
 
+// A rootsFile holds the authorities to trust, which may change while a program runs.
+type rootsFile struct {
+	path   string
+	latest atomic.Pointer[x509.CertPool]
+}
+
+func (f *rootsFile) load() error {
+	roots, err := loadRoots(f.path)
+	if err == nil {
+		f.latest.Store(roots)
+	}
+	return err
+}
+
+// roots returns the authorities as they are now. While the file cannot be read, as
+// when it is being replaced, those before serve. It is nil if there were none.
+func (f *rootsFile) roots() *x509.CertPool {
+	_ = f.load()
+	return f.latest.Load()
+}
+
 func loadRoots(path string) (*x509.CertPool, error) {
 	pem, err := os.ReadFile(path)
 	if err != nil {

@@ -47,9 +47,8 @@ func (d Dialer) MayAuthenticate() bool {
 func (d Dialer) Dial(target string, plaintext bool, cfg wire.Config) (wire.Wire, error) {
 	c := &connection{conn: d.Conn}
 	if d.Conn == nil {
-		opts := d.options(target, plaintext, cfg)
 		c.dial = func(more ...grpc.DialOption) (*grpc.ClientConn, error) {
-			return grpc.NewClient(target, slices.Concat(opts, more)...)
+			return grpc.NewClient(target, slices.Concat(d.options(target, plaintext, cfg), more)...)
 		}
 		var err error
 		if c.conn, err = c.dial(); err != nil {
@@ -66,7 +65,7 @@ func (d Dialer) options(target string, plaintext bool, cfg wire.Config) []grpc.D
 	case plaintext && cfg.TLS == nil:
 		creds = insecure.NewCredentials()
 	default:
-		creds = credentials.NewTLS(cfg.TLS)
+		creds = credentials.NewTLS(cfg.CurrentTLS())
 	}
 	opts := []grpc.DialOption{grpc.WithUserAgent(wire.UserAgent)}
 	if host := cfg.Headers["host"]; host != "" {

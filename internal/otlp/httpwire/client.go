@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/spare"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
@@ -22,8 +21,8 @@ const maxRedirects = 10
 // silent may never become idle.
 type client struct {
 	http.Client
-	borrowed bool // the Client is the user's
-	dialer   dialer
+	own    *transport // nil if the Client is the user's
+	dialer dialer
 
 	mu    sync.Mutex
 	conns map[*conn]struct{} // nil once closed
@@ -32,21 +31,11 @@ type client struct {
 func newClient(cfg Config) *client {
 	c := &client{conns: map[*conn]struct{}{}}
 	if cfg.Client != nil {
-		c.Client, c.borrowed = *cfg.Client, true
+		c.Client = *cfg.Client
 	} else {
-		transport := &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         c.dial,
-			TLSClientConfig:     cfg.TLS,
-			ForceAttemptHTTP2:   true,
-			MaxIdleConnsPerHost: cfg.IdleConnections,
-			IdleConnTimeout:     90 * time.Second,
-			TLSHandshakeTimeout: cfg.HandshakeTimeout,
-		}
-		if cfg.Proxy != nil {
-			transport.Proxy = cfg.Proxy
-		}
-		c.Transport = transport
+		c.own = &transport{cfg: cfg, dial: c.dial}
+		c.own.renew()
+		c.Transport = c.own
 	}
 	theirs := c.CheckRedirect
 	c.CheckRedirect = func(next *http.Request, via []*http.Request) error {
@@ -124,10 +113,13 @@ func (c *conn) Close() error {
 func (c *client) redial() {
 	c.dialer.markFailed()
 	c.disconnect(map[*conn]struct{}{})
+	if c.own != nil {
+		c.own.renew()
+	}
 }
 
 func (c *client) close() {
-	if !c.borrowed {
+	if c.own != nil {
 		c.disconnect(nil)
 	}
 }

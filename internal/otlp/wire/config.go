@@ -1,8 +1,10 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"maps"
 
@@ -16,6 +18,8 @@ import (
 type Config struct {
 	Signal *encode.Signal
 	TLS    *tls.Config
+	// Roots, if it is not nil, reads the authorities to trust, or returns nil.
+	Roots func() *x509.CertPool
 
 	Headers Headers
 	// HeaderFunc, if it is not nil, returns more headers for each attempt.
@@ -24,6 +28,16 @@ type Config struct {
 	Compression     string // "", "gzip" or "zstd"
 	MaxRequestSize  int    // none if zero or less
 	MaxResponseSize int64
+}
+
+// CurrentTLS returns a copy of TLS that trusts the authorities as they are now. A wire
+// calls it for each redial, which follows a failed handshake as it does any failure.
+func (c *Config) CurrentTLS() *tls.Config {
+	current := cmp.Or(c.TLS, new(tls.Config)).Clone()
+	if c.Roots != nil {
+		current.RootCAs = cmp.Or(c.Roots(), current.RootCAs)
+	}
+	return current
 }
 
 // AttemptHeaders returns the headers for one attempt over HTTP or gRPC, not to be
