@@ -257,6 +257,7 @@ func TestAProcessorsMetricsShowItsQueueAndItsDrops(t *testing.T) {
 		p.emit(22)
 		p.wantStats(otlp.Stats{Queued: 25, Dropped: 5})
 		check.Equal(p, "size when full", p.processorMetric("queue.size"), 20)
+		p.sleep(500 * time.Millisecond)
 		p.wantReports("processor's queue is full", 1)
 
 		check.NoError(p, p.provider.Shutdown(p.Context()))

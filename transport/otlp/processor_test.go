@@ -213,13 +213,20 @@ func TestSpansThatTheProcessorDropsAreCounted(t *testing.T) {
 		// Exporters' spans take none of the room, and do not wait behind the others.
 		_, own := a.provider.Tracer(telemetry.ScopeName).Start(r.Context(), "own", trace.WithAttributes(telemetry.ComponentKey.String("exporter")))
 		own.End()
+		r.sleep(0)
 		a.emit(30)
 		r.wantStats(otlp.Stats{Delivered: 1, Queued: 10, Dropped: 21})
+		r.sleep(time.Second)
 		r.wantReports("the span processor's queue is full", 1)
 		close(release)
 		check.NoError(r, a.provider.Shutdown(r.Context()))
 		r.wantStats(otlp.Stats{Delivered: 11, Dropped: 21})
-		r.wantReports("20 spans dropped", 1)
+		r.wantReports("21 spans dropped", 1)
+
+		processor.OnEnd(slowSpan{spansOf([]int{-1}, "")[0], release})
+		check.Equal(r, "dropped, with one that came too late", a.Stats().Dropped, 22)
+		r.sleep(time.Second)
+		check.Equal(r, "causes", len(a.Status().Losses.ByReason), 2)
 	})
 }
 

@@ -32,8 +32,8 @@ type Batcher[T any] struct {
 	metrics    *record.Processor
 	// name is what errors call the batcher.
 	name string
-	// These are the causes of its drops.
-	errFull, errOwnFull, errLate error
+	// These count its drops by cause.
+	full, ownFull, late *delivery.DropCounter
 
 	// life ends the hand-overs that wait for an answer, as they do when the
 	// pipeline has no queue.
@@ -51,9 +51,9 @@ func New[T any](s Settings, p *delivery.Pipeline, source record.Source, newDraft
 	name := "the " + signal.Kind + " processor"
 	b := &Batcher[T]{
 		pipeline: p, name: name, done: make(chan struct{}),
-		errFull:    record.Typed("queue_full", setting.Limit("WithMaxQueueSize", name+"'s queue is full")),
-		errOwnFull: record.Typed("queue_full", fmt.Errorf("%s's room for exporters' own spans is full", name)),
-		errLate:    record.Typed("shutdown", fmt.Errorf("they came too late for %s: %w", name, delivery.ErrShutdown)),
+		full:    p.NewDropCounter(record.Typed("queue_full", setting.Limit("WithMaxQueueSize", name+"'s queue is full"))),
+		ownFull: p.NewDropCounter(record.Typed("queue_full", fmt.Errorf("%s's room for exporters' own spans is full", name))),
+		late:    p.NewDropCounter(record.Typed("shutdown", fmt.Errorf("they came too late for %s: %w", name, delivery.ErrShutdown))),
 	}
 	b.life, b.stop = context.WithCancel(context.Background())
 	b.queue = newQueue(s, p.Expect, newDraft, func(d Draft[T], items int) { b.handOver(d, items, false) })
@@ -67,10 +67,10 @@ func New[T any](s Settings, p *delivery.Pipeline, source record.Source, newDraft
 func (b *Batcher[T]) Add(item T) {
 	switch b.queue.add(item) {
 	case full:
-		b.pipeline.Drop(1, b.errFull)
+		b.full.Add()
 		b.metrics.QueueFull()
 	case closed:
-		b.pipeline.Drop(1, b.errLate)
+		b.late.Add()
 		b.metrics.AlreadyShutdown()
 	}
 }
@@ -79,7 +79,7 @@ func (b *Batcher[T]) Add(item T) {
 // batch causes such spans, so those that come too late are no loss.
 func (b *Batcher[T]) AddOwn(item T) {
 	if b.own.add(item) == full {
-		b.pipeline.Drop(1, b.errOwnFull)
+		b.ownFull.Add()
 		b.metrics.QueueFull()
 	}
 }

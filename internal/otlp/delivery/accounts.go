@@ -17,6 +17,7 @@ type accounts struct {
 	gaps    *gaps
 	// watchers are given every loss, for the flushes that are going on.
 	watchers []*ledger.Losses
+	drops    []*DropCounter
 }
 
 func (a *accounts) delivered(items int) {
@@ -55,8 +56,20 @@ func (a *accounts) loseUnqueued(loss ledger.Loss, caller *ledger.Losses, now tim
 	}
 }
 
-func (a *accounts) watch(w *ledger.Losses) { a.watchers = append(a.watchers, w) }
+// collectDrops enters what the counters hold.
+func (a *accounts) collectDrops(now time.Time) {
+	for _, c := range a.drops {
+		a.loseUnqueued(c.take(), nil, now)
+	}
+}
+
+// watch gives w the losses from now on, until unwatch.
+func (a *accounts) watch(w *ledger.Losses) {
+	a.collectDrops(time.Now())
+	a.watchers = append(a.watchers, w)
+}
 
 func (a *accounts) unwatch(w *ledger.Losses) {
+	a.collectDrops(time.Now())
 	a.watchers = slices.DeleteFunc(a.watchers, func(other *ledger.Losses) bool { return other == w })
 }

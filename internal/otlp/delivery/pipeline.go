@@ -98,6 +98,7 @@ type Target struct {
 
 // advance acts on the state as it is. It follows every change.
 func (p *Pipeline) advance(now time.Time) (next time.Time) {
+	p.accounts.collectDrops(now)
 	stopped := p.life.Err() != nil
 	if !stopped {
 		next = p.evictor.Expire(now)
@@ -153,12 +154,6 @@ func (p *Pipeline) HandOver(ctx context.Context, payload encode.Payload) error {
 		contract = p.own
 	}
 	return p.named(contract.export(ctx, &call{expected: true}, payload))
-}
-
-// Drop counts items that were lost before they could be queued, and reports
-// the loss.
-func (p *Pipeline) Drop(items int, cause error) {
-	p.monitor.update(func(now time.Time) { p.accounts.loseUnqueued(ledger.Dropped(items, cause), nil, now) })
 }
 
 // Flush calls feed, if it is not nil. Then it sends the backlog without the

@@ -10,16 +10,20 @@ import (
 )
 
 // A Ledger keeps each item taken in exactly one of four counts. The zero value
-// is empty. Only Expect is safe for concurrent use.
+// is empty. Only Expect and ExpectLoss are safe for concurrent use.
 type Ledger struct {
 	taken, delivered, queued, resent int64
 	lost                             Losses
-	expected                         atomic.Int64
+	expected, expectedLoss           atomic.Int64
 }
 
 // Expect counts items as queued while a processor still holds them. When the
 // processor hands them over, call it again with the negative number.
 func (l *Ledger) Expect(items int) { l.expected.Add(int64(items)) }
+
+// ExpectLoss counts items as dropped before their cause is entered. Before Lose is
+// given them, call it again with the negative number.
+func (l *Ledger) ExpectLoss(items int) { l.expectedLoss.Add(int64(items)) }
 
 // Take counts new items as queued.
 func (l *Ledger) Take(items int) {
@@ -53,7 +57,7 @@ func (l *Ledger) Counts() telemetry.Items {
 	return telemetry.Items{
 		Delivered: l.delivered,
 		Rejected:  l.lost.ofKind(true).Items,
-		Dropped:   l.lost.ofKind(false).Items,
+		Dropped:   l.lost.ofKind(false).Items + l.expectedLoss.Load(),
 		Queued:    l.queued + l.expected.Load(),
 		Resent:    l.resent,
 	}
