@@ -47,6 +47,8 @@ type Status struct {
 	// Losses is nil if nothing has been lost.
 	Losses   *Losses
 	SetAside SetAside
+	// Stranded is nil unless the spool holds data that no running process may send.
+	Stranded *Stranded
 }
 
 // Failover is the state of an exporter's destinations.

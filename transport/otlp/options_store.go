@@ -12,11 +12,23 @@ import (
 // the others takes over what it left, as does one that starts later. That
 // includes what [WithSpool] left.
 //
-// Only data for the same endpoint and headers is taken over, so a change to
-// either leaves the old data in the directory, and is reported.
-// [WithSpoolBytes] bounds all the processes together.
+// Only data for the same endpoint and headers is taken over, unless you use
+// [WithSpoolOwner]. Other data is stranded: it shows in [telemetry.Status], and stays
+// until it is too old or its room is needed. [WithSpoolBytes] bounds all the
+// processes together.
 func WithSharedSpool(dir string) Option {
 	return func(s *config.Settings) { s.SetSpool(dir, true, &s.Problems) }
+}
+
+// WithSpoolOwner says whose the data in a shared spool is. An exporter takes over what
+// was written under the same owner and the same [WithName], even if the endpoint or the
+// credentials have changed since. Every other header, such as a tenant's, must still
+// match. Letter case in the name does not matter.
+//
+// The owner is stored with the data, so set it before the change. It replaces
+// HOLDFAST_SPOOL_OWNER.
+func WithSpoolOwner(name string) Option {
+	return func(s *config.Settings) { s.SetSpoolOwner(name, &s.Problems) }
 }
 
 // WithSpoolSync makes an export call that writes to the spool wait until its

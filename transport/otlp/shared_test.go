@@ -79,19 +79,20 @@ func TestOnlyDataForTheSameBackendIsAdopted(t *testing.T) {
 		writer, reader options
 		adopts         bool
 	}{
-		"the same":            {options{bearer(long)}, options{bearer(long), otlp.WithCompression(otlp.GzipCompression)}, true},
-		"a new version":       {options{header("User-Agent", "shop/1")}, options{header("User-Agent", "shop/2")}, true},
-		"a fallback":          {nil, options{otlp.WithFallback(otlp.WithEndpoint("spare.invalid:4318"), through(hangs))}, true},
-		"another host":        {nil, options{otlp.WithEndpoint("other.invalid:4318")}, false},
-		"another path":        {nil, options{otlp.WithURLPath("/other/v1/traces")}, false},
-		"another tenant":      {options{header("X-Scope-OrgID", "a")}, options{header("X-Scope-OrgID", "b")}, false},
-		"another token":       {options{bearer(long + "a")}, options{bearer(long + "b")}, false},
-		"another user":        {options{basic("1:" + long)}, options{basic("2:" + long)}, false},
-		"a token and none":    {options{bearer("1234")}, nil, false},
-		"names tell apart":    {options{fresh, otlp.WithName("a")}, options{fresh, otlp.WithName("b")}, false},
-		"no hash of a pin":    {options{bearer("1234")}, options{bearer("4321")}, true},
-		"nor of a password":   {options{basic("administrator:1234")}, options{basic("administrator:4321")}, true},
-		"nor of an org's key": {options{header("X-Org-Key", "1234")}, options{header("X-Org-Key", "4321")}, true},
+		"the same":             {options{bearer(long)}, options{bearer(long), otlp.WithCompression(otlp.GzipCompression)}, true},
+		"a new version":        {options{header("User-Agent", "shop/1")}, options{header("User-Agent", "shop/2")}, true},
+		"a fallback":           {nil, options{otlp.WithFallback(otlp.WithEndpoint("spare.invalid:4318"), through(hangs))}, true},
+		"another host":         {nil, options{otlp.WithEndpoint("other.invalid:4318")}, false},
+		"another path":         {nil, options{otlp.WithURLPath("/other/v1/traces")}, false},
+		"another tenant":       {options{header("X-Scope-OrgID", "a")}, options{header("X-Scope-OrgID", "b")}, false},
+		"one named like a key": {options{header("X-Auth-Tenant", "a")}, options{header("X-Auth-Tenant", "b")}, false},
+		"another token":        {options{bearer(long + "a")}, options{bearer(long + "b")}, false},
+		"another user":         {options{basic("1:" + long)}, options{basic("2:" + long)}, false},
+		"a token and none":     {options{bearer("1234")}, nil, false},
+		"names tell apart":     {options{fresh, otlp.WithName("a")}, options{fresh, otlp.WithName("b")}, false},
+		"no hash of a pin":     {options{bearer("1234")}, options{bearer("4321")}, true},
+		"nor of a password":    {options{basic("administrator:1234")}, options{basic("administrator:4321")}, true},
+		"nor of an org's key":  {options{header("X-Org-Key", "1234")}, options{header("X-Org-Key", "4321")}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, withSpool := range []func(string) otlp.Option{otlp.WithSpool, otlp.WithSharedSpool} {
@@ -105,7 +106,7 @@ func TestOnlyDataForTheSameBackendIsAdopted(t *testing.T) {
 					r.start(append(tc.reader, otlp.WithSharedSpool(dir))...)
 					if r.sleep(time.Minute); !tc.adopts {
 						r.wantStats(otlp.Stats{})
-						r.wantReports("4096 bytes for another endpoint", 1)
+						r.wantReports("2 items of data for another endpoint", 1)
 						r.wantReports("for another endpoint", 1)
 						r.wantReports("holdfast spool send", 1)
 						r.start(append(tc.writer, otlp.WithSharedSpool(dir))...)

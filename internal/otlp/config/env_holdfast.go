@@ -15,6 +15,7 @@ func (env environment) readLimits(q *Queue) {
 	env.variable("HOLDFAST_QUEUE_BYTES", parsed(&q.Store.QueueBytes, parseSize))
 	env.variable("HOLDFAST_SPOOL_BYTES", parsed(&q.Store.SpoolBytes, parseSize))
 	env.variable("HOLDFAST_MAX_AGE", parsed(&q.Store.MaxAge, ParseTime))
+	q.Owner.Name = Getenv("HOLDFAST_SPOOL_OWNER")
 }
 
 func (env environment) readStrictRetries(d *Destination) {

@@ -1,80 +1,84 @@
 package config
 
 import (
-	"cmp"
 	"crypto/sha256"
-	"encoding/base64"
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
 
-// shortestUnguessable is the length from which a token may go into an owner.
-// That has only 48 bits, which a great many such tokens share.
-const shortestUnguessable = 16
+// An Owner says whose the data in a spool is, so that it is still sent after the
+// credentials have changed. Headers that are not credentials must match under every
+// owner. With the zero value, data goes only to its own endpoint and credentials.
+type Owner struct {
+	// Name is the user's word for the owner, and lets the endpoint change too.
+	Name string
+	// Service is used if there is no Name. It is derived from the program's resource and
+	// not chosen for this purpose, so the endpoint must stay the same.
+	Service string
+	// WholeDirectory makes all data in the directory this exporter's, whichever owner it
+	// names. That includes all that earlier releases wrote, whose headers are not known.
+	WholeDirectory bool
+}
 
-// secretHeader matches the names of headers that may hold a credential. Any other
-// may choose a tenant.
-var secretHeader = regexp.MustCompile(`auth|api|key|token|secret|pass|credential|sign|cookie|session|licen[cs]e`)
+// SetSpoolOwner is the WithSpoolOwner option.
+func (q *Queue) SetSpoolOwner(name string, p *Problems) {
+	if q.Owner.Name = strings.TrimSpace(name); q.Owner.Name == "" {
+		p.Fail("WithSpoolOwner", errors.New("the name is empty"))
+	}
+}
 
-// spoolOwner tells the data for this backend from other data in a shared spool. It
-// stands for the first endpoint and for the headers, which may choose a tenant.
+// identity returns what decides which files an exporter adopts, and who may adopt its own.
 //
-// An owner goes into file names, so it must be of no use in guessing a secret.
-// Where a credential is too short for that, or is not known in advance, the
-// names of the program and the exporter stand in for it.
-func spoolOwner(d *Destination, exporterName string) spool.Owner {
-	facts := []string{strings.ToLower(d.Host), d.Path}
-	if d.GRPC {
-		facts = []string{strings.ToLower(cmp.Or(d.connTarget(), d.Host))}
+// The exporter's name is part of the owner, since it is all that tells a program's
+// exporters apart when a variable gives them one owner.
+func (o Owner) identity(d *Destination, exporterName string, maxAge time.Duration) spool.Identity {
+	terms := spool.Terms{Tenant: hash(tenantHeaders(d)), MaxAge: maxAge}
+	if o.Name != "" {
+		terms.Owner = hash([]string{"name", strings.ToLower(o.Name), exporterName})
+	} else if o.Service != "" {
+		terms.Owner = hash(append(endpointFacts(d), "service", o.Service, exporterName))
 	}
-	hidden := d.HTTPClient != nil || d.HeaderFunc != nil || d.GRPCDialer != nil && d.GRPCDialer.MayAuthenticate() ||
-		d.ClientCertificate != nil || d.TLS != nil && (len(d.TLS.Certificates) > 0 || d.TLS.GetClientCertificate != nil)
-	for _, name := range slices.Sorted(maps.Keys(d.Headers)) {
-		if name != "user-agent" {
-			value, whole := identifying(name, d.Headers[name])
-			facts, hidden = append(facts, name, value), hidden || !whole
-		}
-	}
-	if hidden {
-		facts = append(facts, mainPackage(), exporterName)
-	}
+	return spool.Identity{Mark: spoolMark(d, exporterName), Terms: terms, OwnsDirectory: o.WholeDirectory}
+}
+
+func hash(facts []string) uint64 {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", facts))
-	return spool.Owner(sum[:])
+	return binary.BigEndian.Uint64(sum[:])
 }
 
-// identifying returns what of a header's value may go into an owner, and whether
-// that is all of it.
-func identifying(name, value string) (_ string, whole bool) {
-	unguessable := func(word string) bool { return len(word) >= shortestUnguessable }
-	if !secretHeader.MatchString(name) {
-		return value, true
-	}
-	words := strings.Fields(value)
-	if len(words) == 2 && strings.EqualFold(words[0], "basic") {
-		decoded, _ := base64.StdEncoding.DecodeString(words[1])
-		user, password, _ := strings.Cut(string(decoded), ":")
-		if unguessable(password) {
-			return string(decoded), true
+// A header that is taken for a credential may change under an owner. A tenant's must not,
+// so in doubt a header is not one. Stored files depend on these lists.
+// Honeycomb's "team" and Uptrace's DSN are API keys.
+var (
+	surelyCredential = regexp.MustCompile(`(authorization|token|secret|password|api[-_]?key|honeycomb-team|dsn)$`)
+	likelyCredential = regexp.MustCompile(`(auth|authentication|key|pass|credentials?|signature|cookie|session|licen[cs]e|jwt|bearer)$`)
+	namesTenant      = regexp.MustCompile(`tenant|org|account|customer|project|workspace|team|dataset|namespace|stream|index|table|routing|partition|shard`)
+)
+
+func isCredential(header string) bool {
+	return surelyCredential.MatchString(header) || likelyCredential.MatchString(header) && !namesTenant.MatchString(header)
+}
+
+// tenantHeaders returns the names and values of the headers that are not credentials. A
+// value that may be a short secret all the same is left out, as it is from a mark.
+func tenantHeaders(d *Destination) (facts []string) {
+	for _, name := range slices.Sorted(maps.Keys(d.Headers)) {
+		if name == "user-agent" || isCredential(name) {
+			continue
 		}
-		// Some backends take a token as the user, and any short password.
-		return user, unguessable(user)
+		value := d.Headers[name]
+		if !namesTenant.MatchString(name) || likelyCredential.MatchString(name) {
+			value, _ = identifying(name, value)
+		}
+		facts = append(facts, name, value)
 	}
-	if slices.ContainsFunc(words, unguessable) {
-		return value, true
-	}
-	return "", false
-}
-
-// mainPackage names the program in a way that its next version will too.
-func mainPackage() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Path
-	}
-	return ""
+	return facts
 }

@@ -51,7 +51,7 @@ func TestWhichExportersShareTheirSpooledData(t *testing.T) {
 		for i, opts := range []options{tc.a, tc.b} {
 			s, _, err := config.Load(encode.Traces, append(opts, otlp.WithSharedSpool(t.TempDir())))
 			check.NoError(t, err)
-			owners[i] = s.Store.Owner
+			owners[i] = s.Store.Identity.Mark
 		}
 		check.Equal(t, name, owners[0] == owners[1], tc.same)
 	}

@@ -27,6 +27,7 @@ const maxAgeInMemory, maxAgeInSpool = time.Hour, 24 * time.Hour
 // Destination to a copy of the primary's Backend.
 type Queue struct {
 	delivery.Config
+	Owner Owner
 	// InMemory is not nil if a variable asked for the spool. It replaces Store if that
 	// cannot be opened, since a variable must not stop a program.
 	InMemory *store.Config
@@ -51,7 +52,7 @@ func defaultQueue(signal *encode.Signal) Queue {
 // isDefault reports whether no option has changed how batches are queued.
 func (q *Queue) isDefault() bool {
 	plain := defaultQueue(q.Signal)
-	return q.Store == plain.Store && q.Schedule == plain.Schedule && !q.NoQueue && !q.NoGaps && q.Limiter == nil
+	return q.Store == plain.Store && q.Owner == plain.Owner && q.Schedule == plain.Schedule && !q.NoQueue && !q.NoGaps && q.Limiter == nil
 }
 
 // SetSpool is the WithSpool and WithSharedSpool options.
@@ -71,7 +72,7 @@ func (q *Queue) complete(primary *Destination, allSignals bool, p *Problems) {
 		if q.NoQueue {
 			p.Fail(q.Store.Option(), errors.New("a spool is a queue, and WithoutQueue asks for none"))
 		}
-		q.Store.Owner, q.Store.Slicer = spoolOwner(primary, q.Source.Name), q.Signal
+		q.Store.Identity, q.Store.Slicer = q.Owner.identity(primary, q.Source.Name, q.Store.MaxAge), q.Signal
 	}
 	q.Store.MaxAge = cmp.Or(q.Store.MaxAge, maxAgeInMemory)
 	q.NoGaps = q.NoGaps || q.Signal == encode.Metrics // the counter of lost points reports their losses

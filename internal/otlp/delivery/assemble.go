@@ -32,7 +32,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 		Signal: cfg.Signal, Source: cfg.Source, Destinations: shown, MaxAttempts: maxAttempts, QueueBytes: cfg.Store.QueueBytes, Forecast: status.forecast,
 	})
 	spans, reports := observer.Spans, observer.Reports
-	stored, err := store.Open(cfg.Store, events, lock.update, func(err error) { reports.Warn("spool", err) })
+	stored, err := store.Open(cfg.Store, events, lock.update, reports.Warn)
 	if err != nil {
 		return nil, errors.Join(err, group.Close())
 	}

@@ -53,6 +53,12 @@ func (s *storeEvents) Lost(items int, from, to time.Time, cause error) {
 	s.gaps.add(loss.During(from, to))
 }
 
+// LostStranded leaves no gap, since the items were not for this backend.
+func (s *storeEvents) LostStranded(items int, cause error) {
+	s.ledger.Find(items)
+	s.accounts.lose(ledger.Dropped(items, cause), nil)
+}
+
 // noteLimit tells the forecaster if a loss is for one of the limits.
 func (s *storeEvents) noteLimit(cause error) {
 	if limit, ok := store.LimitBehind(cause); ok {

@@ -26,8 +26,8 @@ func NewClaim(path string) (*Claim, error) {
 		return nil, err
 	}
 	c := &Claim{locks: map[part]*fileLock{}}
-	c.dir = newDirectory(path, Owner{}, OS{}, func(err error) { c.syncErr = err })
-	c.saver = newSaver(c.dir, new(noteWriter), func(error) {}) // Close returns what still fails then
+	c.dir = newDirectory(path, Identity{}, OS{}, func(_ string, err error) { c.syncErr = err })
+	c.saver = newSaver(c.dir, new(noteWriter), func(string, error) {}) // Close returns what still fails then
 	tried := map[part]bool{}
 	for _, f := range files {
 		if !f.holdsBatches() || tried[f.part] {

@@ -11,10 +11,25 @@ type RejectedCounter struct {
 	items map[version]int64
 }
 
-// A version tells a file's states apart. Files only grow.
+// A version tells a file's states apart.
 type version struct {
 	name               string
 	size, progressSize int64
+}
+
+func versionOf(f file, progress map[string]int64) version {
+	return version{f.Name(), sizeOf(f), progress[f.base]}
+}
+
+// progressSizes returns the sizes of the progress files, by their segments' names.
+func progressSizes(files []file) map[string]int64 {
+	sizes := map[string]int64{}
+	for _, f := range files {
+		if f.kind == progressFile {
+			sizes[f.base] = sizeOf(f)
+		}
+	}
+	return sizes
 }
 
 // Count returns the items that can be read in the spool at path. It takes no lock and
@@ -22,18 +37,13 @@ type version struct {
 func (c *RejectedCounter) Count(path string) (total int64) {
 	path = RejectedPath(path)
 	files, _ := list(path) // there is no directory until something is rejected
-	progress := map[string]int64{}
-	for _, f := range files {
-		if f.kind == progressFile {
-			progress[f.base] = sizeOf(f)
-		}
-	}
+	progress := progressSizes(files)
 	counted := map[version]int64{}
 	for _, f := range files {
 		if !f.holdsBatches() {
 			continue
 		}
-		v := version{f.Name(), sizeOf(f), progress[f.base]}
+		v := versionOf(f, progress)
 		items, cacheable := c.items[v]
 		if !cacheable {
 			items, cacheable = countItems(path, f)

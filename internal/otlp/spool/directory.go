@@ -10,16 +10,16 @@ import (
 // A directory is one process's view of a spool's files. Every change made
 // through it is synced soon after. It is safe for concurrent use.
 type directory struct {
-	path   string
-	part   part
-	owner  Owner
-	disk   Disk
-	syncer *syncer
-	warn   func(error)
+	path     string
+	part     part
+	identity Identity
+	disk     Disk
+	syncer   *syncer
+	warn     func(kind string, err error)
 }
 
-func newDirectory(path string, owner Owner, disk Disk, warn func(error)) *directory {
-	return &directory{path: path, owner: owner, disk: disk, syncer: newSyncer(disk, warn), warn: warn}
+func newDirectory(path string, identity Identity, disk Disk, warn func(kind string, err error)) *directory {
+	return &directory{path: path, identity: identity, disk: disk, syncer: newSyncer(disk, func(err error) { warn("sync", err) }), warn: warn}
 }
 
 // pathOf returns the path of a file in the process's own part.

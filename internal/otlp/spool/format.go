@@ -112,21 +112,26 @@ func (h header) decodeBody(body []byte) (labels Labels, compressed []byte, err e
 	if crc32.Checksum(body, castagnoli) != h.bodySum {
 		return nil, nil, errDamaged
 	}
-	for rest := body[:h.labelBytes]; len(rest) > 0; {
+	labels, err = decodeLabels(body[:h.labelBytes])
+	return labels, body[h.labelBytes:], err
+}
+
+func decodeLabels(b []byte) (labels Labels, err error) {
+	for len(b) > 0 {
 		var pair [2]string
 		for i := range pair {
-			length, n := binary.Uvarint(rest)
-			if n <= 0 || length > uint64(len(rest)-n) {
-				return nil, nil, errDamaged
+			length, n := binary.Uvarint(b)
+			if n <= 0 || length > uint64(len(b)-n) {
+				return nil, errDamaged
 			}
-			pair[i], rest = string(rest[n:][:length]), rest[n:][length:]
+			pair[i], b = string(b[n:][:length]), b[n:][length:]
 		}
 		if labels == nil {
 			labels = Labels{}
 		}
 		labels[pair[0]] = pair[1]
 	}
-	return labels, body[h.labelBytes:], nil
+	return labels, nil
 }
 
 // countAt returns a negative number for a count that is out of range.

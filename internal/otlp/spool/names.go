@@ -22,9 +22,6 @@ const (
 	damagedSuffix  = ".damaged"
 )
 
-// An Owner is a hash of the backend that a file is for. The docs call it a mark.
-type Owner [6]byte
-
 // A part is one process's share of a directory: the files whose names end with
 // it. The process that has the exclusive lock has the part "".
 type part string
@@ -47,8 +44,8 @@ func (p part) fileName(name string) string {
 }
 
 // newName returns a name that no file has had. Names sort by id.
-func newName(id uint64, owner Owner, suffix string) string {
-	return fmt.Sprintf("%019d-%x-%s%s", id, owner, randomHex(), suffix)
+func newName(id uint64, mark Mark, suffix string) string {
+	return fmt.Sprintf("%019d-%s-%s%s", id, mark, randomHex(), suffix)
 }
 
 func randomHex() string {
@@ -76,8 +73,8 @@ type file struct {
 	// base is the name without the part. For a progress file it is the segment's.
 	base string
 	part part
-	// owner is in hexadecimal, and is empty for format 1, which does not say.
-	owner   string
+	// mark is in hexadecimal, and is empty for format 1, which does not say.
+	mark    string
 	format1 file1
 }
 
@@ -131,7 +128,7 @@ func parseName(name string) file {
 
 func parseBase(base string) file {
 	if match := namePattern.FindStringSubmatch(base); match != nil {
-		return file{kind: kinds[match[2]], base: base, owner: match[1]}
+		return file{kind: kinds[match[2]], base: base, mark: match[1]}
 	}
 	if f, ok := parseName1(base); ok {
 		return file{kind: format1File, base: base, format1: f}

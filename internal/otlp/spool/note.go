@@ -55,7 +55,7 @@ func (n *noteWriter) set(content func() []byte, merged []Note) {
 		}
 	}
 	if n.base == "" {
-		n.base = newName(0, n.dir.owner, noteSuffix)
+		n.base = newName(0, n.dir.identity.Mark, noteSuffix)
 	}
 }
 
@@ -129,7 +129,7 @@ func (n *noteWriter) replace(base string, content []byte) error {
 		return ignoreGone(d.remove(path))
 	}
 	temp := d.pathOf(strings.TrimSuffix(base, noteSuffix) + tempSuffix)
-	line := fmt.Appendf(nil, "%s\n", content)
+	line := fmt.Appendf(nil, "%s\n%s %s\n", content, termsLabel, d.identity.Terms.encode())
 	err := d.disk.Create(temp, line)
 	if err == nil {
 		err = d.disk.Sync(temp)

@@ -25,6 +25,7 @@ type rejects struct {
 func newRejects(spool *directory, limit int64) *rejects {
 	dir := *spool
 	dir.path, dir.part = filepath.Join(spool.path, rejectedDir), ""
+	dir.identity.Terms = Terms{} // nobody adopts these files
 	return &rejects{dir: &dir, limit: limit, writer: &writer{dir: &dir, segmentBytes: SegmentBytes(limit), sealed: func(*Segment) {}}}
 }
 

@@ -29,16 +29,16 @@ type saver struct {
 }
 
 // newSaver returns a saver that tells warn of each failure, and then tries again.
-func newSaver(dir *directory, note *noteWriter, warn func(error)) *saver {
+func newSaver(dir *directory, note *noteWriter, warn func(kind string, err error)) *saver {
 	v := &saver{dir: dir, note: note, changed: map[*Segment]bool{}}
 	v.Job = worker.NewJob(func() error {
 		if err := v.save(); err != nil {
-			warn(err)
+			warn("save", err)
 			v.PostAfter(saveRetry)
 		}
 		v.overdue.Store(false)
 		return nil
-	}, warn)
+	}, nil)
 	return v
 }
 

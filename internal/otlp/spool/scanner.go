@@ -1,11 +1,8 @@
 package spool
 
 import (
-	"cmp"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -16,39 +13,23 @@ type Scan struct {
 	// Segments and Notes now belong to this process.
 	Segments []Found
 	Notes    []Note
-	// OtherBytes is the space that the data of other processes takes in a shared spool,
-	// and Others their number. All stranded data, which no running process may send,
-	// counts as that of one.
-	OtherBytes int64
-	Others     int
-	// Running is the number of other processes that use it, with data or without.
-	Running int
+	// Stranded is what ended processes have left, and this one may not adopt.
+	Stranded []*Stranded
+	// Running is the number of other processes that use a shared spool, Others the
+	// number of those that have data, and OtherBytes the space that it takes.
+	Running, Others int
+	OtherBytes      int64
 	// LockLost says that somebody deleted the lock's file, so segments may be missing too.
 	LockLost bool
 }
 
-// Found is a segment with unfinished items that an earlier run or another process has left.
-type Found struct {
-	Segment *Segment
-	// Summary describes all of its batches, and Waiting is the unfinished items.
-	Summary Summary
-	Waiting Ranges
-	// Space is what it takes of the disk.
-	Space int64
-}
-
-// A scanner finds the files that no running process has, and adopts those
-// that are for its own backend. It is for one goroutine at a time.
+// A scanner finds the files that no running process has, and adopts those that its
+// identity allows. It is for one goroutine at a time.
 type scanner struct {
-	anyOwner bool
-	dir      *directory
-	// finished is given the segments that hold no unfinished item, to remove them.
-	finished func(*Segment)
-	// unopened are the files that were adopted and could not be read yet.
-	unopened []file
-	// lastID1 is the ID that was given to the latest file of format 1.
-	lastID1          uint64
-	warnedOfStranded bool
+	dir    *directory
+	opener *opener
+	// stranded is what the last scan found, so that only files that change are read again.
+	stranded map[version]*Stranded
 }
 
 // first is the scan of Open, which also tidies the directory.
@@ -62,14 +43,14 @@ func (v *scanner) first() (Scan, error) {
 		if f.kind == unknownFile {
 			unknown = append(unknown, f.Name())
 		} else if f.part == v.dir.part && f.kind != lockFile && f.kind != progressFile {
-			v.unopened = append(v.unopened, f)
+			v.opener.add(f)
 		}
 	}
 	if len(unknown) > 0 {
-		v.dir.warn(fmt.Errorf("the spool holds %d files that are not batches of this release, such as %q; they are left alone", len(unknown), unknown[0]))
+		v.dir.warn("foreign", fmt.Errorf("the spool holds %d files that are not batches of this release, such as %q; they are left alone", len(unknown), unknown[0]))
 	}
 	v.removeOrphans(files)
-	return v.scan(files, true), nil
+	return v.scan(files), nil
 }
 
 // removeOrphans deletes the progress files whose segments are gone.
@@ -104,44 +85,35 @@ func orphansAmong(files []file) map[string]bool {
 }
 
 // again repeats the scan, if it can have anything new.
-func (v *scanner) again(adopt bool) (Scan, error) {
-	if v.dir.part == "" && len(v.unopened) == 0 {
+func (v *scanner) again() (Scan, error) {
+	if v.dir.part == "" && v.opener.idle() && len(v.stranded) == 0 {
 		return Scan{}, nil
 	}
 	files, err := list(v.dir.path)
 	if err != nil {
 		return Scan{}, err
 	}
-	return v.scan(files, adopt), nil
+	return v.scan(files), nil
 }
 
-func (v *scanner) scan(files []file, adopt bool) (s Scan) {
+func (v *scanner) scan(files []file) (s Scan) {
 	parts := map[part][]file{}
 	for _, f := range files {
-		if f.part != v.dir.part && f.kind != unknownFile && f.kind != progressFile {
+		if f.part != v.dir.part && f.kind != unknownFile && f.kind != progressFile && f.Name() != lockName {
 			parts[f.part] = append(parts[f.part], f)
 		}
 	}
-	var stranded int64
+	progress, stranded := progressSizes(files), map[version]*Stranded{}
 	for _, p := range slices.Sorted(maps.Keys(parts)) {
-		left, unlocked := parts[p], false
-		if adopt {
-			left, unlocked = v.adopt(p, left)
-		}
-		if space := spaceOf(left); unlocked {
-			stranded += space
-		} else if len(left) > 0 {
+		if v.hasEnded(p) {
+			v.adopt(p, v.sort(parts[p], progress, stranded))
+		} else if v.dir.part != "" {
+			space := spaceOf(parts[p])
 			s.OtherBytes, s.Others, s.Running = s.OtherBytes+space, s.Others+int(min(space, 1)), s.Running+1
 		}
 	}
-	if stranded > 0 {
-		s.OtherBytes, s.Others = s.OtherBytes+stranded, s.Others+1
-		v.warnOfStranded(stranded)
-	}
-	if v.dir.part == "" {
-		s.OtherBytes, s.Others, s.Running = 0, 0, 0
-	}
-	v.open(&s)
+	v.stranded, s.Stranded = stranded, slices.Collect(maps.Values(stranded))
+	v.opener.open(&s)
 	return s
 }
 
@@ -154,104 +126,85 @@ func spaceOf(files []file) (space int64) {
 	return space
 }
 
-func (v *scanner) warnOfStranded(space int64) {
-	if !v.warnedOfStranded {
-		v.warnedOfStranded = true
-		v.dir.warn(fmt.Errorf("%s holds %d bytes for another endpoint or other headers; they are left alone and never expire, so send them with `holdfast spool send`, or delete them", v.dir.path, space))
+func (v *scanner) hasEnded(p part) bool {
+	// No process ever resumes a shared part, so whoever has its lock is only looking too.
+	for _, known := range v.stranded {
+		if p != "" && known.file.part == p {
+			return true
+		}
 	}
+	return v.whileLocked(p, func() {})
 }
 
-// adopt takes the files that are for this backend from a part whose process has ended.
-// It returns the rest, and whether no running process is known to have them.
-func (v *scanner) adopt(p part, files []file) (left []file, unlocked bool) {
-	// Trying the exclusive lock could fail the start of an exporter that wants it.
-	if p == "" && !slices.ContainsFunc(files, v.wants) {
-		return files, true
-	}
+// whileLocked runs work with the lock of a part, and returns false if that is taken.
+// The work must be brief: an exporter that wants the exclusive lock waits for it.
+func (v *scanner) whileLocked(p part, work func()) bool {
 	lock, err := tryLock(v.dir.path, p)
 	if err != nil {
 		if !errors.Is(err, ErrLocked) {
-			v.dir.warn(fmt.Errorf("the spool cannot tell whether another process has ended: %w", err))
+			v.dir.warn("lock", fmt.Errorf("the spool cannot tell whether another process has ended: %w", err))
 		}
-		return files, false
+		return false
 	}
 	defer lock.release() //nolint:errcheck // closing the file lets go of the lock whatever it returns
+	work()
+	return true
+}
+
+// sort returns the files of an ended process that this one may adopt, and adds the
+// others to stranded.
+func (v *scanner) sort(files []file, progress map[string]int64, stranded map[version]*Stranded) (wanted []file) {
 	for _, f := range files {
-		if !v.wants(f) {
-			left = append(left, f)
-		} else if err := v.dir.rename(filepath.Join(v.dir.path, f.Name()), v.dir.pathOf(f.base)); err == nil {
-			v.unopened = append(v.unopened, f)
-		} else if !isGone(err) { // or another process was first
-			v.dir.warn(fmt.Errorf("the spool cannot adopt what another process left: %w", err))
-		}
-	}
-	return left, true
-}
-
-func (v *scanner) wants(f file) bool {
-	return f.kind != lockFile && (v.anyOwner || f.owner == "" || f.owner == hex.EncodeToString(v.dir.owner[:]))
-}
-
-// open adds the files that were adopted to s.
-func (v *scanner) open(s *Scan) {
-	slices.SortFunc(v.unopened, func(a, b file) int { return cmp.Compare(a.base, b.base) })
-	var failed []file
-	for _, f := range v.unopened {
-		err := v.openFile(s, f)
-		if err == nil || isGone(err) {
+		if f.kind == lockFile {
 			continue
 		}
-		v.dir.warn(fmt.Errorf("a file in the spool cannot be read, and is left alone: %w", err))
-		if !errors.Is(err, fs.ErrPermission) {
-			failed = append(failed, f)
+		if f.kind == tempFile || f.kind == format1File { // to be deleted, or with no mark
+			wanted = append(wanted, f)
+			continue
+		}
+		key := versionOf(f, progress)
+		other, err := v.stranded[key], error(nil)
+		if other == nil {
+			other, err = describe(v.dir.path, f)
+		}
+		switch {
+		case isGone(err):
+		case err != nil:
+			v.dir.warn("open", fmt.Errorf("a file in the spool cannot be read, and is left alone: %w", err))
+		case v.dir.identity.mayAdopt(f.mark, other.Terms):
+			wanted = append(wanted, f)
+		default:
+			stranded[key] = other
 		}
 	}
-	v.unopened = failed
+	return wanted
 }
 
-func (v *scanner) openFile(s *Scan, f file) error {
-	path := v.dir.pathOf(f.base)
-	switch f.kind {
-	case tempFile: // its writer died before renaming it
-		return v.dir.remove(path)
-	case noteFile:
-		content, err := readAtMost(path, maxNote)
-		if err == nil {
-			s.Notes = append(s.Notes, Note{latestNote(content), f.base})
+// adopt takes files from a part whose process has ended, unless another is doing so.
+func (v *scanner) adopt(p part, files []file) {
+	if len(files) == 0 {
+		return
+	}
+	v.whileLocked(p, func() {
+		for _, f := range files {
+			if err := v.dir.rename(filepath.Join(v.dir.path, f.Name()), v.dir.pathOf(f.base)); err == nil {
+				v.opener.add(f)
+			} else if !isGone(err) { // or another process was first
+				v.dir.warn("adopt", fmt.Errorf("the spool cannot adopt what another process left: %w", err))
+			}
 		}
-		return err
-	}
-	return v.openSegment(s, f)
+	})
 }
 
-// openSegment adds a segment to s. It reads the records only if their writer died
-// before sealing the file, and then seals it.
-func (v *scanner) openSegment(s *Scan, f file) error {
-	segment := newSegment(v.dir, f, v.lastID1)
-	x, err := segment.index(true)
-	if err == nil {
-		err = segment.loadProgress()
-	}
-	if err != nil {
-		return err
-	}
-	if x.strayBytes > 0 {
-		v.dir.warn(fmt.Errorf("the last %d bytes of %s are damaged, and what they held cannot be counted", x.strayBytes, segment.path()))
-	}
-	space := x.size + int64(x.summary.Batches)*progressSize
-	switch {
-	case f.kind == format1File:
-		space, v.lastID1 = f.space(), x.summary.MaxID
-	case x.summary.Batches == 0 && x.size > 0:
-		return v.dir.quarantine(f.base)
-	case x.summary.Batches > 0 && !x.sealed:
-		_ = v.dir.write(segment.path(), encodeSeal(segment.salt(), x.summary), x.size) // or the next start reads it again
-	}
-	segment.items = x.summary.Items
-	if waiting := (Ranges{{0, segment.items}}).Without(segment.done); len(waiting) > 0 {
-		s.Segments = append(s.Segments, Found{segment, x.summary, waiting, space})
-	} else {
-		v.finished(segment)
-	}
-	return nil
+// delete removes a stranded file, unless a process has taken it meanwhile.
+func (v *scanner) delete(s *Stranded) (deleted bool) {
+	v.whileLocked(s.file.part, func() {
+		err := v.dir.remove(filepath.Join(v.dir.path, s.file.Name()))
+		if deleted = err == nil; deleted {
+			_ = v.dir.remove(filepath.Join(v.dir.path, s.file.base+progressSuffix)) // or the next start does
+		} else if !isGone(err) {
+			v.dir.warn("delete", fmt.Errorf("the spool cannot delete stranded data: %w", err))
+		}
+	})
+	return deleted
 }

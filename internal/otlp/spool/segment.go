@@ -66,6 +66,9 @@ func (s *Segment) loadProgress() error {
 	return err
 }
 
+// waiting returns the unfinished items. It is for a segment that is not in use yet.
+func (s *Segment) waiting() Ranges { return Ranges{{0, s.items}}.Without(s.done) }
+
 // Missing reports whether the file is not there.
 func (s *Segment) Missing() bool {
 	_, err := os.Stat(s.path())

@@ -10,7 +10,8 @@
 //   - An item is finished once it is delivered or lost. A segment's progress file lists
 //     those that are, and both files are removed when all are.
 //   - A part is the files of one process, which holds the part's lock. Another process
-//     adopts a file from a part that is not locked by renaming it.
+//     adopts a file from a part that is not locked by renaming it, if the file has its
+//     mark or its owner. Otherwise the file is stranded.
 //   - A note is one line that the user keeps beside the batches, and is adopted with them.
 //
 // There are three ways in. An exporter opens a [Spool]. A command reads a directory
@@ -25,6 +26,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/worker"
 )
@@ -33,18 +35,14 @@ import (
 type Config struct {
 	Path string
 	// Shared lets any number of processes use the directory.
-	Shared bool
-	// Owner marks the files that are written. Only files with the same mark are
-	// adopted from a shared part, or by one.
-	Owner Owner
-	// AnyOwner adopts files whatever their mark.
-	AnyOwner      bool
+	Shared        bool
+	Identity      Identity
 	SegmentBytes  int64
 	RejectedBytes int64
 	// Disk is the real one if it is nil.
 	Disk Disk
-	// Warn is told of the disk's problems, from any goroutine.
-	Warn func(error)
+	// Warn is told of the disk's problems, from any goroutine. The kinds are few.
+	Warn func(kind string, err error)
 }
 
 // SegmentBytes returns the size of segment that suits a limit. Space is freed a
@@ -71,17 +69,17 @@ type Spool struct {
 }
 
 // Open creates the directory if need be, locks it or a new part of it, and adopts
-// what was left there. It never waits for a lock.
+// what was left there. It waits only briefly for a lock.
 func Open(cfg Config) (*Spool, Scan, error) {
 	path, err := filepath.Abs(cfg.Path)
 	if err != nil {
 		return nil, Scan{}, err
 	}
-	dir := newDirectory(path, cfg.Owner, cmp.Or[Disk](cfg.Disk, OS{}), cfg.Warn)
+	dir := newDirectory(path, cfg.Identity, cmp.Or[Disk](cfg.Disk, OS{}), cfg.Warn)
 	s := &Spool{dir: dir, syncer: dir.syncer, note: &noteWriter{dir: dir}, rejects: newRejects(dir, cfg.RejectedBytes)}
 	s.saver = newSaver(dir, s.note, cfg.Warn)
 	s.writer = &writer{dir: dir, segmentBytes: cfg.SegmentBytes, sealed: s.saver.add}
-	s.scanner = &scanner{dir: dir, anyOwner: cfg.AnyOwner, finished: s.saver.add}
+	s.scanner = &scanner{dir: dir, opener: &opener{dir: dir, save: s.saver.add}}
 
 	var scan Scan
 	if err = s.takeLock(cfg.Shared); err == nil {
@@ -96,15 +94,18 @@ func Open(cfg Config) (*Spool, Scan, error) {
 func (s *Spool) takeLock(shared bool) error {
 	s.lock = &ownLock{dir: s.dir, onLoss: func() {
 		s.lockLost.Store(true)
-		s.dir.warn(fmt.Errorf("the spool's directory %s, or its lock, was deleted; it is being made and locked again", s.dir.path))
+		s.dir.warn("deleted", fmt.Errorf("the spool's directory %s, or its lock, was deleted; it is being made and locked again", s.dir.path))
 	}}
 	for tries := 1; ; tries++ {
 		if shared {
 			s.dir.part = newPart()
 		}
-		// Another process may take a new lock file for an abandoned one.
-		if err := s.lock.hold(); !shared || !errors.Is(err, ErrLocked) || tries == 10 {
+		// Other processes take a lock for a moment, to see whether its holder has ended.
+		if err := s.lock.hold(); !errors.Is(err, ErrLocked) || tries == 10 {
 			return err
+		}
+		if !shared {
+			time.Sleep(10 * time.Millisecond)
 		}
 	}
 }
@@ -169,7 +170,7 @@ func (s *Spool) TrySave() {
 	defer cancel()
 	if s.Save(ctx) != nil {
 		s.saver.overdue.Store(true)
-		s.dir.warn(errors.New("the disk is slow to save the spool's progress, so a restart may send some data again"))
+		s.dir.warn("slow", errors.New("the disk is slow to save the spool's progress, so a restart may send some data again"))
 	}
 }
 
@@ -179,16 +180,20 @@ func (s *Spool) Sync(ctx context.Context) error { return s.syncer.Do(ctx) }
 // LockLost reports whether the next Scan will say so. It does no I/O.
 func (s *Spool) LockLost() bool { return s.lockLost.Load() }
 
-// Scan makes sure of the lock, measures what others hold and, if adopt is true,
-// adopts what they have left. It is for one goroutine at a time. With an error, only
-// LockLost is set.
+// Scan makes sure of the lock. If adopt is true, it also measures what others hold and
+// adopts what they have left. With an error, only LockLost is set. It and Delete are for
+// one goroutine at a time.
 func (s *Spool) Scan(adopt bool) (scan Scan, err error) {
-	if err = s.lock.hold(); err == nil {
-		scan, err = s.scanner.again(adopt)
+	if err = s.lock.hold(); err == nil && adopt {
+		scan, err = s.scanner.again()
 	}
 	scan.LockLost = s.lockLost.Swap(false)
 	return scan, err
 }
+
+// Delete removes a stranded file, and reports whether it did. It does not if a process
+// has taken the file since the scan.
+func (s *Spool) Delete(file *Stranded) bool { return s.scanner.delete(file) }
 
 // Close saves and syncs everything, and releases the lock.
 func (s *Spool) Close(ctx context.Context) error {
@@ -196,7 +201,7 @@ func (s *Spool) Close(ctx context.Context) error {
 		s.writer.close()
 		s.rejects.close()
 		if err := s.saver.saveLast(); err != nil {
-			s.dir.warn(err)
+			s.dir.warn("save", err)
 		}
 		return errors.Join(s.syncer.close(), s.lock.close())
 	})

@@ -51,7 +51,7 @@ func openRig(t testing.TB, cfg Config) *rig {
 	if cfg.SegmentBytes == 0 {
 		cfg.SegmentBytes = 1 << 20
 	}
-	cfg.Warn = func(err error) {
+	cfg.Warn = func(_ string, err error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.warnings = append(r.warnings, err.Error())
@@ -418,8 +418,10 @@ func TestAFailedWriteLeavesNothingAndProgressIsTriedAgain(t *testing.T) {
 
 func TestOnlyWhatHasEndedAndIsForThisBackendIsAdopted(t *testing.T) {
 	dir := t.TempDir()
-	shared := func(owner byte) *rig { return openRig(t, Config{Path: dir, Shared: true, Owner: Owner{owner}}) }
-	exclusive, killed, finished, foreign, heir := openRig(t, Config{Path: dir, Owner: Owner{1}}), shared(1), shared(1), shared(2), shared(1)
+	shared := func(mark byte) *rig {
+		return openRig(t, Config{Path: dir, Shared: true, Identity: Identity{Mark: Mark{mark}}})
+	}
+	exclusive, killed, finished, foreign, heir := openRig(t, Config{Path: dir, Identity: Identity{Mark: Mark{1}}}), shared(1), shared(1), shared(2), shared(1)
 	exclusive.append(1)
 	done := killed.append(2, 3)[0]
 	killed.Finish(done, everyItem)
@@ -439,11 +441,11 @@ func TestOnlyWhatHasEndedAndIsForThisBackendIsAdopted(t *testing.T) {
 	scan = heir.rescan()
 	heir.wantWaiting(scan, whole(1, 3, 4))
 	check.Equal(t, "note", string(scan.Notes[0].Content), "gaps")
-	check.Equal(t, "reported", heir.warned("for another endpoint"), true)
+	check.Equal(t, "stranded", []any{len(scan.Stranded), scan.Stranded[0].Mark, scan.Stranded[0].Items}, []any{1, Mark{2}.String(), itemsPerBatch})
 	check.Equal(t, "locks of parts", len(glob(t, dir, "*"+lockSuffix)), 1)
 
 	// Adopting does not keep the exclusive lock, and that adopts in its turn.
-	exclusive = openRig(t, Config{Path: dir, Owner: Owner{2}})
+	exclusive = openRig(t, Config{Path: dir, Identity: Identity{Mark: Mark{2}}})
 	exclusive.wantWaiting(exclusive.scan, whole(5))
 }
 

@@ -15,8 +15,8 @@ type Entry struct {
 	Batch
 	// Left is the items, as the batch numbers them.
 	Left Range
-	// Owner is in hexadecimal, and is empty for format 1, which does not say.
-	Owner string
+	// Mark is in hexadecimal, and is empty for format 1, which does not say.
+	Mark string
 
 	record *Record
 	reader *reader
@@ -134,7 +134,7 @@ func walkFile(s *Segment, f file, yield func(*Entry, error) bool) (gone, more bo
 	for _, record := range x.records {
 		for _, left := range record.Among(waiting) {
 			damaged -= left.Hi - left.Lo
-			if !yield(&Entry{Batch: record.Batch, Left: left, Owner: f.owner, record: record, reader: r}, nil) {
+			if !yield(&Entry{Batch: record.Batch, Left: left, Mark: f.mark, record: record, reader: r}, nil) {
 				return false, false
 			}
 		}

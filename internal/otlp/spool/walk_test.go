@@ -13,7 +13,7 @@ import (
 
 // segmentsOf writes each request to a segment of its own, and returns their paths.
 func segmentsOf(t *testing.T, dir string, requests ...string) []string {
-	s, _, err := spool.Open(spool.Config{Path: dir, SegmentBytes: 1, Warn: func(err error) { t.Error(err) }})
+	s, _, err := spool.Open(spool.Config{Path: dir, SegmentBytes: 1, Warn: func(_ string, err error) { t.Error(err) }})
 	check.NoError(t, err)
 	var codec spool.Codec
 	for i, request := range requests {

@@ -18,7 +18,7 @@ const (
 type compressor struct {
 	entries   *Entries
 	memory    *memory
-	warn      func(error)
+	warn      func(kind string, err error)
 	notBefore time.Time
 }
 
@@ -44,7 +44,7 @@ func (c *compressor) next(backlog bool, now time.Time) (task, time.Time) {
 			}
 		}
 		if err != nil {
-			c.warn(fmt.Errorf("the spool cannot be written, so data waits in memory until it can: %w", err))
+			c.warn("write", fmt.Errorf("the spool cannot be written, so data waits in memory until it can: %w", err))
 		}
 		return func(now time.Time) {
 			for i := range refs {

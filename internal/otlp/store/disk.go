@@ -48,6 +48,8 @@ type disk struct {
 	// total is the limit for the directory, allowed what other processes leave of it,
 	// and limit what of that is for batches.
 	total, allowed, limit int64
+	// largest is the most that one batch may take.
+	largest int64
 	// used and unreclaimable are sums over the segments.
 	used, unreclaimable int64
 	writtenSinceScan    int64
@@ -72,13 +74,13 @@ func (d *disk) indexOf(e *Entry) *index {
 	return &d.ready
 }
 
-// setLimit sets the limit, given what other processes hold. However much that is, this
-// one gets an equal share, and they shrink after their next scan.
-func (d *disk) setLimit(s spool.Scan) {
-	d.allowed, d.processes = max(d.total-s.OtherBytes, d.total/int64(s.Others+1)), int64(s.Running+1)
+// setLimit sets the space that this process is allowed. share is what that would be
+// without stranded data, which must not make a batch count as too large.
+func (d *disk) setLimit(allowed, share int64, processes int) {
 	// This leaves room for what a segment that is being trimmed still takes, with
 	// its progress file.
-	d.limit = d.allowed - min(spool.SegmentBytes(d.total)+spool.Blocks(1), d.allowed/4)
+	forBatches := func(space int64) int64 { return space - min(spool.SegmentBytes(d.total)+spool.Blocks(1), space/4) }
+	d.allowed, d.limit, d.largest, d.processes = allowed, forBatches(allowed), forBatches(share), int64(processes)
 }
 
 // room returns what the batches may take now. That is more than the limit if little is

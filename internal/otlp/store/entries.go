@@ -112,7 +112,7 @@ func (s *Entries) Unpin(r *Ref) {
 	case written:
 		s.memory.remove(e)
 		e.record = r.record
-		s.checkSize(e, e.counted(e.record.Space()), s.disk.limit)
+		s.checkSize(e, e.counted(e.record.Space()), s.disk.largest)
 		s.disk.add(e)
 		s.disk.ratio.add(e, e.cost)
 		s.disk.writtenSinceScan += e.cost

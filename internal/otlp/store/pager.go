@@ -33,7 +33,7 @@ type pager struct {
 	entries  *Entries
 	spool    *spool.Spool
 	listener Listener
-	warn     func(error)
+	warn     func(kind string, err error)
 	// notBefore delays the next load after one has failed.
 	notBefore time.Time
 }
@@ -91,7 +91,7 @@ func (p *pager) next(now time.Time) (task, time.Time) {
 		return func(now time.Time) {
 			for i, page := range pages {
 				if page.loading = false; !p.retries(page, errs[i], now) {
-					p.load(page, records[i], errs[i])
+					p.load(page, records[i], errs[i], now)
 				}
 			}
 		}
@@ -107,19 +107,22 @@ func (p *pager) retries(page *page, err error, now time.Time) bool {
 	if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
 		page.loadFailures++
 	}
-	p.warn(fmt.Errorf("the spool cannot be read from the disk: %w", err))
+	p.warn("read", fmt.Errorf("the spool cannot be read from the disk: %w", err))
 	p.notBefore = now.Add(loadRetry)
 	return page.loadFailures < maxLoadTries
 }
 
 // load makes entries of the page's batches among records. Items that no record holds
 // are lost, because of err or of damage.
-func (p *pager) load(page *page, records []*spool.Record, err error) {
+func (p *pager) load(page *page, records []*spool.Record, err error, now time.Time) {
 	p.disk.removePage(page)
 	var loaded spool.Ranges
 	for _, r := range records {
 		if waiting := r.Among(page.items); len(waiting) > 0 {
 			e := &Entry{Batch: r.Batch, waiting: waiting, record: r, kept: true, deferred: page.index.deferred}
+			if !spool.Credible(e.Born, now) {
+				e.Born = page.summary.Newest
+			}
 			loaded.Add(r.Range())
 			p.disk.add(e)
 			p.listener.Loaded(e)

@@ -26,7 +26,7 @@ type Rejects struct {
 	spool   *spool.Spool // nil if there is none
 	codec   *spool.Codec
 	entries *Entries
-	warn    func(error)
+	warn    func(kind string, err error)
 
 	waiting []rejection
 	// held is the memory that waiting keeps from being freed.
@@ -47,7 +47,7 @@ func (r *Rejects) Add(e *Entry, lo, hi int, reason error) {
 	switch {
 	case r.spool == nil || r.cfg.RejectedBytes <= 0 || e.exempt:
 	case r.held > r.cfg.QueueBytes:
-		r.warn(fmt.Errorf("%d rejected items are not set aside, because the disk is too slow", hi-lo))
+		r.warn("not set aside", fmt.Errorf("%d rejected items are not set aside, because the disk is too slow", hi-lo))
 	default:
 		e.rejections++
 		r.held += int64(cap(e.raw)+e.compressed.held()) + overhead
@@ -83,7 +83,7 @@ func (r *Rejects) nextWrite() task {
 		}
 		// The copy must be durable before the original is marked as finished.
 		if err := cmp.Or(r.spool.Sync(context.Background()), failure); err != nil {
-			r.warn(fmt.Errorf("rejected data could not be set aside: %w", err))
+			r.warn("set aside", fmt.Errorf("rejected data could not be set aside: %w", err))
 		}
 		return func(time.Time) {
 			r.items, r.writing = r.items+written, false

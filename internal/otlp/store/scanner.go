@@ -3,15 +3,20 @@ package store
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
 
-// scanEvery bounds how long a deleted directory, or the data of a process that
-// has ended, goes unnoticed.
-const scanEvery = 5 * time.Second
+const (
+	// scanEvery bounds how long a deleted directory, or the data of a process that
+	// has ended, goes unnoticed.
+	scanEvery = 5 * time.Second
+	// scansPerLimit is how often a process scans, at least, while it fills a shared spool.
+	scansPerLimit = 16
+)
 
 // A scanner has the spool's directory scanned, and acts on what is found.
 type scanner struct {
@@ -20,8 +25,9 @@ type scanner struct {
 	disk     *disk
 	entries  *Entries
 	evictor  *Evictor
+	stranded *stranded
 	listener Listener
-	warn     func(error)
+	warn     func(kind string, err error)
 
 	first spool.Scan // that of Open, until start
 	due   time.Time
@@ -30,8 +36,8 @@ type scanner struct {
 }
 
 func (s *scanner) start(now time.Time) {
-	s.disk.setLimit(s.first)
 	s.add(s.first)
+	s.divide(s.first, now)
 	s.first, s.due = spool.Scan{}, now.Add(scanEvery)
 }
 
@@ -47,9 +53,32 @@ func (s *scanner) add(scan spool.Scan) {
 	}
 }
 
+// divide shares the limit with the other processes and the stranded data. Each may use
+// what the rest leave free, and always an equal share.
+func (s *scanner) divide(scan spool.Scan, now time.Time) {
+	total, others, otherBytes := s.cfg.SpoolBytes, int64(scan.Others), scan.OtherBytes
+	room := int64(math.MaxInt64)
+	if s.cfg.Shared && !s.cfg.NeverEvict {
+		needed := s.disk.used + min(s.disk.used, total/scansPerLimit) // by the next scan
+		room = max(total-otherBytes-needed, total/(others+2))
+	}
+	switch space := s.stranded.set(scan.Stranded, room, now); {
+	case space == 0 || !s.cfg.Shared:
+	case s.cfg.NeverEvict:
+		total = max(total-space, 0)
+	default:
+		others, otherBytes = others+1, otherBytes+space
+	}
+	share := max(s.cfg.SpoolBytes-scan.OtherBytes, s.cfg.SpoolBytes/int64(scan.Others+1))
+	s.disk.setLimit(max(total-otherBytes, total/(others+1)), share, scan.Running+1)
+}
+
 func (s *scanner) next(adopt bool, now time.Time) (task, time.Time) {
+	if t := s.stranded.nextDelete(); t != nil {
+		return t, time.Time{}
+	}
 	// Other processes may be writing as fast, and the limit is for them all.
-	wroteMuch := s.cfg.Shared && s.disk.writtenSinceScan > s.cfg.SpoolBytes/16
+	wroteMuch := s.cfg.Shared && s.disk.writtenSinceScan > s.cfg.SpoolBytes/scansPerLimit
 	switch {
 	case s.spool == nil:
 		return nil, time.Time{}
@@ -63,15 +92,13 @@ func (s *scanner) next(adopt bool, now time.Time) (task, time.Time) {
 	return func() func(time.Time) {
 		scan, err := s.spool.Scan(adopt)
 		if err != nil {
-			s.warn(fmt.Errorf("the spool's directory cannot be used: %w", err))
+			s.warn("directory", fmt.Errorf("the spool's directory cannot be used: %w", err))
 		}
-		return func(time.Time) {
-			// A scan that adopts nothing tries no locks, and takes every part for a
-			// running process. Trimming to its share would delete data needlessly.
+		return func(now time.Time) {
 			if err == nil && adopt {
-				s.disk.setLimit(scan)
+				s.add(scan)
+				s.divide(scan, now)
 			}
-			s.add(scan)
 			s.lockLost = scan.LockLost
 		}
 	}, time.Time{}

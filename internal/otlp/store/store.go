@@ -25,13 +25,12 @@ type Config struct {
 
 	SpoolDir   string // empty for no spool
 	SpoolBytes int64
-	// Shared lets other processes use SpoolDir too, and Owner says whose data
+	// Shared lets other processes use SpoolDir too, and Identity says whose data
 	// this one may adopt.
-	Shared bool
-	Owner  spool.Owner
-	// AnyOwner adopts everything that ended processes have left.
-	AnyOwner bool
+	Shared   bool
+	Identity spool.Identity
 	// NeverEvict leaves it to the caller of Usage.HasRoom to keep the spool within its limit.
+	// Stranded data then stays too, until it expires.
 	NeverEvict bool
 	// SyncWrites makes Files.Commit wait for the disk.
 	SyncWrites bool
@@ -64,6 +63,8 @@ type Listener interface {
 	Evicted(e *Entry, cause error)
 	// Lost tells of items without an entry, which were taken between two times.
 	Lost(items int, from, to time.Time, cause error)
+	// LostStranded tells of deleted items that were never this store's to send.
+	LostStranded(items int, cause error)
 }
 
 // A Store is the parts that its user needs. All but Files are used under the user's
@@ -81,14 +82,15 @@ type Store struct {
 // before the rest.
 //
 // Background tasks call update, which must run its argument under the lock and then call
-// Maintainer.Dispatch. Problems that lose no data go to warn, from any goroutine.
-func Open(cfg Config, listener Listener, update func(func(now time.Time)), warn func(error)) (Store, error) {
+// Maintainer.Dispatch. Problems that lose no data go to warn, from any goroutine,
+// each with one of a few kinds.
+func Open(cfg Config, listener Listener, update func(func(now time.Time)), warn func(kind string, err error)) (Store, error) {
 	var sp *spool.Spool
 	var first spool.Scan
 	if cfg.SpoolDir != "" {
 		var err error
 		sp, first, err = spool.Open(spool.Config{
-			Path: cfg.SpoolDir, Shared: cfg.Shared, Owner: cfg.Owner, AnyOwner: cfg.AnyOwner, Disk: cfg.Disk, Warn: warn,
+			Path: cfg.SpoolDir, Shared: cfg.Shared, Identity: cfg.Identity, Disk: cfg.Disk, Warn: warn,
 			SegmentBytes: spool.SegmentBytes(cfg.SpoolBytes), RejectedBytes: cfg.RejectedBytes,
 		})
 		if err != nil {
@@ -103,12 +105,13 @@ func Open(cfg Config, listener Listener, update func(func(now time.Time)), warn 
 	pager := &pager{disk: disk, entries: entries, spool: sp, listener: listener, warn: warn}
 	evictor := &Evictor{cfg: &cfg, memory: memory, disk: disk, entries: entries, pager: pager, listener: listener}
 	rejects := &Rejects{cfg: &cfg, spool: sp, codec: codec, entries: entries, warn: warn}
+	stranded := &stranded{spool: sp, listener: listener, warn: warn}
 	maintainer := &Maintainer{
-		scanner:    &scanner{cfg: &cfg, spool: sp, disk: disk, entries: entries, evictor: evictor, listener: listener, warn: warn, first: first},
+		scanner:    &scanner{cfg: &cfg, spool: sp, disk: disk, entries: entries, evictor: evictor, stranded: stranded, listener: listener, warn: warn, first: first},
 		compressor: &compressor{entries: entries, memory: memory, warn: warn},
 		pager:      pager, rejects: rejects, evictor: evictor, update: update,
 	}
-	return Store{entries, &Usage{&cfg, memory, disk}, evictor, rejects, maintainer, &Files{sp, cfg.SyncWrites}}, nil
+	return Store{entries, &Usage{&cfg, memory, disk, stranded}, evictor, rejects, maintainer, &Files{sp, cfg.SyncWrites}}, nil
 }
 
 // Option names the option that asks for this kind of spool.

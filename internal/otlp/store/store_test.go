@@ -85,7 +85,7 @@ func (u *user) open(cfg Config) {
 	var err error
 	cfg.Disk, u.entries, u.queued = u.device, map[uint64]*Entry{}, 0
 	u.cfg, u.updates = cfg, make(chan func(time.Time))
-	u.Store, err = Open(cfg, u, func(apply func(time.Time)) { u.updates <- apply }, func(error) {})
+	u.Store, err = Open(cfg, u, func(apply func(time.Time)) { u.updates <- apply }, func(string, error) {})
 	check.NoError(u.t, err)
 	u.Maintainer.Start(time.Now())
 }
@@ -95,9 +95,10 @@ func (u *user) restart(cfg Config) {
 	u.open(cfg)
 }
 
-func (u *user) Found(items int)   { u.queued += items }
-func (u *user) FoundNotes([]Note) {}
-func (u *user) Unloaded(e *Entry) { delete(u.entries, e.ID) }
+func (u *user) Found(items int)                     { u.queued += items }
+func (u *user) LostStranded(items int, cause error) { u.lost[cause] += items }
+func (u *user) FoundNotes([]Note)                   {}
+func (u *user) Unloaded(e *Entry)                   { delete(u.entries, e.ID) }
 
 func (u *user) Loaded(e *Entry) {
 	if u.entries[e.ID] != nil {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
@@ -9,9 +10,10 @@ import (
 
 // Usage says how full the store is. It changes nothing.
 type Usage struct {
-	cfg    *Config
-	memory *memory
-	disk   *disk
+	cfg      *Config
+	memory   *memory
+	disk     *disk
+	stranded *stranded
 }
 
 // Oldest returns when the oldest waiting batch was taken, or zero if none waits.
@@ -31,6 +33,17 @@ func (u *Usage) Oldest() (born time.Time) {
 
 // Used returns the bytes that count toward each limit.
 func (u *Usage) Used() (memory, disk int64) { return u.memory.used, u.disk.used }
+
+// Stranded returns the data in the spool that no running process may send, as of a few
+// seconds ago, or nil.
+func (u *Usage) Stranded() *telemetry.Stranded {
+	if u.stranded.shown == nil {
+		return nil
+	}
+	shown := *u.stranded.shown
+	shown.ByMark = slices.Clone(shown.ByMark)
+	return &shown
+}
 
 // HasRoom reports whether a batch may be taken, beside promised bytes that are still
 // to be written. It counts both as if they did not compress. An empty spool has room

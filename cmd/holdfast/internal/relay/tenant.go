@@ -33,7 +33,7 @@ func newBackend(s *settings, plan memoryPlan, via string, m *monitor) *backend {
 	common := func(c *config.Settings) {
 		c.AnswerWait, c.FlightLimit, c.SpoolOrRefuse = answerWait, inFlight, true
 		c.Source.Tracer, c.Source.Meter = record.NewTracer(m.tracers), record.NewMeter(m.meters)
-		c.Store.NeverEvict, c.Store.AnyOwner = !s.dropOldest, s.ownsSpool
+		c.Store.NeverEvict, c.Owner.WholeDirectory = !s.dropOldest, s.ownsSpool
 		if s.spoolMiB > 0 {
 			c.Store.SpoolBytes = min(s.spoolMiB, 1<<40) << 20
 		}

@@ -42,7 +42,7 @@ func (q queue) chosen(ctx context.Context, walk iter.Seq2[*spool.Entry, error], 
 				return
 			case err != nil:
 				problem(err)
-			case q.marks.include(e.Owner) && !yield(e):
+			case q.marks.include(e.Mark) && !yield(e):
 				return
 			}
 		}

@@ -49,7 +49,7 @@ func (s *selection) queues(both bool, out *output) ([]queue, error) {
 	return chosen, nil
 }
 
-// marks is a flag that lists marks. A mark is a spool.Owner as users know it: a hash
+// marks is a flag that lists marks. A mark is a hash
 // of the endpoint and the headers that some data was meant for.
 type marks []string
 

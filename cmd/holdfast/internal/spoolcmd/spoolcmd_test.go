@@ -40,7 +40,7 @@ type program struct {
 
 func start(t *testing.T, dir string, shared bool, mark byte) *program {
 	s, _, err := spool.Open(spool.Config{
-		Path: dir, Shared: shared, Owner: spool.Owner{mark}, SegmentBytes: 1 << 20, RejectedBytes: 1 << 20, Warn: func(err error) { t.Log(err) },
+		Path: dir, Shared: shared, Identity: spool.Identity{Mark: spool.Mark{mark}}, SegmentBytes: 1 << 20, RejectedBytes: 1 << 20, Warn: func(_ string, err error) { t.Log(err) },
 	})
 	check.NoError(t, err)
 	p := &program{Spool: s, t: t}

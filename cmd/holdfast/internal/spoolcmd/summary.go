@@ -38,7 +38,7 @@ type reason struct {
 // summarize returns a summary for each mark that has data in the queue.
 func summarize(ctx context.Context, q queue, problem func(error)) (summaries []*summary) {
 	for e := range q.chosen(ctx, spool.Walk(q.path()), problem) {
-		i := slices.IndexFunc(summaries, func(s *summary) bool { return s.Mark == e.Owner })
+		i := slices.IndexFunc(summaries, func(s *summary) bool { return s.Mark == e.Mark })
 		if i < 0 {
 			i, summaries = len(summaries), append(summaries, newSummary(q, e))
 		}
@@ -56,7 +56,7 @@ func summarize(ctx context.Context, q queue, problem func(error)) (summaries []*
 
 func newSummary(q queue, first *spool.Entry) *summary {
 	s := &summary{
-		Signal: q.signal.Name, State: "waiting", Tenant: q.tenant, Mark: first.Owner, Directory: q.path(),
+		Signal: q.signal.Name, State: "waiting", Tenant: q.tenant, Mark: first.Mark, Directory: q.path(),
 		Oldest: first.Born.UTC(), Newest: first.Born.UTC(), noun: q.signal.Noun,
 	}
 	if q.rejected {
