@@ -24,7 +24,7 @@ func TestNoLibraryLinksWhatOnlyTheCommandNeeds(t *testing.T) {
 	})
 	ofLibraries, ofCommand := goList(t, append([]string{"-deps"}, libraries...)...), goList(t, "-deps", module+"cmd/holdfast")
 	for _, pkg := range []string{
-		module + "cmd/holdfast/internal/cli", "github.com/schollz/progressbar/v3", "golang.org/x/term",
+		module + "cmd/holdfast/internal/cli", "github.com/schollz/progressbar/v3", "golang.org/x/term", "github.com/klauspost/compress/s2",
 		module + "cmd/holdfast/internal/relay", "github.com/prometheus/client_golang/prometheus", "go.opentelemetry.io/otel/exporters/prometheus",
 	} {
 		check.Equal(t, "the command links "+pkg, slices.Contains(ofCommand, pkg), true)

@@ -70,7 +70,7 @@ func TestDecodesAsTheOfficialExportersOutputDoes(t *testing.T) {
 // sortedItems decodes a request. It sorts the items because the official encoders
 // put resources in no particular order.
 func sortedItems(t *rapid.T, signal *encode.Signal, request []byte) []string {
-	text, err := signal.JSON(request)
+	text, err := encodetest.JSON(signal, request)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -98,3 +98,38 @@ func TestMemoryStaysUnderTheLimitWhateverArrives(t *testing.T) {
 	}
 	r.stop(t)
 }
+
+func TestMemoryStaysUnderTheLimitTowardABackendThatTakesJSON(t *testing.T) {
+	nested := func(content []byte, numbers ...protowire.Number) []byte {
+		for _, number := range numbers {
+			content = protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), content)
+		}
+		return content
+	}
+	var arrived atomic.Int64
+	backend := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		if n, err := io.Copy(io.Discard, req.Body); err == nil && n > 40<<20 {
+			arrived.Add(1)
+		}
+	}))
+	defer backend.Close()
+	env := []string{"OTEL_EXPORTER_OTLP_PROTOCOL=http/json", "OTEL_EXPORTER_OTLP_TIMEOUT=0"}
+	r := startRelayWith(t, env, backend.URL, t.TempDir(), "--memory-mib=128")
+	for path, request := range map[string][]byte{
+		"/v1/traces": nested(bytes.Repeat(nested(nil, 2), 3_900_000), 2, 1), // empty spans
+		"/v1/logs":   nested(bytes.Repeat([]byte{1}, 7<<20), 1, 5, 2, 2, 1), // six times as long in JSON
+	} {
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, r.http+path, bytes.NewReader(gzipped(t, request)))
+		req.Header = http.Header{"Content-Type": {"application/x-protobuf"}, "Content-Encoding": {"gzip"}}
+		resp, err := http.DefaultClient.Do(req)
+		check.NoError(t, err)
+		resp.Body.Close()
+		check.Equal(t, "status", resp.StatusCode, http.StatusOK)
+	}
+	check.Eventually(t, "both requests", func() bool { return arrived.Load() == 2 })
+	peak := peakMiB(t, r.cmd.Process.Pid)
+	if t.Logf("a peak of %d MiB", peak); peak >= 128 {
+		t.Error("want under 128 MiB")
+	}
+	r.stop(t)
+}

@@ -45,9 +45,14 @@ type relay struct {
 var listening = regexp.MustCompile(`listen=(\S+)(?s:.*)grpc=(\S+)`)
 
 func startRelay(t *testing.T, endpoint, spool string, args ...string) *relay {
+	return startRelayWith(t, nil, endpoint, spool, args...)
+}
+
+// startRelayWith gives the relay those variables, and no others.
+func startRelayWith(t *testing.T, env []string, endpoint, spool string, args ...string) *relay {
 	args = append([]string{"relay", "--listen=0", "--grpc=0", "--page=off", "--endpoint", endpoint, "--spool", spool}, args...)
 	r := &relay{cmd: exec.CommandContext(t.Context(), holdfast, args...), log: make(chan string, 1)}
-	r.cmd.Env = []string{}
+	r.cmd.Env = append([]string{}, env...)
 	pipe, err := r.cmd.StderrPipe()
 	check.NoError(t, err)
 	check.NoError(t, r.cmd.Start())

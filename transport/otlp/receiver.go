@@ -15,7 +15,7 @@ import (
 const maxBodyBytes = 64 << 20
 
 // Handler returns an OTLP/HTTP receiver that passes what it gets to f. It
-// takes protobuf and JSON, plain or with gzip, zstd or deflate, at any path that
+// takes protobuf and JSON, plain or with gzip, zstd or zlib, at any path that
 // ends in /traces, /metrics or /logs, and answers 200 once the data is delivered
 // or queued.
 //

@@ -1,5 +1,5 @@
 // Package decode reads the OTLP that others have encoded. It checks and repairs a
-// protobuf request, rewrites a JSON one as protobuf, and reads a backend's response.
+// protobuf request, rewrites one from JSON or to it, and reads a backend's response.
 // It builds no tree of messages.
 package decode
 

@@ -3,6 +3,7 @@ package decode_test
 import (
 	"bytes"
 	"encoding/json"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ import (
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/encode/encodetest"
 )
 
 // A reference is what other decoders make of a signal.
@@ -125,10 +127,10 @@ func TestTheSchemaIsThatOfOpenTelemetryProto(t *testing.T) {
 
 			text, err := protojson.MarshalOptions{UseProtoNames: i%2 == 0, Multiline: i%3 == 0}.Marshal(want)
 			check.NoError(t, err)
-			request, foreign, err := decode.FromJSON(r.signal, text, 1<<20)
+			request, ignored, err := decode.FromJSON(r.signal, text, 1<<20)
 			check.NoError(t, err)
 			got := r.strict()
-			if check.NoError(t, proto.Unmarshal(request, got)); !proto.Equal(got, want) || foreign {
+			if check.NoError(t, proto.Unmarshal(request, got)); !proto.Equal(got, want) || ignored != (decode.Ignored{}) {
 				t.Fatalf("got %v\nwant %v", got, want)
 			}
 		}
@@ -193,6 +195,14 @@ func (r reference) agree(t *testing.T, request []byte) {
 	again, err := decode.Check(r.signal, repaired)
 	check.NoError(t, err)
 	check.Equal(t, "items and repairs after a repair", []int{again.Items, again.RepairedSize}, []int{items, 0})
+	text, err := decode.ToJSON(r.signal, request)
+	check.NoError(t, err)
+	back, _, err := decode.FromJSON(r.signal, text, math.MaxInt)
+	if again, _ = decode.Check(r.signal, back); err != nil {
+		check.ErrorHas(t, err, "depth") // which the empty messages in JSON add to
+	} else {
+		check.Equal(t, "items after JSON", again.Items, items)
+	}
 	half, _, err := r.pdata(r.signal.Slice(repaired, items/2, items))
 	check.NoError(t, err)
 	check.Equal(t, "items in a slice", half, items-items/2)
@@ -218,7 +228,7 @@ func FuzzCheck(f *testing.F) {
 func FuzzFromJSON(f *testing.F) {
 	for i, r := range references {
 		for _, m := range r.everyField()[:8] {
-			text, err := r.signal.JSON(marshal(f, m))
+			text, err := encodetest.JSON(r.signal, marshal(f, m))
 			check.NoError(f, err)
 			f.Add(uint8(i), text)
 		}

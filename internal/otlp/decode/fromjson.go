@@ -2,7 +2,6 @@ package decode
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -15,30 +14,41 @@ import (
 // ErrOverLimit means that a request is larger as protobuf than was allowed.
 var ErrOverLimit = errors.New("the request is too large as protobuf")
 
+// longestKey is how much of an unknown key a warning quotes.
+const longestKey = 64
+
+// Ignored tells of the unknown keys in JSON that are likely to be mistakes.
+type Ignored struct {
+	// Foreign says that there was one at the top, as when a request goes to another
+	// signal's path.
+	Foreign bool
+	// Value is nil, or names the first that stands where a value is missing.
+	Value error
+}
+
 // FromJSON rewrites an OTLP/JSON request as at most limit bytes of protobuf, with
 // no tree in between. It takes all that protobuf's JSON mapping allows, and the
-// names from before OTLP 0.15. Unknown fields are left out; foreign says that
-// there was one at the top, as when a request goes to another signal's path.
-func FromJSON(signal *encode.Signal, text []byte, limit int) (request []byte, foreign bool, err error) {
+// names from before OTLP 0.15. Unknown fields are left out.
+func FromJSON(signal *encode.Signal, text []byte, limit int) (request []byte, _ Ignored, err error) {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
-	if !json.Valid(text) {
-		return nil, false, json.Unmarshal(text, new(struct{})) // which says what is wrong
+	if err := checkSyntax(text); err != nil {
+		return nil, Ignored{}, err
 	}
 	t := transcoder{scanner: scanner{text}, out: encode.Buffer(min(len(text)/2, limit)), limit: limit}
 	if t.peek() == 'n' {
-		return nil, false, nil
+		return nil, Ignored{}, nil
 	}
 	if err := t.object(schemas[signal], 0); err != nil {
-		return nil, false, err
+		return nil, Ignored{}, err
 	}
-	return t.out, t.foreign, nil
+	return t.out, t.ignored, nil
 }
 
 type transcoder struct {
 	scanner
 	out     []byte
 	limit   int
-	foreign bool
+	ignored Ignored
 }
 
 func (t *transcoder) mismatch(want string) error {
@@ -52,22 +62,46 @@ func (t *transcoder) object(s *schema, depth int) error {
 	if !t.take('{') {
 		return t.mismatch("an object")
 	}
+	var unknown []byte
+	var filled bool
 	for !t.take('}') {
-		switch m := s.byName[string(unescaped(t.scalar()))]; {
-		case m == nil:
-			t.foreign = t.foreign || depth == 0
-			t.skip()
+		key := unescaped(t.scalar())
+		switch m := s.byName[string(key)]; {
 		case t.peek() == 'n': // null means that the field is not set
 			t.skip()
-		case m.repeated:
-			if index, err := t.array(m, depth); err != nil {
-				return within(m, index, err)
-			}
+		case m == nil:
+			unknown = key
+			t.skip()
 		default:
-			if err := t.field(m, depth); err != nil {
-				return within(m, 0, err)
+			filled = filled || m.isValue() || !s.hasValue
+			if err := t.member(m, depth); err != nil {
+				return err
 			}
 		}
+	}
+	switch {
+	case unknown == nil:
+	case depth == 0:
+		t.ignored.Foreign = true
+	case !filled && t.ignored.Value == nil:
+		t.ignored.Value = fmt.Errorf("the unknown key %q is ignored, which leaves no value", unknown[:min(len(unknown), longestKey)])
+	}
+	return nil
+}
+
+// member writes the value of m, and adds m to the path of an error or a new warning.
+func (t *transcoder) member(m *member, depth int) (err error) {
+	index, warned := 0, t.ignored.Value != nil
+	if m.repeated {
+		index, err = t.array(m, depth)
+	} else {
+		err = t.field(m, depth)
+	}
+	if err != nil {
+		return within(m, index, err)
+	}
+	if !warned && t.ignored.Value != nil {
+		t.ignored.Value = within(m, -1, t.ignored.Value)
 	}
 	return nil
 }

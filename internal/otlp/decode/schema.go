@@ -10,12 +10,15 @@ import (
 // A schema describes one of OTLP's messages, well enough to check, repair and
 // transcode a request that was encoded elsewhere.
 type schema struct {
-	byNumber [17]*member
+	members  []*member // all but former
+	byNumber [18]*member
 	// former is field 1000, where senders before OTLP 0.15 put the scopes.
 	former *member
 	byName map[string]*member
 	// item is true of a span, a data point or a log record.
 	item bool
+	// hasValue is true of a message that is of no use without one of its value members.
+	hasValue bool
 }
 
 const (
@@ -32,8 +35,11 @@ type member struct {
 	repeated bool
 	// exclusive members are a metric's kinds of data, of which it has one.
 	exclusive bool
-	message   *schema
-	enum      []string // names, by value
+	// Of the members that are a choice, a message has one. Those and the optional ones
+	// are there even if they are zero.
+	choice, optional bool
+	message          *schema
+	enum             []string // names, by value
 }
 
 type kind uint8
@@ -94,12 +100,12 @@ func item(members ...member) *schema { return (&schema{item: true}).with(members
 func (s *schema) with(members ...member) *schema {
 	s.byName = map[string]*member{}
 	for _, m := range members {
-		m.wire = m.kind.wire()
+		m.wire, s.hasValue = m.kind.wire(), s.hasValue || m.isValue()
 		s.byName[m.name], s.byName[snakeCase(m.name)] = &m, &m
 		if m.number == formerScopesField {
 			s.former = &m
 		} else {
-			s.byNumber[m.number] = &m
+			s.byNumber[m.number], s.members = &m, append(s.members, &m)
 		}
 	}
 	return s
@@ -137,3 +143,16 @@ func repeated(m member) member {
 	m.repeated = true
 	return m
 }
+
+func choice(m member) member {
+	m.choice = true
+	return m
+}
+
+func optional(m member) member {
+	m.optional = true
+	return m
+}
+
+// isValue reports whether m is what an attribute, a metric or a point has to say.
+func (m *member) isValue() bool { return m.choice || m.name == "value" }

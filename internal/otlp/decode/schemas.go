@@ -21,11 +21,11 @@ var keyValueSchema = message(scalar(1, "key", stringKind), nested(2, "value", an
 
 func init() { // AnyValue is recursive, which a declaration cannot be
 	anyValueSchema.with(
-		scalar(1, "stringValue", stringKind), scalar(2, "boolValue", boolKind),
-		scalar(3, "intValue", int64Kind), scalar(4, "doubleValue", doubleKind),
-		nested(5, "arrayValue", message(repeated(nested(1, "values", anyValueSchema)))),
-		nested(6, "kvlistValue", message(keyValues(1, "values"))),
-		scalar(7, "bytesValue", bytesKind), scalar(8, "stringValueStrindex", int32Kind),
+		choice(scalar(1, "stringValue", stringKind)), choice(scalar(2, "boolValue", boolKind)),
+		choice(scalar(3, "intValue", int64Kind)), choice(scalar(4, "doubleValue", doubleKind)),
+		choice(nested(5, "arrayValue", message(repeated(nested(1, "values", anyValueSchema))))),
+		choice(nested(6, "kvlistValue", message(keyValues(1, "values")))),
+		choice(scalar(7, "bytesValue", bytesKind)), choice(scalar(8, "stringValueStrindex", int32Kind)),
 	)
 }
 
@@ -75,7 +75,7 @@ var spanSchema = item(
 	))),
 	scalar(14, "droppedLinksCount", uint32Kind),
 	nested(15, "status", message(scalar(2, "message", stringKind), enum(3, "code", "STATUS_CODE_", "UNSET OK ERROR"))),
-	scalar(16, "flags", fixed32Kind),
+	scalar(16, "flags", fixed32Kind), scalar(17, "type", stringKind),
 )
 
 var logSchema = item(
@@ -102,7 +102,7 @@ var temporalityMember = enum(2, "aggregationTemporality", "AGGREGATION_TEMPORALI
 func metricData(number protowire.Number, name string, points *schema, more ...member) member {
 	m := nested(number, name, message(append(more, repeated(nested(1, "dataPoints", points)))...))
 	m.exclusive = true
-	return m
+	return choice(m)
 }
 
 func pointSchema(members ...member) *schema {
@@ -111,25 +111,25 @@ func pointSchema(members ...member) *schema {
 
 var (
 	exemplarSchema = message(
-		scalar(2, "timeUnixNano", fixed64Kind), scalar(3, "asDouble", doubleKind), scalar(4, "spanId", spanIDKind),
-		scalar(5, "traceId", traceIDKind), scalar(6, "asInt", sfixed64Kind), keyValues(7, "filteredAttributes"),
+		scalar(2, "timeUnixNano", fixed64Kind), choice(scalar(3, "asDouble", doubleKind)), scalar(4, "spanId", spanIDKind),
+		scalar(5, "traceId", traceIDKind), choice(scalar(6, "asInt", sfixed64Kind)), keyValues(7, "filteredAttributes"),
 	)
 	numberPointSchema = pointSchema(
-		scalar(4, "asDouble", doubleKind), repeated(nested(5, "exemplars", exemplarSchema)), scalar(6, "asInt", sfixed64Kind),
+		choice(scalar(4, "asDouble", doubleKind)), repeated(nested(5, "exemplars", exemplarSchema)), choice(scalar(6, "asInt", sfixed64Kind)),
 		keyValues(7, "attributes"), scalar(8, "flags", uint32Kind),
 	)
 	histogramPointSchema = pointSchema(
-		scalar(4, "count", fixed64Kind), scalar(5, "sum", doubleKind),
+		scalar(4, "count", fixed64Kind), optional(scalar(5, "sum", doubleKind)),
 		repeated(scalar(6, "bucketCounts", fixed64Kind)), repeated(scalar(7, "explicitBounds", doubleKind)),
 		repeated(nested(8, "exemplars", exemplarSchema)), keyValues(9, "attributes"), scalar(10, "flags", uint32Kind),
-		scalar(11, "min", doubleKind), scalar(12, "max", doubleKind),
+		optional(scalar(11, "min", doubleKind)), optional(scalar(12, "max", doubleKind)),
 	)
 	bucketsSchema          = message(scalar(1, "offset", sint32Kind), repeated(scalar(2, "bucketCounts", uint64Kind)))
 	exponentialPointSchema = pointSchema(
-		keyValues(1, "attributes"), scalar(4, "count", fixed64Kind), scalar(5, "sum", doubleKind), scalar(6, "scale", sint32Kind),
+		keyValues(1, "attributes"), scalar(4, "count", fixed64Kind), optional(scalar(5, "sum", doubleKind)), scalar(6, "scale", sint32Kind),
 		scalar(7, "zeroCount", fixed64Kind), nested(8, "positive", bucketsSchema), nested(9, "negative", bucketsSchema),
 		scalar(10, "flags", uint32Kind), repeated(nested(11, "exemplars", exemplarSchema)),
-		scalar(12, "min", doubleKind), scalar(13, "max", doubleKind), scalar(14, "zeroThreshold", doubleKind),
+		optional(scalar(12, "min", doubleKind)), optional(scalar(13, "max", doubleKind)), scalar(14, "zeroThreshold", doubleKind),
 	)
 	summaryPointSchema = pointSchema(
 		scalar(4, "count", fixed64Kind), scalar(5, "sum", doubleKind),

@@ -47,7 +47,7 @@ func itemsIn(t *rapid.T, s subject, request []byte) []string {
 	if err := proto.Unmarshal(request, s.strict); err != nil {
 		t.Fatal(err)
 	}
-	text, err := s.signal.JSON(request)
+	text, err := encodetest.JSON(s.signal, request)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -133,7 +133,7 @@ func programSpans(spans []sdktrace.ReadOnlySpan) encode.Payload {
 
 func TestJSONComesBackAsItWent(t *testing.T) {
 	eachSignal(t, func(t *rapid.T, s subject, ours encode.Payload) {
-		text, err := s.signal.JSON(ours.Data)
+		text, err := encodetest.JSON(s.signal, ours.Data)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -142,7 +142,7 @@ func TestJSONComesBackAsItWent(t *testing.T) {
 			t.Fatal(err)
 		}
 		checked, err := decode.Check(s.signal, request)
-		if again, _ := s.signal.JSON(request); err != nil || checked.Items != ours.Items || !bytes.Equal(again, text) {
+		if again, _ := encodetest.JSON(s.signal, request); err != nil || checked.Items != ours.Items || !bytes.Equal(again, text) {
 			t.Fatalf("%d items of %d, %v:\n%s\n%s", checked.Items, ours.Items, err, again, text)
 		}
 	})

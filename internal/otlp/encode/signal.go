@@ -1,6 +1,6 @@
 // Package encode turns the SDK's data into OTLP protobuf with no intermediate
 // tree, and knows the rest of the schema that delivery needs: how to cut a
-// request, and how to write it as JSON. Package decode reads what others have encoded.
+// request. Package decode reads what others have encoded.
 //
 // Field numbers are those of opentelemetry-proto, and are named in a comment
 // where the value does not name them.
@@ -38,7 +38,6 @@ type Signal struct {
 	path []fieldSet
 	// rejectedKey is the count's name in a partial success in JSON.
 	rejectedKey string
-	toJSON      func([]byte) ([]byte, error)
 }
 
 type fieldSet uint16
@@ -49,21 +48,21 @@ func (s fieldSet) has(n protowire.Number) bool { return s>>n&1 == 1 }
 var (
 	Traces = &Signal{
 		Name: "traces", Noun: "spans", Kind: "span", Unit: "{span}", Exporter: "span",
-		Method: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
-		path:   []fieldSet{1 << 1, 1 << 2, 1 << 2},
-		toJSON: tracesToJSON, rejectedKey: "rejectedSpans",
+		Method:      "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+		path:        []fieldSet{1 << 1, 1 << 2, 1 << 2},
+		rejectedKey: "rejectedSpans",
 	}
 	Metrics = &Signal{
 		Name: "metrics", Noun: "data points", Kind: "metric_data_point", Unit: "{data_point}", Exporter: "metric",
-		Method: "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
-		path:   []fieldSet{1 << 1, 1 << 2, 1 << 2, 1<<gauge | 1<<sum | 1<<histogram | 1<<exponentialHistogram | 1<<summary, 1 << 1},
-		toJSON: metricsToJSON, rejectedKey: "rejectedDataPoints",
+		Method:      "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+		path:        []fieldSet{1 << 1, 1 << 2, 1 << 2, 1<<gauge | 1<<sum | 1<<histogram | 1<<exponentialHistogram | 1<<summary, 1 << 1},
+		rejectedKey: "rejectedDataPoints",
 	}
 	Logs = &Signal{
 		Name: "logs", Noun: "log records", Kind: "log", Unit: "{log_record}", Exporter: "log",
-		Method: "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
-		path:   []fieldSet{1 << 1, 1 << 2, 1 << 2},
-		toJSON: logsToJSON, rejectedKey: "rejectedLogRecords",
+		Method:      "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+		path:        []fieldSet{1 << 1, 1 << 2, 1 << 2},
+		rejectedKey: "rejectedLogRecords",
 	}
 )
 

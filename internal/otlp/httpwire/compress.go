@@ -36,7 +36,7 @@ var codecs = map[string]*codec{
 	}},
 }
 
-func compress(name string, body []byte) []byte {
+func compress(name string, body content) content {
 	c := codecs[name]
 	if c == nil {
 		return body
@@ -46,12 +46,12 @@ func compress(name string, body []byte) []byte {
 		w = c.newCompressor()
 	}
 	defer c.idle.Put(w, c.bytes)
-	out := bytes.NewBuffer(make([]byte, 0, len(body)/6))
+	out := bytes.NewBuffer(make([]byte, 0, min(body.Size()/6, 1<<20)))
 	w.Reset(out)
 	// Writing to a bytes.Buffer cannot fail.
-	_, _ = w.Write(body)
+	_ = body.Write(w)
 	_ = w.Close()
 	compressed := out.Bytes()
 	*out = bytes.Buffer{} // w refers to out while it is kept
-	return compressed
+	return inMemory(compressed)
 }

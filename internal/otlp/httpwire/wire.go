@@ -47,15 +47,15 @@ func New(cfg Config) *Wire { return &Wire{cfg, newClient(cfg)} }
 
 // Send implements wire.Wire.
 func (w *Wire) Send(ctx context.Context, r wire.Request) wire.Result {
-	body, contentType := r.Data, protobufType
+	body, contentType := content(inMemory(r.Data)), protobufType
 	if w.cfg.JSON {
 		var err error
-		if body, err = w.cfg.Signal.JSON(body); err != nil {
+		if body, err = newJSONContent(w.cfg.Signal, r.Data); err != nil {
 			return wire.Unsent(wire.Refused, ledger.Unencodable(err))
 		}
 		contentType = jsonType
 	}
-	if result, oversized := w.cfg.Oversized(r, len(body)); oversized {
+	if result, oversized := w.cfg.Oversized(r, body.Size()); oversized {
 		return result
 	}
 	headers, err := w.cfg.AttemptHeaders(ctx, false)
@@ -72,14 +72,14 @@ func (w *Wire) Send(ctx context.Context, r wire.Request) wire.Result {
 	return result
 }
 
-func (w *Wire) post(ctx context.Context, sent wire.Sent, headers wire.Headers, contentType string, body []byte) wire.Result {
-	shared := &sharedBody{body: body}
+func (w *Wire) post(ctx context.Context, sent wire.Sent, headers wire.Headers, contentType string, body content) wire.Result {
+	shared := &sharedBody{content: body}
 	defer shared.end()
 	target := *w.cfg.URL // a user's transport may edit it
 	req := (&http.Request{Method: http.MethodPost, URL: &target, Host: target.Host, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}).WithContext(ctx)
 	// Some receivers insist on a Content-Length. GetBody lets net/http replay
 	// the request after a redirect or a GOAWAY.
-	req.ContentLength, req.GetBody = int64(len(body)), shared.open
+	req.ContentLength, req.GetBody = int64(body.Size()), shared.open
 	req.Body, _ = shared.open()
 	req.Header = http.Header{"User-Agent": {wire.UserAgent}}
 	for name, value := range headers {
@@ -102,11 +102,11 @@ func (w *Wire) post(ctx context.Context, sent wire.Sent, headers wire.Headers, c
 	}
 	defer resp.Body.Close()
 	// The status stands, even if the body is cut short.
-	var content []byte
+	var answer []byte
 	if resp.Body != http.NoBody {
-		content, _ = io.ReadAll(io.LimitReader(resp.Body, w.cfg.MaxResponseSize))
+		answer, _ = io.ReadAll(io.LimitReader(resp.Body, w.cfg.MaxResponseSize))
 	}
-	result := resultOf(resp, content, sent, headers)
+	result := resultOf(resp, answer, sent, headers)
 	if suggestsWrongURL(resp.StatusCode) {
 		result.Err = fmt.Errorf("%s: %w", w.cfg.URL, result.Err)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
@@ -16,70 +17,103 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 )
 
-// Encodings lists the compressions that a receiver takes.
-const Encodings = "gzip, zstd, deflate"
+// A Compression is a further one for a receiver to take.
+type Compression struct {
+	// Names are in lower case.
+	Names []string
+	// Decompress fails with ErrNoRoom rather than make over room bytes.
+	Decompress func(body []byte, room int) ([]byte, error)
+}
 
-type compression int
+// A compression is a way to unpack a body. The zero value is for a plain one.
+type compression struct {
+	names  []string
+	unpack func(body *upload, room int) ([]byte, error)
+	// claimed, if it is not nil, returns the size that a body says it has unpacked.
+	claimed func(body *upload) (size uint64, ok bool)
+}
 
-const (
-	plain compression = iota
-	gzipped
-	zstandard
-	deflated
-)
+type compressions []compression
 
-var compressions = map[string]compression{"": plain, "identity": plain, "gzip": gzipped, "x-gzip": gzipped, "zstd": zstandard, "deflate": deflated}
-
-func compressionOf(encoding string) (compression, error) {
-	p, ok := compressions[strings.ToLower(strings.TrimSpace(encoding))]
-	if !ok {
-		return p, Refuse(http.StatusUnsupportedMediaType, "unsupported", "want a Content-Encoding or grpc-encoding of "+Encodings+", or none")
+func newCompressions(more []Compression) compressions {
+	u := new(decompressor)
+	all := compressions{
+		{[]string{"gzip", "x-gzip"}, u.gunzip, gzipSize},
+		{[]string{"zstd"}, u.unzstd, zstdSize},
+		{[]string{"deflate", "zlib"}, inflate, nil},
 	}
-	return p, nil
+	for _, c := range more {
+		all = append(all, compression{names: c.Names, unpack: func(body *upload, room int) ([]byte, error) {
+			return c.Decompress(body.appendTo(make([]byte, 0, body.size), 0, body.size), room)
+		}})
+	}
+	return all
+}
+
+func (all compressions) names() (names []string) {
+	for _, c := range all {
+		names = append(names, c.names[0])
+	}
+	return names
+}
+
+func (all compressions) named(encoding string) (compression, error) {
+	encoding = strings.ToLower(strings.TrimSpace(encoding))
+	if encoding == "" || encoding == "identity" {
+		return compression{}, nil
+	}
+	for _, c := range all {
+		if slices.Contains(c.names, encoding) {
+			return c, nil
+		}
+	}
+	return compression{}, Refuse(http.StatusUnsupportedMediaType, "unsupported", "want a Content-Encoding or grpc-encoding of "+strings.Join(all.names(), ", ")+", or none")
 }
 
 // sizeHint returns the size that body claims to have decompressed, or else a guess.
-func (p compression) sizeHint(body *upload) int {
+func (c compression) sizeHint(body *upload) int {
 	// What is far beyond the best ratio of deflate is damage, or rare enough to be
 	// found by trying.
 	const usualRatio, bestRatio = 10, 1100
-	claimed := uint64(body.size) * usualRatio
-	switch p {
-	case plain:
+	if c.unpack == nil {
 		return body.size
-	case gzipped:
-		if trailer := body.appendTo(nil, body.size-4, body.size); len(trailer) == 4 {
-			claimed = uint64(binary.LittleEndian.Uint32(trailer))
-		}
-	case zstandard:
-		var header zstd.Header
-		if header.Decode(body.appendTo(nil, 0, zstd.HeaderMaxSize)) == nil && header.HasFCS {
-			claimed = header.FrameContentSize
+	}
+	size := uint64(body.size) * usualRatio
+	if c.claimed != nil {
+		if claimed, ok := c.claimed(body); ok {
+			size = claimed
 		}
 	}
-	return max(body.size, int(min(claimed, uint64(body.size)*bestRatio, 1<<30)))
+	return max(body.size, int(min(size, uint64(body.size)*bestRatio, 1<<30)))
 }
 
-// A decompressor keeps its gzip and zstd readers for reuse. The zero value is ready.
-type decompressor struct{ gzip, zstd sync.Pool }
-
-// decompress returns the body in one piece, or errNoRoom if it has over room bytes.
-func (u *decompressor) decompress(p compression, body *upload, room int) (data []byte, err error) {
-	switch {
-	case p == plain, body.size == 0:
+// decompress returns the body in one piece, or ErrNoRoom if it has over room bytes.
+func (c compression) decompress(body *upload, room int) ([]byte, error) {
+	if c.unpack == nil || body.size == 0 {
 		return body.appendTo(encode.Buffer(body.size), 0, body.size), nil
-	case p == gzipped:
-		data, err = u.gunzip(body, room)
-	case p == zstandard:
-		data, err = u.unzstd(body, room)
-	default:
-		data, err = inflate(body, room)
 	}
-	if err != nil && !errors.Is(err, errNoRoom) {
+	data, err := c.unpack(body, room)
+	if err != nil && !errors.Is(err, ErrNoRoom) {
 		return nil, Malformed("unpacking the body: " + err.Error())
 	}
 	return data, err
 }
+
+func gzipSize(body *upload) (uint64, bool) {
+	if trailer := body.appendTo(nil, body.size-4, body.size); len(trailer) == 4 {
+		return uint64(binary.LittleEndian.Uint32(trailer)), true
+	}
+	return 0, false
+}
+
+func zstdSize(body *upload) (uint64, bool) {
+	var header zstd.Header
+	err := header.Decode(body.appendTo(nil, 0, zstd.HeaderMaxSize))
+	return header.FrameContentSize, err == nil && header.HasFCS
+}
+
+// A decompressor keeps its gzip and zstd readers for reuse. The zero value is ready.
+type decompressor struct{ gzip, zstd sync.Pool }
 
 func (u *decompressor) gunzip(body *upload, room int) ([]byte, error) {
 	r, ok := u.gzip.Get().(*gzip.Reader)
@@ -90,7 +124,7 @@ func (u *decompressor) gunzip(body *upload, room int) ([]byte, error) {
 	if err := r.Reset(body.pieces()); err != nil {
 		return nil, err
 	}
-	return readUpTo(r, room)
+	return ReadUpTo(r, room)
 }
 
 // unzstd decodes straight into the result. As a stream it would also need a window,
@@ -107,7 +141,7 @@ func (u *decompressor) unzstd(body *upload, room int) ([]byte, error) {
 	// with more room.
 	const blockSize = 128 << 10
 	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(data) > room || err != nil && len(data)+blockSize > room {
-		return nil, errNoRoom
+		return nil, ErrNoRoom
 	}
 	return data, err
 }
@@ -119,10 +153,11 @@ func inflate(body *upload, room int) ([]byte, error) {
 	if err != nil {
 		r = flate.NewReader(body.pieces())
 	}
-	return readUpTo(r, room)
+	return ReadUpTo(r, room)
 }
 
-func readUpTo(r io.Reader, room int) ([]byte, error) {
+// ReadUpTo reads all of r, or fails with ErrNoRoom if that has over room bytes.
+func ReadUpTo(r io.Reader, room int) ([]byte, error) {
 	data := encode.Buffer(room + 1)
 	for len(data) <= room {
 		n, err := r.Read(data[len(data) : room+1])
@@ -133,5 +168,5 @@ func readUpTo(r io.Reader, room int) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return nil, errNoRoom
+	return nil, ErrNoRoom
 }

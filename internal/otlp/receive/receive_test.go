@@ -89,6 +89,7 @@ var packers = []struct {
 	{"gzip", gzipped},
 	{" X-Gzip", func(b []byte) []byte { return append(gzipped(b[:len(b)-9]), gzipped(b[len(b)-9:])...) }}, // whose trailer misleads
 	{"deflate", streamed(zlib.NewWriter)},
+	{"zlib", streamed(zlib.NewWriter)},
 	{"deflate", streamed(func(w io.Writer) *flate.Writer { z, _ := flate.NewWriter(w, 1); return z })},
 	{"zstd", streamed(func(w io.Writer) *zstd.Encoder { z, _ := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1)); return z })},
 	{"ZSTD", func(b []byte) []byte {
@@ -122,7 +123,8 @@ func TestEveryEncodingIsTakenUpToTheLimit(t *testing.T) {
 func TestWhatGrowsOnceReadIsHeldToTheLimitToo(t *testing.T) {
 	h := handler(discard)
 	for size, want := range map[int]int{maxBytes / 8: 200, maxBytes / 3: 413} {
-		check.Equal(t, "invalid text", post(h, "json", "", recordOf(strings.Repeat("a\xff", size))).Code, want)
+		spoiled := bytes.ReplaceAll(asProtobuf(t, recordOf(strings.Repeat("a?", size))), []byte("a?"), []byte("a\xff"))
+		check.Equal(t, "invalid text", post(h, "x-protobuf", "", spoiled).Code, want)
 	}
 	for buckets, want := range map[int]int{maxBytes / 10: 200, maxBytes / 7: 413} {
 		text := `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"histogram":{"dataPoints":[{"bucketCounts":[0` + strings.Repeat(",0", buckets) + `]}]}}]}]}]}`
@@ -229,4 +231,46 @@ func TestEachProblemIsReportedAtOnceAndThenSummed(t *testing.T) {
 		check.Equal(t, "text, later", tally.Status().LastError, "4 refused in all; the latest: why")
 		check.Equal(t, "report, later", add("a"), 3)
 	})
+}
+
+func TestMistakesInJSONAreNamed(t *testing.T) {
+	var exported int
+	h := handler(func(_ context.Context, _ *encode.Signal, p encode.Payload) error {
+		exported += p.Items
+		return nil
+	})
+	good := string(recordOf("a"))
+	record := func(fields string) string {
+		return `{"resourceLogs":[{"scopeLogs":[{"logRecords":[{` + fields + `}]}]}]}`
+	}
+	for _, tc := range []struct {
+		body          string
+		status, items int
+		says          string
+	}{
+		{good + good, 400, 0, "several JSON documents"},
+		{good + "\r\n" + good + "\r\n", 400, 0, "several JSON documents"},
+		{good + ",\n" + good, 400, 0, "several JSON documents"},
+		{"\uFEFF" + good + "\n\uFEFF" + good, 400, 0, "several JSON documents"},
+		{good + "}", 400, 0, "after top-level value"},
+		{`{"resourceLogs":[{}{}]}`, 400, 0, "after array element"},
+		{string(recordOf("caf\xe9")), 400, 0, "not UTF-8 at byte 66"},
+		{"\xff\xfe{\x00}\x00", 400, 0, "UTF-16"},
+		{"{\x00}\x00", 400, 0, "UTF-16"},
+		{"\x00{\x00}", 400, 0, "UTF-16"},
+		{string(gzipped([]byte(good))), 400, 0, "Content-Encoding"},
+		{record(`"body":{"stringvalue":"a"}`), 200, 1, `stringvalue\" is ignored, which leaves no value, in resourceLogs.scopeLogs.logRecords.body`},
+		{record(`"body":{"value":{"stringValue":"a"}}`), 200, 1, `\"value\"`},
+		{record(`"body":{"arrayValue":{"value":[]}}`), 200, 1, `body.arrayValue`},
+		{record(`"attributes":[{"key":"k","stringValue":"a"}]`), 200, 1, `\"stringValue\"`},
+		{record(`"body":{"\u001b[2J` + strings.Repeat("k", 5000) + `":1}`), 200, 1, `\\x1b[2Jkkk`},
+		{`{"resourceLogs":[{"scopeLogs":[{"records":[{}]}]}]}`, 200, 0, `\"records\"`},
+		{record(`"later":1,"body":{"stringValue":"a","later":1},"attributes":[{"key":"k","value":{"later":null}}]`), 200, 1, "{}"},
+	} {
+		exported = 0
+		w := post(h, "json", "", []byte(tc.body))
+		if w.Code != tc.status || exported != tc.items || !strings.Contains(w.Body.String(), tc.says) || w.Body.Len() > 300 {
+			t.Errorf("%.100q: got %d, %d items, %.400s", tc.body, w.Code, exported, w.Body)
+		}
+	}
 }

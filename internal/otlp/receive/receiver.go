@@ -17,6 +17,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/record"
 )
 
 const (
@@ -28,8 +29,8 @@ const (
 	memoryWait = 5 * time.Second
 )
 
-// errNoRoom means that a request, decompressed or as protobuf, is larger than was reserved.
-var errNoRoom = errors.New("no room")
+// ErrNoRoom means that a request, decompressed or as protobuf, is larger than was reserved.
+var ErrNoRoom = errors.New("no room")
 
 // A Request is an export request whose body is still to be read.
 type Request struct {
@@ -51,39 +52,45 @@ type Receiver struct {
 	maxBytes     int
 	uploads      *uploads
 	memory       *memoryBudget
-	decompressor decompressor
+	compressions compressions
 }
 
 // New returns a receiver for requests of up to maxBytes, compressed or decompressed. All
-// its requests together hold at most seven times that.
-func New(maxBytes int) *Receiver {
-	return &Receiver{maxBytes: maxBytes, uploads: newUploads(2 * maxBytes), memory: newMemoryBudget(maxBytes)}
+// its requests together hold at most seven times that. It takes gzip, zstd, deflate, and
+// any more compressions that it is given.
+func New(maxBytes int, more ...Compression) *Receiver {
+	return &Receiver{maxBytes: maxBytes, uploads: newUploads(2 * maxBytes), memory: newMemoryBudget(maxBytes), compressions: newCompressions(more)}
 }
+
+// Encodings returns the names of the compressions that r takes.
+func (r *Receiver) Encodings() []string { return r.compressions.names() }
 
 // Receive reads a request and exports it. It writes nothing to w, which it uses to
 // cut off a sender that has stalled.
-func (r *Receiver) Receive(ctx context.Context, w http.ResponseWriter, req Request, export Export) Response {
+func (r *Receiver) Receive(ctx context.Context, w http.ResponseWriter, req Request, export Export) (response Response) {
 	parsed, held, err := r.read(ctx, w, req)
 	defer held.release()
 	switch {
 	case err != nil:
 		return Refused(err)
 	case parsed.Items > 0:
-		return responseTo(int64(parsed.Items), export(ctx, req.Signal, parsed.Payload))
-	case parsed.foreign:
+		response = responseTo(int64(parsed.Items), export(ctx, req.Signal, parsed.Payload))
+	case parsed.ignored.Foreign:
 		return Response{Problem: "no_items", Message: "the request holds no " + req.Signal.Noun + ", but has fields of something else"}
 	}
-	return Response{}
+	if response == (Response{}) && parsed.ignored.Value != nil {
+		response.Message = record.Message(parsed.ignored.Value)
+	}
+	return response
 }
 
 type parsed struct {
 	encode.Payload
-	// foreign says that the request seems to be of another signal.
-	foreign bool
+	ignored decode.Ignored
 }
 
 func (r *Receiver) read(ctx context.Context, w http.ResponseWriter, req Request) (parsed, reservation, error) {
-	compression, err := compressionOf(req.Encoding)
+	compression, err := r.compressions.named(req.Encoding)
 	if err != nil {
 		return parsed{}, reservation{}, err
 	}
@@ -120,7 +127,7 @@ func (r *Receiver) parseWithin(ctx context.Context, req Request, body *upload, p
 			return result, held, nil
 		}
 		held.release()
-		if !errors.Is(err, errNoRoom) {
+		if !errors.Is(err, ErrNoRoom) {
 			return parsed{}, held, err
 		}
 		if room == r.maxBytes {
@@ -129,15 +136,15 @@ func (r *Receiver) parseWithin(ctx context.Context, req Request, body *upload, p
 	}
 }
 
-// parse fails with errNoRoom rather than make anything larger than room.
+// parse fails with ErrNoRoom rather than make anything larger than room.
 func (r *Receiver) parse(req Request, body *upload, p compression, room int) (result parsed, err error) {
-	data, err := r.decompressor.decompress(p, body, room)
+	data, err := p.decompress(body, room)
 	if err != nil || len(data) == 0 {
 		return result, err
 	}
 	if req.JSON {
 		text := data
-		data, result.foreign, err = decode.FromJSON(req.Signal, text, room)
+		data, result.ignored, err = decode.FromJSON(req.Signal, text, room)
 		encode.Recycle(text)
 	}
 	var checked decode.Checked
@@ -146,7 +153,7 @@ func (r *Receiver) parse(req Request, body *upload, p compression, room int) (re
 	}
 	switch {
 	case errors.Is(err, decode.ErrOverLimit), err == nil && checked.RepairedSize > room:
-		return result, errNoRoom
+		return result, ErrNoRoom
 	case err != nil:
 		return result, Malformed(fmt.Sprintf("not an OTLP request of %s: %v", req.Signal.Name, err))
 	case checked.Messages > maxMessages:

@@ -25,7 +25,7 @@ const grpcType = "application/grpc"
 // grpcProtocol is OTLP/gRPC over net/http. grpc-go's server reads and unpacks a whole
 // message before a handler sees it, so no limit on memory could cover that. A unary
 // call is only a message with a prefix, and a status in the trailers.
-type grpcProtocol struct{}
+type grpcProtocol struct{ encodings []string }
 
 func isGRPC(req *http.Request) bool {
 	contentType, _, _ := strings.Cut(strings.ToLower(req.Header.Get("Content-Type")), ";")
@@ -57,10 +57,10 @@ func (grpcProtocol) Parse(req *http.Request) (receive.Request, error) {
 }
 
 // Reply writes the response. A refusal needs no signal.
-func (grpcProtocol) Reply(w http.ResponseWriter, _ *http.Request, signal *encode.Signal, a receive.Response) {
+func (g grpcProtocol) Reply(w http.ResponseWriter, _ *http.Request, signal *encode.Signal, a receive.Response) {
 	header := w.Header()
 	header.Set("Content-Type", grpcType)
-	header.Set("Grpc-Accept-Encoding", strings.ReplaceAll(receive.Encodings, " ", ""))
+	header.Set("Grpc-Accept-Encoding", strings.Join(g.encodings, ","))
 	// net/http would add these, which gRPC does not have.
 	header["Content-Length"], header["Date"] = nil, nil
 	if a.Status != 0 {

@@ -34,7 +34,7 @@ type handler struct {
 func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	var proto protocol = receive.HTTP{}
 	if isGRPC(req) {
-		proto = grpcProtocol{}
+		proto = grpcProtocol{h.receiver.Encodings()}
 	}
 	responded, err := h.origins.admit(w, req)
 	if responded {

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/cli"
+	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
 
@@ -48,7 +49,7 @@ func jsonOf(q queue, e *spool.Entry, codec *spool.Codec) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := q.signal.JSON(request)
+	text, err := decode.ToJSON(q.signal, request)
 	if err != nil {
 		return nil, fmt.Errorf("%s: a batch of %d items is not OTLP %s: %w", q.path(), e.Items, q.signal.Name, err)
 	}
