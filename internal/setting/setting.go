@@ -1,5 +1,6 @@
-// Package setting has the errors that name a setting. They name it as a Go
-// option, and a command can give it the name of its own flag instead.
+// Package setting reads settings and their files as people really write them, and has
+// the errors that name a setting. Those name it as a Go option, and a command can give
+// it the name of its own flag instead.
 package setting
 
 import (

@@ -3,15 +3,15 @@ package batcher
 import (
 	"fmt"
 	"math"
-	"os"
 	"reflect"
 	"strconv"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel"
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 const (
@@ -104,7 +104,7 @@ func fromEnv(prefix string, defaultMillis, leastMillis int) Settings {
 
 // number reads a variable, and reports one that is set but cannot be used.
 func number(name string, fallback, least int) int {
-	text := strings.TrimSpace(os.Getenv(name))
+	text := setting.Getenv(name)
 	if text == "" {
 		return fallback
 	}

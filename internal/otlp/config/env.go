@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // An environment reads one signal's variables. It ignores a bad one, with a warning
@@ -19,8 +19,8 @@ type environment struct {
 	problems *Problems
 }
 
-// Getenv returns a variable's value, trimmed. All settings are read through it.
-func Getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+// Getenv is setting.Getenv.
+func Getenv(name string) string { return setting.Getenv(name) }
 
 // variable passes a variable that is set to use, and warns if use refuses it.
 func (env environment) variable(name string, use func(value string) error) {

@@ -12,6 +12,11 @@ type Protocol struct {
 	GRPC GRPCDialer
 	// FromEnv leaves the choice to the protocol variable. It needs GRPC.
 	FromEnv bool
+	// Automatic is for a program that has no constructor to choose with. It adds to
+	// FromEnv that HasGRPCOption decides where the variable is unset, and that options
+	// for the other protocol are reported.
+	Automatic     bool
+	HasGRPCOption bool
 
 	hasHTTPOption bool
 }
@@ -26,7 +31,8 @@ type GRPCDialer interface {
 }
 
 func (p Protocol) usesGRPC(signal *encode.Signal) bool {
-	return p.GRPC != nil && (!p.FromEnv || protocolVariable(signal) == "grpc")
+	named := protocolVariable(signal)
+	return p.GRPC != nil && (!p.FromEnv || named == "grpc" || named == "" && p.Automatic && p.HasGRPCOption)
 }
 
 // protocolVariable returns the protocol that the variables name, without a warning.

@@ -50,7 +50,7 @@ func Load[O ~Option](signal *encode.Signal, opts []O) (s *Settings, warnings []e
 	// options choose. So a first pass learns just that.
 	first := apply(defaults(signal, false, false), opts)
 	s = defaults(signal, first.Protocol.usesGRPC(signal), first.AllSignals)
-	s.Protocol.FromEnv = first.Protocol.FromEnv
+	s.Protocol.FromEnv, s.Protocol.Automatic = first.Protocol.FromEnv, first.Protocol.Automatic
 
 	env := environment{signal, &s.Problems}
 	env.readDestination(&s.Primary)
@@ -66,9 +66,9 @@ func Load[O ~Option](signal *encode.Signal, opts []O) (s *Settings, warnings []e
 	s.Primary.complete(s.Protocol, &s.Problems)
 	s.complete(&s.Primary, s.AllSignals, &s.Problems)
 	if err := errors.Join(s.failures...); err != nil {
-		return nil, s.warnings, err
+		return nil, s.newWarnings(), err
 	}
-	return s, s.warnings, nil
+	return s, s.newWarnings(), nil
 }
 
 func defaults(signal *encode.Signal, grpc, allSignals bool) *Settings {
@@ -91,11 +91,15 @@ func (s *Settings) Destinations() []*Destination {
 // the protocol, a program must be free to give options for both.
 func (s *Settings) OnlyFor(grpc bool, option string) {
 	s.Protocol.hasHTTPOption = s.Protocol.hasHTTPOption || !grpc
+	mismatch := "is for HTTP, and this exporter uses gRPC"
+	if grpc {
+		mismatch = "is for gRPC, and this exporter uses HTTP"
+	}
 	switch {
-	case s.Primary.GRPC == grpc || s.Protocol.FromEnv:
-	case grpc:
-		s.Fail(option, errors.New("is for gRPC, and this exporter uses HTTP"))
-	default:
-		s.Fail(option, errors.New("is for HTTP, and this exporter uses gRPC"))
+	case s.Primary.GRPC == grpc:
+	case s.Protocol.Automatic:
+		s.Ignore(option, errors.New("it "+mismatch))
+	case !s.Protocol.FromEnv:
+		s.Fail(option, errors.New(mismatch))
 	}
 }

@@ -109,10 +109,11 @@ func grpcOnly(name string, set func(*grpcwire.Dialer)) Option {
 	})
 }
 
-// impliesGRPC makes opt choose gRPC for a fallback that it is given to.
+// impliesGRPC makes opt choose gRPC where no constructor does, as for a fallback.
 func impliesGRPC(opt Option) Option {
 	return func(s *config.Settings) {
 		opt(s)
+		s.Protocol.HasGRPCOption = true
 		if s.Primary.IsFallback {
 			s.Protocol.GRPC = grpcwire.Dialer{}
 		}
