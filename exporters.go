@@ -30,10 +30,10 @@ type exporters struct {
 }
 
 // openExporters leaves none running if one fails.
-func openExporters(ctx context.Context, given []otlp.Option) (*exporters, error) {
+func openExporters(ctx context.Context, service string, given []otlp.Option) (*exporters, error) {
 	reported := map[string]bool{}
 	opts := slices.Concat([]otlp.Option{otlpgrpc.WithProtocolFromEnv(), func(s *config.Settings) {
-		s.AllSignals, s.Protocol.Automatic, s.Reported = true, true, reported
+		s.AllSignals, s.Protocol.Automatic, s.Reported, s.Owner.Service = true, true, reported, service
 	}}, given)
 
 	var (

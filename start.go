@@ -60,7 +60,7 @@ func (t *Telemetry) installProviders(ctx context.Context, o *options) error {
 	reportUnsupported()
 	defer cleanSDKVariables()()
 	res := newResource(ctx, o.resources)
-	exp, err := openExporters(ctx, o.exporter)
+	exp, err := openExporters(ctx, spoolOwner(res), o.exporter)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,5 @@
 // Command otel-setup sends one span, one metric and one log record to the
-// collector that the OTEL_EXPORTER_OTLP_* variables name. Copy otel.go into
-// your program.
+// collector that the OTEL_EXPORTER_OTLP_* variables name.
 package main
 
 import (
@@ -15,7 +14,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/log"
 
-	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast"
 )
 
 func main() {
@@ -27,12 +26,13 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, opts ...otlp.Option) (err error) {
-	shutdown, err := setupOTel(ctx, opts...)
+func run(ctx context.Context, opts ...holdfast.Option) (err error) {
+	tel, err := holdfast.Start(ctx, opts...)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, shutdown()) }()
+	// Shutdown needs a fresh context, since a signal may have ended ctx.
+	defer func() { err = errors.Join(err, tel.Shutdown(context.Background())) }()
 
 	ctx, span := otel.Tracer("shop").Start(ctx, "checkout")
 	defer span.End()

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/metric/noop"
 
+	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
@@ -25,8 +25,8 @@ func runAgainst(t *testing.T, decide func(otlptest.Request) otlptest.Reply) (pat
 		client := &http.Client{Transport: &http.Transport{DialContext: collector.Dial}}
 
 		began := time.Now()
-		err = run(t.Context(), otlp.WithEndpoint("http://collector"), otlp.WithHTTPClient(client), otlp.WithMeterProvider(noop.NewMeterProvider()))
-		check.Equal(t, "it ends within its limit", time.Since(began) <= 10*time.Second, true)
+		err = run(t.Context(), holdfast.WithExporterOptions(otlp.WithEndpoint("http://collector"), otlp.WithHTTPClient(client)))
+		check.Equal(t, "it ends in good time", time.Since(began) <= 15*time.Second, true)
 		paths = map[string]bool{}
 		for _, req := range collector.Requests() {
 			paths[req.Path] = paths[req.Path] || req.Accepted

@@ -108,7 +108,7 @@ func newUser(t *testing.T, proxy string, env ...string) user {
 		"GIT_CONFIG_GLOBAL=" + filepath.Join(home, "gitconfig"), "GIT_ALLOW_PROTOCOL=file",
 	}, env...)}, home}
 	u.run("go", "mod", "init", "shop")
-	check.NoError(t, os.CopyFS(u.dir, os.DirFS("testdata")))
+	check.NoError(t, os.CopyFS(u.dir, os.DirFS("testdata/shop")))
 	return u
 }
 

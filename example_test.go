@@ -1,0 +1,25 @@
+package holdfast_test
+
+import (
+	"context"
+	"log"
+	"net/http"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/resource"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/transport/otlp"
+)
+
+func ExampleStart() {
+	ctx, mux := context.Background(), http.NewServeMux()
+	tel, err := holdfast.Start(ctx,
+		holdfast.WithResource(resource.NewSchemaless(attribute.String("service.name", "shop"))),
+		holdfast.WithExporterOptions(otlp.WithSharedSpool("/var/lib/shop/spool")))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer tel.Shutdown(context.Background())
+	mux.Handle("/debug/holdfast/", tel.Handler()) // on a private port, like pprof
+}
