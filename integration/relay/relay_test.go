@@ -50,7 +50,7 @@ func startRelay(t *testing.T, endpoint, spool string, args ...string) *relay {
 
 // startRelayWith gives the relay those variables, and no others.
 func startRelayWith(t *testing.T, env []string, endpoint, spool string, args ...string) *relay {
-	args = append([]string{"relay", "--listen=0", "--grpc=0", "--page=off", "--endpoint", endpoint, "--spool", spool}, args...)
+	args = append([]string{"relay", "--listen=0", "--grpc=0", "--page=off", "--drain=1s", "--endpoint", endpoint, "--spool", spool}, args...)
 	r := &relay{cmd: exec.CommandContext(t.Context(), holdfast, args...), log: make(chan string, 1)}
 	r.cmd.Env = append([]string{}, env...)
 	pipe, err := r.cmd.StderrPipe()

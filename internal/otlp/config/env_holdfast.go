@@ -13,7 +13,7 @@ const SpoolDirVariable = "HOLDFAST_SPOOL_DIR"
 
 func (env environment) readLimits(q *Queue) {
 	env.variable("HOLDFAST_QUEUE_BYTES", parsed(&q.Store.QueueBytes, parseSize))
-	env.variable("HOLDFAST_SPOOL_BYTES", parsed(&q.Store.SpoolBytes, parseSize))
+	env.variable(spoolBytesVariable, parsed(&q.Store.SpoolBytes, parseSize))
 	env.variable("HOLDFAST_MAX_AGE", parsed(&q.Store.MaxAge, ParseTime))
 	q.Owner.Name = Getenv("HOLDFAST_SPOOL_OWNER")
 }
@@ -69,4 +69,12 @@ func (env environment) readSpool(q *Queue) {
 		q.SetSpool(dir, true, env.problems)
 		return nil
 	})
+}
+
+const spoolBytesVariable = "HOLDFAST_SPOOL_BYTES"
+
+// SpoolBytesInEnv returns the variable's limit on a spool, or zero. Load warns of a bad one.
+func SpoolBytesInEnv() (size int64) {
+	_ = parsed(&size, parseSize)(Getenv(spoolBytesVariable))
+	return size
 }

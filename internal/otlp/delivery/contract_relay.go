@@ -40,19 +40,27 @@ type spooledOrRefused struct {
 }
 
 func (s *spooledOrRefused) export(ctx context.Context, c *call, payload encode.Payload) (refusal error) {
+	var noRoom bool
 	s.monitor.update(func(now time.Time) {
 		if !s.intake.closed && payload.Items > 0 {
 			refusal = s.admission.admit(len(payload.Data))
 		}
+		// If only others have filled the spool, the backend may still take the batch.
+		if noRoom = refusal != nil && s.admission.spoolIsEmpty(); noRoom {
+			refusal = nil
+		}
 		if refusal == nil {
 			refusal = s.intake.enter(c, payload, now)
 		}
-		if c.batch != nil && s.intake.prompt() {
+		if c.batch != nil && (noRoom || s.intake.prompt()) {
 			c.await()
 		}
 	})
 	if c.batch == nil {
 		return refusal
+	}
+	if noRoom {
+		return s.deliverOrRefuse(ctx, c)
 	}
 	reason := s.intake.wait(ctx, c, time.Now().Add(s.answerWait))
 	failure, unwritten := errors.AsType[*spoolError](s.spooler.spoolOrCompress(c))
@@ -81,6 +89,33 @@ func (s *spooledOrRefused) export(ctx context.Context, c *call, payload encode.P
 	return refusal
 }
 
+// deliverOrRefuse ends the call of a batch that may not be written.
+func (s *spooledOrRefused) deliverOrRefuse(ctx context.Context, c *call) (refusal error) {
+	_ = s.intake.wait(ctx, c, time.Now().Add(lastResortWait)) // the batch shows how it went
+	s.monitor.update(func(now time.Time) {
+		s.intake.leave(c, func(b *batch) {
+			refusal, c.losses = ErrSpoolFull, nil
+			s.queue.handBack(b, refusal, now)
+		})
+		if refusal == nil {
+			s.admission.forget()
+		}
+	})
+	return refusal
+}
+
+// LimitSpool allows the spool no more than that many bytes from now on, for a caller
+// whose own limit covers several pipelines.
+func (p *Pipeline) LimitSpool(bytes int64) {
+	p.monitor.update(func(time.Time) { p.evictor.LimitSpool(bytes) })
+}
+
+// SpoolBytes returns what counts toward that limit.
+func (r *reporter) SpoolBytes() (used int64) {
+	r.monitor.locked(func(time.Time) { _, used = r.usage.Used() })
+	return used
+}
+
 // admission decides whether the spool has room for another batch, and remembers why
 // the latest was refused. It is used under the lock.
 type admission struct {
@@ -102,6 +137,14 @@ func (a *admission) admit(size int) error {
 	a.promised, a.refusedSize = a.promised+int64(size), 0
 	return nil
 }
+
+func (a *admission) spoolIsEmpty() bool {
+	_, used := a.usage.Used()
+	return used == 0
+}
+
+// forget notes that the latest batch was delivered, though it found no room.
+func (a *admission) forget() { a.refusedSize = 0 }
 
 // settle ends a promise. The error is that of a batch that is neither written nor
 // delivered.

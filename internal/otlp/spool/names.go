@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -99,12 +98,6 @@ func list(dir string) ([]file, error) {
 		}
 	}
 	return files, err
-}
-
-// HasBatches reports whether any process's part of dir may have batches waiting.
-func HasBatches(dir string) bool {
-	files, _ := list(dir) // a directory that cannot be listed cannot be sent either
-	return slices.ContainsFunc(files, file.holdsBatches)
 }
 
 func parseName(name string) file {

@@ -48,6 +48,8 @@ type disk struct {
 	// total is the limit for the directory, allowed what other processes leave of it,
 	// and limit what of that is for batches.
 	total, allowed, limit int64
+	// granted is what allowed would be without the ceiling, which the store's user sets.
+	granted, ceiling int64
 	// largest is the most that one batch may take.
 	largest int64
 	// used and unreclaimable are sums over the segments.
@@ -62,7 +64,7 @@ type disk struct {
 }
 
 func newDisk(total int64) *disk {
-	return &disk{total: total, segments: map[*spool.Segment]*segment{}, deferred: index{deferred: true}}
+	return &disk{total: total, ceiling: total, segments: map[*spool.Segment]*segment{}, deferred: index{deferred: true}}
 }
 
 func (d *disk) indexes() [2]*index { return [...]*index{&d.ready, &d.deferred} }
@@ -77,10 +79,19 @@ func (d *disk) indexOf(e *Entry) *index {
 // setLimit sets the space that this process is allowed. share is what that would be
 // without stranded data, which must not make a batch count as too large.
 func (d *disk) setLimit(allowed, share int64, processes int) {
-	// This leaves room for what a segment that is being trimmed still takes, with
-	// its progress file.
-	forBatches := func(space int64) int64 { return space - min(spool.SegmentBytes(d.total)+spool.Blocks(1), space/4) }
-	d.allowed, d.limit, d.largest, d.processes = allowed, forBatches(allowed), forBatches(share), int64(processes)
+	d.granted, d.largest, d.processes = allowed, d.forBatches(share), int64(processes)
+	d.setCeiling(d.ceiling)
+}
+
+func (d *disk) setCeiling(ceiling int64) {
+	d.ceiling, d.allowed = ceiling, min(d.granted, ceiling)
+	d.limit = d.forBatches(d.allowed)
+}
+
+// forBatches leaves room for what a segment that is being trimmed still takes, with its
+// progress file.
+func (d *disk) forBatches(space int64) int64 {
+	return space - min(spool.SegmentBytes(d.total)+spool.Blocks(1), space/4)
 }
 
 // room returns what the batches may take now. That is more than the limit if little is

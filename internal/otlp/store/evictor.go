@@ -40,6 +40,10 @@ type Evictor struct {
 	listener Listener
 }
 
+// LimitSpool allows the spool no more than that many bytes from now on, for a user whose
+// own limit covers several spools. It makes no batch count as too large.
+func (v *Evictor) LimitSpool(bytes int64) { v.disk.setCeiling(bytes) }
+
 // Expire evicts what is too old, and returns when more will be, or zero.
 func (v *Evictor) Expire(now time.Time) (next time.Time) {
 	tooOld := func(born time.Time) bool {

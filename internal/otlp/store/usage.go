@@ -46,11 +46,12 @@ func (u *Usage) Stranded() *telemetry.Stranded {
 }
 
 // HasRoom reports whether a batch may be taken, beside promised bytes that are still
-// to be written. It counts both as if they did not compress. An empty spool has room
-// for anything, since only writing the batch shows whether it is too large.
+// to be written. It counts both as if they did not compress. An empty spool that is
+// allowed most of its limit has room for anything, since only writing the batch shows
+// whether it is too large.
 func (u *Usage) HasRoom(promised int64, size int) bool {
 	used := u.disk.used + promised
-	return !u.cfg.NeverEvict || used == 0 || used+int64(size) <= u.disk.limit
+	return !u.cfg.NeverEvict || used == 0 && u.disk.allowed >= u.disk.total/4*3 || used+int64(size) <= u.disk.limit
 }
 
 // Limits returns the limits of memory and of the disk. The latter is zero without a

@@ -3,11 +3,19 @@ package relay
 import (
 	"testing"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
 
-// SetIdleAfter must come before the relay starts.
-func SetIdleAfter(t *testing.T, d time.Duration) {
-	before := idleAfter
-	idleAfter = d
-	t.Cleanup(func() { idleAfter = before })
+// These must come before the relay starts.
+
+func SetIdleAfter(t *testing.T, d time.Duration) { set(t, &idleAfter, d) }
+func SetLeastRest(t *testing.T, d time.Duration) { set(t, &leastRest, d) }
+func SetScanEvery(t *testing.T, d time.Duration) { set(t, &scanEvery, d) }
+func SetDisk(t *testing.T, d spool.Disk)         { set(t, &spoolDisk, d) }
+
+func set[T any](t *testing.T, variable *T, value T) {
+	before := *variable
+	*variable = value
+	t.Cleanup(func() { *variable = before })
 }

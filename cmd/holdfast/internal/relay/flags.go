@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/cli"
 	"github.com/holdfast/holdfast/internal/otlp/config"
@@ -22,6 +23,9 @@ for an exporter.`
 
 // leastMemoryMiB leaves room for requests beside the program itself.
 const leastMemoryMiB = 128
+
+// defaultSpoolBytes is what an exporter's three signals have together.
+const defaultSpoolBytes = 3 << 30
 
 // flagNames gives the setting that an operator knows for each option that the
 // exporters' errors name.
@@ -40,9 +44,11 @@ type settings struct {
 	endpoint           string
 	fallbacks          values
 	spool              string
-	spoolMiB           int64 // zero for the exporters' own default
+	spoolBytes         int64
+	drain              time.Duration
 	// ownsSpool says that all data in the spool is for this relay's backend, whatever
-	// that was called when it was written. Other programs may use the variable's.
+	// that was called when it was written. Only --spool says so: other programs may use the
+	// variable's directory, and other relays the default one.
 	ownsSpool         bool
 	dropOldest        bool
 	rate, memoryMiB   int
@@ -61,12 +67,13 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 	f.StringVar(&s.endpoint, "endpoint", "", "the backend's base `URL` (default $OTEL_EXPORTER_OTLP_ENDPOINT)")
 	f.Var(&s.fallbacks, "fallback", "base `URL` of a backend for when those before it are not working; may be repeated")
 	f.StringVar(&s.spool, "spool", "", "`directory` for data that is not delivered yet (default $HOLDFAST_SPOOL_DIR, or relay-spool)")
-	f.Int64Var(&s.spoolMiB, "spool-mib", 0, "the spool's limit for each signal of each tenant, in `MiB` (default $HOLDFAST_SPOOL_BYTES, or 1024)")
+	spoolMiB := f.Int64("spool-mib", 0, "the limit on the whole spool, in `MiB` (default $HOLDFAST_SPOOL_BYTES, or 3072)")
+	drain := f.String("drain", "25s", "how long to go on sending after SIGTERM: a `time` such as 1m, or seconds")
 	f.BoolVar(&s.dropOldest, "drop-oldest", false, "when the spool is full, drop its oldest data instead of refusing new data")
 	f.IntVar(&s.rate, "rate", 1000, "`requests` to take each second, and in a burst")
 	f.IntVar(&s.memoryMiB, "memory-mib", 512, "the limit on memory, in `MiB`; a request may have a sixteenth of it, up to 64")
 	f.Var(&s.passHeaders, "pass-header", "`name` of a header that identifies a tenant, to pass on to the backend; may be repeated")
-	f.IntVar(&s.maxTenants, "max-tenants", 32, "the `number` of tenants that may have data at once")
+	f.IntVar(&s.maxTenants, "max-tenants", 32, "the `number` of tenants that are open at once")
 	f.Var(&s.origins, "allow-origin", "`origin` of web pages that may send, such as https://shop.example; may be repeated")
 	f.StringVar(&s.certFile, "tls-cert", "", "PEM `file` of the certificate to take OTLP with")
 	f.StringVar(&s.keyFile, "tls-key", "", "PEM `file` of its key")
@@ -78,8 +85,10 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 		*text = strings.TrimSpace(*text)
 	}
 	s.listen, s.grpc, s.page = listenAddress(s.listen), listenAddress(s.grpc), listenAddress(s.page)
-	shared := config.Getenv(config.SpoolDirVariable)
-	s.spool, s.ownsSpool = cmp.Or(s.spool, shared, "relay-spool"), s.spool != "" || shared == ""
+	s.spool, s.ownsSpool = cmp.Or(s.spool, config.Getenv(config.SpoolDirVariable), "relay-spool"), s.spool != ""
+	s.spoolBytes = cmp.Or(min(*spoolMiB, 1<<40)<<20, config.SpoolBytesInEnv(), defaultSpoolBytes)
+	var drainErr error
+	s.drain, drainErr = parseDrain(*drain)
 
 	var hasSpoolLimit bool
 	f.Visit(func(given *flag.Flag) { hasSpoolLimit = hasSpoolLimit || given.Name == "spool-mib" })
@@ -88,8 +97,10 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 		return nil, cli.Usagef("name the backend with --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT")
 	case s.listen == "" && s.grpc == "":
 		return nil, cli.Usagef("--listen and --grpc are both off")
-	case hasSpoolLimit && s.spoolMiB < 1:
+	case hasSpoolLimit && *spoolMiB < 1:
 		return nil, cli.Usagef("--spool-mib must be at least 1")
+	case drainErr != nil:
+		return nil, cli.Usagef("--drain: want a time such as 25s or 1m, or 0")
 	case s.rate < 1:
 		return nil, cli.Usagef("--rate must be at least 1")
 	case s.memoryMiB < leastMemoryMiB || s.memoryMiB > 1<<20:
@@ -100,6 +111,18 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 		return nil, cli.Usagef("--tls-cert and --tls-key go together")
 	}
 	return s, nil
+}
+
+// parseDrain also takes a bare number of seconds, as a pod's grace period is written.
+func parseDrain(text string) (time.Duration, error) {
+	text = strings.TrimSpace(text)
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	if d, err := time.ParseDuration(strings.ToLower(text)); err == nil && d == 0 {
+		return 0, nil
+	}
+	return config.ParseTime(text)
 }
 
 // hasEndpoint reports whether a backend is named. The exporters' default would be

@@ -20,9 +20,8 @@ import (
 	"github.com/holdfast/holdfast/resilience"
 )
 
-// When the relay stops, requests get receiveGrace to end, and then the backend gets
-// flushGrace. Together they are within the 10 s that container runtimes allow.
-const receiveGrace, flushGrace = 2 * time.Second, 5 * time.Second
+// receiveGrace is how much of --drain the requests in progress get to end.
+const receiveGrace = 2 * time.Second
 
 // Run relays until ctx ends. While it runs it has OpenTelemetry's error handler and
 // the runtime's limit on memory, which belong to the whole process.
@@ -44,22 +43,27 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		return err
 	}
 	defer h.monitor.close()
-	if h.tenants, err = openTenants(s, newBackend(s, plan, h.via, h.monitor).open, log); err != nil {
+	lock, quota := newDiskLock(), newQuota(s.spoolBytes)
+	dirs := &directories{root: s.spool, quota: quota, openTenant: newBackend(s, plan, h.via, quota, h.monitor).open, log: log}
+	if h.tenants, err = openTenants(s, lock, dirs, log); err != nil {
 		return err
 	}
+	scanner := &scanner{tenants: h.tenants, lock: lock, dirs: dirs, quota: quota, dropOldest: s.dropOldest, log: log}
+	_, _ = scanner.measure(ctx) // so that the limit holds from the first request; the next scan reports any error
 
 	failed := make(chan error, 3)
 	receivers, page := newServers(h.monitor, failed, plan.connections), newServers(h.monitor, failed, pageConnections)
 	ctx, stop := context.WithCancel(ctx)
 	var scanning sync.WaitGroup
-	scanning.Go(func() { h.tenants.keepScanning(ctx) })
+	scanning.Go(func() { scanner.run(ctx) })
 
 	err = errors.Join(
 		receivers.serveOTLP("listen", s.listen, h, tlsConfig),
 		receivers.serveOTLP("grpc", s.grpc, h, tlsConfig),
 		page.servePage(s.page, h.monitor.handler(func() error { return notReady(ctx, h.tenants) })),
 	)
-	if err == nil {
+	started := err == nil
+	if started {
 		log.Info("started", "spool", s.spool)
 		select {
 		case <-ctx.Done():
@@ -67,13 +71,22 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		}
 	}
 
+	patience := s.drain
+	if !started {
+		patience = 0
+	}
+	deadline := time.Now().Add(patience)
+	log.Info("stopping", "drain", patience)
 	stop()
 	scanning.Wait()
-	receivers.stop(receiveGrace)
-	err = errors.Join(err, h.tenants.close(flushGrace))
+	receivers.stop(min(receiveGrace, patience))
+	left, drainErr := (&drain{tenants: h.tenants, lock: lock, dirs: dirs, atOnce: s.maxTenants}).run(deadline)
 	page.stop(0)
+	if left != (remains{}) {
+		log.Warn("data remains in the spool, for the next start or `holdfast spool send`", "spool", s.spool, "items", left.items, "untried_tenants", left.untried)
+	}
 	log.Info("stopped", "refused", h.monitor.refusals.Total())
-	return err
+	return errors.Join(err, drainErr)
 }
 
 func newHandler(s *settings, plan memoryPlan) (h *handler, tlsConfig *tls.Config, err error) {

@@ -41,6 +41,7 @@ func TestBadFlagsAreNamedAndSecretsAreNot(t *testing.T) {
 	cancel()
 	for arg, says := range map[string]string{
 		"--endpoint= ": "--endpoint", "--endpoint=a b": "--endpoint", "--fallback=a b": "--fallback", "stray": "stray",
+		"--drain=-1": "--drain", "--drain=soon": "--drain", "--drain=": "--drain", "--drain=nan": "--drain",
 		"--rate=0": "--rate", "--spool-mib=0": "--spool-mib", "--memory-mib=5": "--memory-mib", "--max-tenants=0": "--max-tenants",
 		"--spool=empty": "--spool", "--grpc=" + taken.Addr(): "--grpc",
 		"--tls-cert=empty": "--tls-key", "--token-file=empty": "--token-file", "--token-file=hunter2": "--token-file",
@@ -139,7 +140,7 @@ func TestAFullSpoolRefusesAndKeepsAllThatItAcknowledged(t *testing.T) {
 	}
 	check.Equal(t, "status and Retry-After", []any{last.status, last.header.Get("Retry-After")}, []any{503, "5"})
 	contains(t, "the answer", last.body, "spool is full")
-	check.Equal(t, "the spool was used", len(want) > 10, true)
+	check.Equal(t, "the spool was used", len(want) > 8, true)
 	check.Equal(t, "gRPC's delay", retryDelay(r.call(r.dial(), bulky(99))), 5*time.Second)
 	check.Equal(t, "ready and healthy", []int{r.get("/readyz").status, r.get("/healthz").status}, []int{503, 200})
 	contains(t, "the metrics", r.get("/metrics").body, `holdfast_relay_requests_total{error_type="spool_full",signal="traces"} 2`)

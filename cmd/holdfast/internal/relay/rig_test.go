@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -65,7 +66,7 @@ func start(t *testing.T, endpoint, spool string, args ...string) *running {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func() {
-		ended <- relay.Run(ctx, freePorts(append(args, "--endpoint", endpoint, "--spool", spool)...), io.Discard, r)
+		ended <- relay.Run(ctx, freePorts(slices.Concat([]string{"--drain=1", "--endpoint", endpoint, "--spool", spool}, args)...), io.Discard, r)
 	}()
 	r.stop = sync.OnceValue(func() error {
 		r.client.CloseIdleConnections()

@@ -1,108 +1,75 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
-	"os"
-	"path/filepath"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/cmd/holdfast/internal/tenantdir"
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/receive"
-	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
 
-// scanEvery bounds how long another relay's tenant goes unnoticed.
-const scanEvery = 5 * time.Second
-
-// idleAfter is when a tenant with nothing queued gives its place to a new one.
+// idleAfter is when a tenant that nobody sends to gives its place to a new one.
 var idleAfter = time.Minute
+
+// leastRest is how long a refused tenant that lost its place waits for another. In an
+// outage all are refused, and would otherwise change places with every request.
+var leastRest = 5 * time.Second
+
+const tooManyTenants = "too_many_tenants"
 
 var errStopping = receive.Unavailable("stopping", "the relay is stopping")
 
 // tenants is the bounded set of open tenants. The one without headers is always
 // among them, and does not count toward the bound.
 type tenants struct {
-	spool string
-	max   int
+	max int
 	// several says that senders can name a tenant.
 	several bool
-	open    func(id tenantID, dir string) (*tenant, error)
-	log     *slog.Logger
-	// changing is held while a tenant is opened or closed, which waits for the disk.
-	changing chan struct{}
+	// lock is held for all use of dirs, and so while the set changes.
+	lock *diskLock
+	dirs *directories
+	log  *slog.Logger
 
 	mu   sync.Mutex
 	byID map[tenantID]*tenant // nil once closed
+	// resting holds when closed tenants may be opened again. A new pipeline would not
+	// know of the wait that the backend asked for.
+	resting map[tenantID]time.Time
 }
 
-func openTenants(s *settings, open func(tenantID, string) (*tenant, error), log *slog.Logger) (*tenants, error) {
-	ts := &tenants{spool: s.spool, max: s.maxTenants, several: len(s.passHeaders) > 0, open: open, log: log, changing: make(chan struct{}, 1)}
-	first, err := open("", ts.dirOf(""))
-	ts.byID = map[tenantID]*tenant{"": first}
-	return ts, err
-}
-
-func (ts *tenants) dirOf(id tenantID) string {
-	if id == "" {
-		return ts.spool
-	}
-	return filepath.Join(ts.spool, tenantdir.Parent, string(id))
+func openTenants(s *settings, lock *diskLock, dirs *directories, log *slog.Logger) (*tenants, error) {
+	first, err := dirs.open("")
+	return &tenants{
+		max: s.maxTenants, several: len(s.passHeaders) > 0, lock: lock, dirs: dirs, log: log,
+		byID: map[tenantID]*tenant{"": first}, resting: map[tenantID]time.Time{},
+	}, err
 }
 
 func (ts *tenants) export(ctx context.Context, id tenantID, signal *encode.Signal, payload encode.Payload) error {
-	t, err := ts.acquire(ctx, id)
-	if err != nil {
-		return err
-	}
-	defer ts.release(t, time.Now())
-	return t.pipelines.Export(ctx, signal, payload)
-}
-
-// acquire returns the tenant, which stays open until it is released.
-func (ts *tenants) acquire(ctx context.Context, id tenantID) (*tenant, error) {
-	if t, err := ts.find(id); t != nil || err != nil {
-		return t, err
-	}
-	select {
-	case ts.changing <- struct{}{}:
-		defer func() { <-ts.changing }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if t, err := ts.find(id); t != nil || err != nil {
-		return t, err
-	}
-	idle, err := ts.makeRoom(time.Now())
-	if err != nil {
-		return nil, err
-	}
-	if idle != nil {
-		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		if err := ts.retire(closing, idle); err != nil {
-			ts.log.Warn("closing an idle tenant", "error", err)
+	t, err := ts.acquire(id)
+	if t == nil && err == nil {
+		if err = ts.openForSender(ctx, id); err == nil {
+			t, err = ts.acquire(id)
 		}
 	}
-	t, err := ts.open(id, ts.dirOf(id))
-	if err != nil {
-		return nil, receive.Unavailable("spool_unwritable", err.Error())
+	if t == nil {
+		return cmp.Or(err, ts.full(time.Second)) // it has lost its place already
 	}
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	t.exports, ts.byID[id] = 1, t
-	return t, nil
+	defer ts.release(t)
+	return t.export(ctx, signal, payload)
 }
 
-func (ts *tenants) find(id tenantID) (*tenant, error) {
+// acquire returns the tenant if it is open, as it then stays until it is released.
+func (ts *tenants) acquire(id tenantID) (*tenant, error) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if ts.byID == nil {
@@ -115,95 +82,127 @@ func (ts *tenants) find(id tenantID) (*tenant, error) {
 	return t, nil
 }
 
-func (ts *tenants) release(t *tenant, used time.Time) {
+func (ts *tenants) release(t *tenant) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	t.exports, t.lastUsed = t.exports-1, used
+	t.exports, t.lastUsed = t.exports-1, time.Now()
 }
 
-// makeRoom takes an idle tenant out of the set, if the set is full.
-func (ts *tenants) makeRoom(now time.Time) (*tenant, error) {
+// get returns nil unless the tenant is open.
+func (ts *tenants) get(id tenantID) *tenant {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if len(ts.byID) <= ts.max {
-		return nil, nil
-	}
-	for id, t := range ts.byID {
-		if id != "" && t.exports == 0 && now.Sub(t.lastUsed) >= idleAfter && t.queued() == 0 {
-			delete(ts.byID, id)
-			return t, nil
-		}
-	}
-	return nil, receive.Unavailable("too_many_tenants", fmt.Sprintf("%d other tenants are active, which is all that --max-tenants allows", ts.max))
+	return ts.byID[id]
 }
 
-// retire closes a tenant, and removes its directory if that holds nothing.
-func (ts *tenants) retire(ctx context.Context, t *tenant) error {
-	err := t.close(ctx, ts.log)
-	if t.id != "" {
-		// These fail on a directory with data, or with another relay's lock.
-		for _, signal := range encode.Signals {
-			_ = os.Remove(filepath.Join(ts.dirOf(t.id), signal.Name))
-		}
-		_ = os.Remove(ts.dirOf(t.id))
+func (ts *tenants) openForSender(ctx context.Context, id tenantID) error {
+	if ts.lock.hangs() {
+		return errDiskHangs
 	}
-	return err
+	ctx, cancel := context.WithTimeoutCause(ctx, diskWait, errDiskHangs)
+	defer cancel()
+	return ts.lock.do(ctx, func() error { return ts.open(id, time.Now()) })
 }
 
-// keepScanning opens the tenants that have data in the spool, left by an earlier run
-// or another relay, until ctx ends.
-func (ts *tenants) keepScanning(ctx context.Context) {
-	for reported := ""; ; {
-		if err := ts.scan(ctx); err == nil {
-			reported = ""
-		} else if ctx.Err() == nil && err.Error() != reported {
-			reported = err.Error()
-			ts.log.Warn("a tenant's data waits in the spool, and is not being sent", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(scanEvery):
-		}
-	}
-}
-
-func (ts *tenants) scan(ctx context.Context) error {
-	entries, err := os.ReadDir(filepath.Join(ts.spool, tenantdir.Parent))
-	if errors.Is(err, fs.ErrNotExist) {
+// open gives a tenant a place, as if it was last used at that time. Its caller has the lock.
+func (ts *tenants) open(id tenantID, used time.Time) error {
+	if ts.get(id) != nil {
 		return nil
 	}
-	for _, entry := range entries {
-		id := tenantID(entry.Name())
-		if ts.isOpen(id) || !ts.hasData(id) {
-			continue
-		}
-		if _, valid := id.headers(); !valid {
-			err = fmt.Errorf("the name of %s is not a tenant's headers", ts.dirOf(id))
-		} else if t, openErr := ts.acquire(ctx, id); openErr != nil {
-			err = fmt.Errorf("%s: %w", id, openErr)
-		} else {
-			ts.release(t, time.Time{})
-		}
+	leaving, refused, err := ts.makeRoom(id, time.Now())
+	if err != nil {
+		return err
 	}
-	return err
+	if leaving != nil {
+		ts.close(leaving, refused)
+	}
+	t, err := ts.dirs.open(id)
+	if err != nil {
+		return receive.Unavailable("spool_unwritable", err.Error())
+	}
+	ts.mu.Lock()
+	stopped := ts.byID == nil
+	if !stopped {
+		t.lastUsed, ts.byID[id] = used, t
+	}
+	ts.mu.Unlock()
+	if stopped {
+		ts.close(t, true)
+		return errStopping
+	}
+	return nil
 }
 
-func (ts *tenants) isOpen(id tenantID) bool {
+// close takes a tenant that is not in the set. Unless it is in a hurry, it gives the
+// backend a moment to hear of the tenant's losses.
+func (ts *tenants) close(t *tenant, hurry bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if hurry {
+		cancel()
+	}
+	if _, err := ts.dirs.close(ctx, t); err != nil {
+		ts.log.Warn("closing a tenant", "error", flagNames.Describe(err))
+	}
+}
+
+// makeRoom takes a tenant out of the set for id, if the set is full. That is the least
+// recently used of those that are idle, or of which the backend takes nothing. One that
+// is working off a backlog always stays.
+func (ts *tenants) makeRoom(id tenantID, now time.Time) (leaving *tenant, refused bool, err error) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	return ts.byID[id] != nil
+	switch until := ts.resting[id]; {
+	case ts.byID == nil:
+		return nil, false, errStopping
+	case now.Before(until):
+		return nil, false, ts.full(until.Sub(now))
+	case len(ts.byID) <= ts.max:
+		return nil, false, nil
+	}
+	for _, t := range slices.SortedFunc(maps.Values(ts.byID), func(a, b *tenant) int { return a.lastUsed.Compare(b.lastUsed) }) {
+		if t.id == "" || t.exports > 0 {
+			continue
+		}
+		if p := t.progress(); !p.draining && (now.Sub(t.lastUsed) >= idleAfter || p.refused && !p.served) {
+			delete(ts.byID, t.id)
+			maps.DeleteFunc(ts.resting, func(_ tenantID, until time.Time) bool { return !now.Before(until) })
+			if p.refused {
+				ts.resting[t.id] = later(p.nextTry, now.Add(leastRest))
+			}
+			return t, p.refused, nil
+		}
+	}
+	return nil, false, ts.full(time.Second)
 }
 
-func (ts *tenants) hasData(id tenantID) bool {
-	return slices.ContainsFunc(encode.Signals, func(signal *encode.Signal) bool {
-		return spool.HasBatches(filepath.Join(ts.dirOf(id), signal.Name))
-	})
+func (ts *tenants) full(wait time.Duration) error {
+	return &receive.Refusal{
+		Status: http.StatusServiceUnavailable, Problem: tooManyTenants, RetryAfter: wait,
+		Message: fmt.Sprintf("%d other tenants are active, which is all that --max-tenants allows", ts.max),
+	}
+}
+
+// restsUntil returns when a closed tenant's data may be sent again.
+func (ts *tenants) restsUntil(id tenantID) time.Time {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	return ts.resting[id]
+}
+
+// vacancies returns how many more tenants fit.
+func (ts *tenants) vacancies() int {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	return ts.max + 1 - len(ts.byID)
 }
 
 // refusing returns why senders had better go to another relay, or nil. Where there
-// may be several tenants, one that has filled its spool is no reason.
+// may be several tenants, one that has filled its share of the spool is no reason.
 func (ts *tenants) refusing() error {
+	if ts.lock.hangs() {
+		return errDiskHangs
+	}
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	for _, t := range ts.byID {
@@ -216,22 +215,11 @@ func (ts *tenants) refusing() error {
 	return nil
 }
 
-// close closes every tenant, and gives the backend that long to take their data.
-func (ts *tenants) close(grace time.Duration) error {
-	ts.changing <- struct{}{}
-	defer func() { <-ts.changing }()
+// takeAll empties the set for good, and leaves closing the tenants to its caller.
+func (ts *tenants) takeAll() map[tenantID]*tenant {
 	ts.mu.Lock()
-	all := slices.Collect(maps.Values(ts.byID))
+	defer ts.mu.Unlock()
+	all := ts.byID
 	ts.byID = nil
-	ts.mu.Unlock()
-
-	ctx, cancel := context.WithTimeout(context.Background(), grace)
-	defer cancel()
-	errs := make([]error, len(all))
-	var wg sync.WaitGroup
-	for i, t := range all {
-		wg.Go(func() { errs[i] = ts.retire(ctx, t) })
-	}
-	wg.Wait()
-	return errors.Join(errs...)
+	return all
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -61,23 +62,107 @@ func TestOneTenantsTroubleIsItsOwn(t *testing.T) {
 	contains(t, "the page", r.get("/?format=json").body, "relay[x-scope-orgid=noisy].traces")
 }
 
-func TestTenantsAreBoundedAndOnlyAnIdleOneGivesWay(t *testing.T) {
-	relay.SetIdleAfter(t, 0)
+func TestTenantsThatAreServedKeepTheirPlaces(t *testing.T) {
 	collector := startCollector(t)
-	collector.Always(unavailable)
 	r := start(t, collector.URL(), t.TempDir(), "--pass-header", orgID, "--max-tenants=2")
 	check.Equal(t, "statuses", []int{r.send("a", orgID, "a").status, r.send("b", orgID, "b").status, r.send("none").status}, []int{200, 200, 200})
 	third := r.send("c", orgID, "c")
 	check.Equal(t, "status", third.status, 503)
 	contains(t, "the answer", third.body, "--max-tenants")
+	awaitSpans(t, collector, orgID, map[string]string{"a": "a", "b": "b", "none": ""})
+}
 
-	collector.Always(otlptest.Accept())
-	check.Eventually(t, "a place", func() bool { return r.send("c", orgID, "c").status == 200 })
-	awaitSpans(t, collector, orgID, map[string]string{"a": "a", "b": "b", "c": "c", "none": ""})
+// acceptOnlyReal has the collector give every other tenant that reply.
+func acceptOnlyReal(collector *otlptest.Collector, reply otlptest.Reply) {
+	collector.Decide(func(req otlptest.Request) otlptest.Reply {
+		if req.Header.Get(orgID) == "real" {
+			return otlptest.Accept()
+		}
+		return reply
+	})
+}
+
+// place sends a span until the tenant has a place, which takes as long as the backend
+// does to refuse another.
+func (r *running) place(name any, tenant string) (resp response) {
+	r.Helper()
+	check.Eventually(r, "a place", func() bool {
+		resp = r.send(name, orgID, tenant)
+		return !strings.Contains(resp.body, "--max-tenants")
+	})
+	return resp
+}
+
+func TestRefusedTenantsKeepNobodyOutAndLoseNothing(t *testing.T) {
+	relay.SetScanEvery(t, 10*time.Millisecond)
+	relay.SetLeastRest(t, 0)
+	for _, status := range check.Scale([]int{401}, []int{401, 503}, []int{400, 401, 403, 404, 429, 500, 503}) {
+		t.Run(fmt.Sprint(status), func(t *testing.T) {
+			collector, args, madeUp := startCollector(t), []string{"--pass-header", orgID}, 34
+			if status != 401 {
+				args, madeUp = append(args, "--max-tenants=2"), 4
+			}
+			acceptOnlyReal(collector, otlptest.Fail(status, "no such tenant"))
+			r, want := start(t, collector.URL(), t.TempDir(), append(args, "--drain=1m")...), map[string]string{"real": "real"}
+			for i := range madeUp {
+				want[fmt.Sprint(i)] = fmt.Sprint("made-up-", i)
+				check.Equal(t, "status", r.place(i, fmt.Sprint("made-up-", i)).status, 200)
+			}
+			check.Equal(t, "the real tenant's status", r.place("real", "real").status, 200)
+			awaitSpans(t, collector, orgID, map[string]string{"real": "real"})
+
+			collector.Always(otlptest.Accept())
+			check.NoError(t, r.stop()) // which sends the closed tenants' data too
+			check.Equal(t, "spans", arrived(collector, orgID), want)
+		})
+	}
+}
+
+func TestAClosedTenantsDataGetsItsTurn(t *testing.T) {
+	relay.SetScanEvery(t, 10*time.Millisecond)
+	down, collector, spool := startCollector(t), startCollector(t), t.TempDir()
+	down.Always(unavailable)
+	r := start(t, down.URL(), spool, "--pass-header", orgID, "--drain=0")
+	for _, tenant := range []string{"a", "b", "c", "real"} {
+		check.Equal(t, "status", r.send(tenant, orgID, tenant).status, 200)
+	}
+	check.NoError(t, r.stop())
+	acceptOnlyReal(collector, otlptest.Fail(401, ""))
+	start(t, collector.URL(), spool, "--max-tenants=1", "--drain=0")
+	awaitSpans(t, collector, orgID, map[string]string{"real": "real"})
+}
+
+func TestATenantThatLosesItsPlaceStillWaitsForItsHint(t *testing.T) {
+	relay.SetScanEvery(t, time.Millisecond)
+	relay.SetLeastRest(t, 0)
+	relay.SetIdleAfter(t, 0)
+	collector := startCollector(t)
+	acceptOnlyReal(collector, otlptest.Throttle(5*time.Minute))
+	r := start(t, collector.URL(), t.TempDir(), "--pass-header", orgID, "--max-tenants=1", "--drain=1m")
+	check.Equal(t, "statuses", []int{r.place("first", "noisy").status, r.place("real", "real").status}, []int{200, 200})
+	again := r.send("second", orgID, "noisy")
+	wait, _ := strconv.Atoi(again.header.Get("Retry-After"))
+	check.Equal(t, "status, and a wait of minutes", []any{again.status, wait > 120}, []any{503, true})
+	awaitSpans(t, collector, orgID, map[string]string{"real": "real"})
+	check.NoError(t, r.stop())
+	check.Equal(t, "requests", len(collector.Requests()), 2)
+	contains(t, "the log", r.logged(), "untried_tenants=1")
+}
+
+func TestABadVariableIsLoggedOnce(t *testing.T) {
+	t.Setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "rar")
+	t.Setenv("OTEL_EXPORTER_OTLP_LOGS_TIMEOUT", "soon")
+	t.Setenv("HOLDFAST_SPOOL_BYTES", "plenty")
+	r := start(t, startCollector(t).URL(), t.TempDir(), "--pass-header", orgID)
+	check.Equal(t, "status", r.send("a", orgID, "a").status, 200)
+	for _, name := range []string{"OTLP_COMPRESSION", "LOGS_TIMEOUT", "HOLDFAST_SPOOL_BYTES"} {
+		check.Equal(t, "lines on "+name, strings.Count(r.logged(), name), 1)
+	}
 }
 
 func TestATenantThatComesBackStillShowsItsLosses(t *testing.T) {
 	relay.SetIdleAfter(t, 0)
+	relay.SetLeastRest(t, 0)
 	collector := startCollector(t)
 	collector.Decide(func(req otlptest.Request) otlptest.Reply {
 		if req.Traces.ResourceSpans().At(0).ScopeSpans().At(0).Spans().At(0).Name() == "bad" {
