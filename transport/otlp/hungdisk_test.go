@@ -12,8 +12,7 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp"
 )
 
-// hungDisk makes no file while it is hung. Its tests use the real clock, since
-// a bubble's stands still while a goroutine waits for a mutex.
+// hungDisk makes no file while it is hung.
 type hungDisk struct {
 	fullDisk
 	hung atomic.Bool

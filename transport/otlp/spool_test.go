@@ -421,7 +421,7 @@ func TestADamagedRecordCostsOnlyItself(t *testing.T) {
 				r.wantStats(otlp.Stats{Delivered: 4, Dropped: 2})
 				check.Equal(r, "items", accepted(r.collector), []int{0, 1, 4, 5})
 				r.wantReports(filepath.Base(victim), 1)
-				check.Equal(r, "files", batchFiles(r, dir), nil)
+				check.Equal(r, "files", batchFiles(r, dir), []string{victim + ".damaged"})
 			})
 		})
 	}

@@ -72,7 +72,7 @@ func (q *Queue) complete(primary *Destination, allSignals bool, p *Problems) {
 		if q.NoQueue {
 			p.Fail(q.Store.Option(), errors.New("a spool is a queue, and WithoutQueue asks for none"))
 		}
-		q.Store.Identity, q.Store.Slicer = q.Owner.identity(primary, q.Source.Name, q.Store.MaxAge), q.Signal
+		q.Store.Identity, q.Store.Signal = q.Owner.identity(primary, q.Source.Name, q.Store.MaxAge), q.Signal
 	}
 	q.Store.MaxAge = cmp.Or(q.Store.MaxAge, maxAgeInMemory)
 	q.NoGaps = q.NoGaps || q.Signal == encode.Metrics // the counter of lost points reports their losses

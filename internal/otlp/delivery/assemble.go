@@ -84,6 +84,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 		p.exports = &deliveredOrLost{monitor: lock, intake: intake, queue: queue, destinations: group, timeout: cfg.Destination.AttemptTimeout}
 		p.handOvers = p.exports
 	case cfg.SpoolOrRefuse:
+		admission.files = stored.Files
 		p.exports = &spooledOrRefused{
 			monitor: lock, intake: intake, spooler: spooler, queue: queue, scheduler: scheduler, admission: admission, answerWait: cfg.AnswerWait,
 		}

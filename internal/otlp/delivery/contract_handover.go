@@ -2,10 +2,12 @@ package delivery
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
+	"github.com/holdfast/holdfast/internal/otlp/store"
 )
 
 // handedOver is the contract of holdfast's processors, and of the exporters' own spans,
@@ -24,11 +26,12 @@ func (h *handedOver) export(_ context.Context, c *call, payload encode.Payload) 
 		return err
 	}
 	if !payload.Own {
-		err = h.spooler.spoolOrCompress(c)
+		err = h.spooler.spoolOrCompress(c, handOverWrite)
 	}
 	h.monitor.update(func(now time.Time) {
 		h.intake.leave(c, func(b *batch) {
-			if h.queue.keepOrDrop(b, now); err != nil && !b.Finished() {
+			// The store writes what a slow disk has not, and reports one that hangs.
+			if h.queue.keepOrDrop(b, now); err != nil && !b.Finished() && !errors.Is(err, store.ErrSlowDisk) {
 				h.reports.Warn("write", err)
 			}
 		})

@@ -45,6 +45,7 @@ type plannedWait struct {
 
 func (a *answeredOrQueued) export(ctx context.Context, c *call, payload encode.Payload) (err error) {
 	var plan plannedWait
+	began := time.Now()
 	a.monitor.update(func(now time.Time) {
 		if err = a.intake.enter(c, payload, now); c.batch != nil {
 			plan = a.plan(c, now)
@@ -59,7 +60,7 @@ func (a *answeredOrQueued) export(ctx context.Context, c *call, payload encode.P
 			return !c.batch.Finished() || !a.scheduler.HoldsUpTo(plan.earlier) || a.intake.failing()
 		})
 	}
-	err = a.spooler.spoolOrCompress(c)
+	err = a.spooler.spoolOrCompress(c, writePatience(began))
 	a.monitor.update(func(now time.Time) {
 		a.gather.returned(now)
 		a.intake.leave(c, func(b *batch) {

@@ -18,14 +18,11 @@ var (
 	ErrSpoolUnwritable = errors.New("the spool cannot be written")
 )
 
-const (
-	// lastResortWait is how long a call whose batch could not be written waits for
-	// the backend instead.
-	lastResortWait = time.Second
-	// unwritableFor is how long /readyz fails after a write error. Only another batch
-	// can show that the spool works again, and none may come while it is not ready.
-	unwritableFor = 10 * time.Second
-)
+// unwritableFor is how long /readyz fails after a write error. Only another batch
+// can show that the spool works again, and none may come while it is not ready.
+const unwritableFor = 10 * time.Second
+
+var errSpoolHangs = fmt.Errorf("%w: %w", ErrSpoolUnwritable, store.ErrSlowDisk)
 
 // spooledOrRefused is the relay's contract. A batch is delivered or on disk when its
 // call returns, or else is handed back, though a request in flight may still deliver it.
@@ -62,10 +59,11 @@ func (s *spooledOrRefused) export(ctx context.Context, c *call, payload encode.P
 	if noRoom {
 		return s.deliverOrRefuse(ctx, c)
 	}
-	reason := s.intake.wait(ctx, c, time.Now().Add(s.answerWait))
-	failure, unwritten := errors.AsType[*spoolError](s.spooler.spoolOrCompress(c))
-	if unwritten {
-		s.monitor.awaitUntil(ctx, time.Now().Add(lastResortWait), func() bool { return c.batch.Finished() || s.intake.closed || s.intake.failing() })
+	began := time.Now()
+	reason := s.intake.wait(ctx, c, began.Add(s.answerWait))
+	failure, unwritten := errors.AsType[*spoolError](s.spooler.spoolOrCompress(c, writePatience(began)))
+	if unwritten { // only the backend can take it now
+		s.monitor.awaitUntil(ctx, began.Add(longestCall), func() bool { return c.batch.Finished() || s.intake.closed || s.intake.failing() })
 	}
 	s.monitor.update(func(now time.Time) {
 		var writeErr error
@@ -91,7 +89,7 @@ func (s *spooledOrRefused) export(ctx context.Context, c *call, payload encode.P
 
 // deliverOrRefuse ends the call of a batch that may not be written.
 func (s *spooledOrRefused) deliverOrRefuse(ctx context.Context, c *call) (refusal error) {
-	_ = s.intake.wait(ctx, c, time.Now().Add(lastResortWait)) // the batch shows how it went
+	_ = s.intake.wait(ctx, c, time.Now().Add(longestCall)) // the batch shows how it went
 	s.monitor.update(func(now time.Time) {
 		s.intake.leave(c, func(b *batch) {
 			refusal, c.losses = ErrSpoolFull, nil
@@ -120,6 +118,8 @@ func (r *reporter) SpoolBytes() (used int64) {
 // the latest was refused. It is used under the lock.
 type admission struct {
 	usage *store.Usage
+	// files is nil unless batches are refused when they cannot be written.
+	files *store.Files
 	// promised is the size of the batches that are taken and not yet written.
 	promised int64
 	// refusedSize is that of the latest batch, if there was no room for it.
@@ -157,6 +157,8 @@ func (a *admission) refusing(now time.Time) error {
 	switch {
 	case a.refusedSize > 0 && !a.usage.HasRoom(a.promised, a.refusedSize):
 		return ErrSpoolFull
+	case a.files != nil && a.files.Hangs():
+		return errSpoolHangs
 	case now.Sub(a.writeFailed) < unwritableFor:
 		return a.writeErr
 	}

@@ -1,12 +1,23 @@
 package encode
 
-import "google.golang.org/protobuf/encoding/protowire"
+import (
+	"math"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
 
 // Slice returns a request that holds the items of request from index lo up to
 // hi, each still inside its own resource, scope and metric.
 func (s *Signal) Slice(request []byte, lo, hi int) []byte {
 	cut := slicer{lo: lo, hi: hi}
 	return cut.copy(nil, request, s.path)
+}
+
+// Count returns the number of items in request, as far as that is well formed.
+func (s *Signal) Count(request []byte) int {
+	cut := slicer{lo: math.MaxInt, hi: math.MaxInt}
+	cut.copy(nil, request, s.path)
+	return cut.seen
 }
 
 type slicer struct {

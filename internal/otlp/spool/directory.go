@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // A directory is one process's view of a spool's files. Every change made
@@ -38,9 +39,28 @@ func (d *directory) write(path string, data []byte, size int64) (err error) {
 		d.syncer.nameChanged(path)
 	}
 	if err == nil {
-		d.syncer.contentChanged(path)
+		d.syncer.wrote(path, data, size)
 	}
 	return err
+}
+
+// replace gives a file in the process's own part new content. A power failure leaves
+// that or the old.
+func (d *directory) replace(base string, content []byte) error {
+	temp := d.pathOf(strings.TrimSuffix(base, filepath.Ext(base)) + tempSuffix)
+	err := d.disk.Create(temp, content)
+	if err == nil {
+		err = d.disk.Sync(temp)
+	}
+	if err == nil {
+		d.syncer.replacing.Lock()
+		err = d.rename(temp, d.pathOf(base))
+		d.syncer.replacing.Unlock()
+	}
+	if err != nil {
+		return errors.Join(err, ignoreGone(d.remove(temp)))
+	}
+	return nil
 }
 
 func (d *directory) rename(from, to string) error {
@@ -54,7 +74,7 @@ func (d *directory) rename(from, to string) error {
 func (d *directory) remove(path string) error {
 	err := d.disk.Remove(path)
 	if err == nil {
-		d.syncer.removed(path)
+		d.syncer.nameChanged(path)
 	}
 	return err
 }

@@ -2,10 +2,8 @@ package spool
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"hash/crc32"
-	"strings"
 	"sync"
 )
 
@@ -123,23 +121,15 @@ func latestNote(file []byte) []byte {
 }
 
 func (n *noteWriter) replace(base string, content []byte) error {
-	d, path := n.dir, n.dir.pathOf(base)
+	d := n.dir
 	n.size = 0
 	if len(content) == 0 {
-		return ignoreGone(d.remove(path))
+		return ignoreGone(d.remove(d.pathOf(base)))
 	}
-	temp := d.pathOf(strings.TrimSuffix(base, noteSuffix) + tempSuffix)
-	line := fmt.Appendf(nil, "%s\n%s %s\n", content, termsLabel, d.identity.Terms.encode())
-	err := d.disk.Create(temp, line)
+	lines := fmt.Appendf(nil, "%s\n%s %s\n", content, termsLabel, d.identity.Terms.encode())
+	err := d.replace(base, lines)
 	if err == nil {
-		err = d.disk.Sync(temp)
+		n.size = int64(len(lines))
 	}
-	if err == nil {
-		err = d.rename(temp, path)
-	}
-	if err != nil {
-		return errors.Join(err, ignoreGone(d.remove(temp)))
-	}
-	n.size = int64(len(line))
-	return nil
+	return err
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
+	"os"
 	"slices"
 	"time"
 )
@@ -19,9 +21,16 @@ type Found struct {
 	Space int64
 }
 
+// Ruined is the items of a file in which no record is intact.
+type Ruined struct {
+	Items int
+	Err   error
+}
+
 // An opener reads the files that a process has adopted. It is for one goroutine at a time.
 type opener struct {
-	dir *directory
+	dir        *directory
+	countItems func(request []byte) int
 	// save is given the segments that hold no unfinished item, to remove them.
 	save func(*Segment)
 	// unopened are the files that have not been read yet.
@@ -77,15 +86,22 @@ func (o *opener) openSegment(s *Scan, f file) error {
 	if err != nil {
 		return err
 	}
+	var stray int
 	if x.strayBytes > 0 {
-		o.dir.warn("damage", fmt.Errorf("the last %d bytes of %s are damaged, and what they held cannot be counted", x.strayBytes, segment.path()))
+		if stray, err = o.countStray(segment, x); err != nil {
+			return err
+		}
+		x.summary.Items += stray
 	}
-	space := x.size + int64(x.summary.Batches)*progressSize
+	space := x.size + max(int64(x.summary.Batches)*progressSize, segment.progressEnd)
 	switch {
 	case f.kind == format1File:
 		space, o.lastID1 = f.space(), x.summary.MaxID
 	case x.summary.Batches == 0 && x.size > 0:
-		return o.dir.quarantine(f.base)
+		if err = o.dir.quarantine(f.base); err == nil && stray > 0 {
+			s.Ruined = append(s.Ruined, Ruined{stray, segment.Damaged()})
+		}
+		return err
 	case x.summary.Batches > 0 && !x.sealed:
 		_ = o.dir.write(segment.path(), encodeSeal(segment.salt(), x.summary), x.size) // or the next start reads it again
 	}
@@ -96,4 +112,19 @@ func (o *opener) openSegment(s *Scan, f file) error {
 		o.save(segment)
 	}
 	return nil
+}
+
+// countStray reports the end of a segment that no header accounts for, and returns its items.
+func (o *opener) countStray(segment *Segment, x index) (int, error) {
+	tail := make([]byte, min(x.strayBytes, maxRecovered))
+	err := withFile(segment.path(), os.O_RDONLY, func(f *os.File) error {
+		_, err := f.ReadAt(tail, x.size-x.strayBytes)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	items := min(strayItems(tail, x.summary.Items, o.countItems), math.MaxInt32-x.summary.Items)
+	o.dir.warn("damage", fmt.Errorf("the last %d bytes of %s are damaged, and may have held more than the %d items that count as dropped", x.strayBytes, segment.path(), items))
+	return items, nil
 }

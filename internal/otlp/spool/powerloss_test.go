@@ -168,7 +168,7 @@ func (h *history) step(random *rand.Rand, cfg Config) {
 		r := h.append(h.next)[0]
 		h.records, h.segments[r.ID] = append(h.records, r), r.Segment.base
 		return
-	case n < 75 && len(h.records) > 0:
+	case n < 70 && len(h.records) > 0:
 		i := random.IntN(min(len(h.records), 4))
 		r := h.records[i]
 		if h.waiting[r.ID] = random.IntN(h.waiting[r.ID]); h.waiting[r.ID] == 0 {
@@ -176,7 +176,11 @@ func (h *history) step(random *rand.Rand, cfg Config) {
 		}
 		h.Finish(r, Range{0, itemsPerBatch - h.waiting[r.ID]})
 		return
-	case n < 80:
+	case n < 78 && len(h.records) > 0 && h.records[0].Segment.Sealed():
+		_, err := h.Compact(h.records[0].Segment)
+		check.NoError(h.t, err)
+		return
+	case n < 82:
 		h.note++
 		content := []byte(strconv.Itoa(h.note))
 		h.SetNote(func() []byte { return content }, h.scan.Notes...)

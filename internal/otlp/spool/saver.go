@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/worker"
@@ -21,8 +20,6 @@ type saver struct {
 	note *noteWriter
 	// closed is used only on the job's goroutine.
 	closed bool
-	// overdue says that Spool.TrySave gave up waiting, and no save has ended since.
-	overdue atomic.Bool
 
 	mu      sync.Mutex
 	changed map[*Segment]bool
@@ -36,7 +33,6 @@ func newSaver(dir *directory, note *noteWriter, warn func(kind string, err error
 			warn("save", err)
 			v.PostAfter(saveRetry)
 		}
-		v.overdue.Store(false)
 		return nil
 	}, nil)
 	return v
@@ -86,6 +82,11 @@ func (v *saver) save() error {
 }
 
 func (v *saver) saveSegment(s *Segment, unsaved progress, finished bool) (err error) {
+	if s.setNewDamage(false) {
+		if err := s.keepDamage(); err != nil {
+			v.dir.warn("keep", fmt.Errorf("the damaged part of %s is not kept: %w", s.path(), err))
+		}
+	}
 	if finished {
 		if err = v.remove(s); err == nil {
 			return nil

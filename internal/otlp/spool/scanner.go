@@ -13,6 +13,7 @@ type Scan struct {
 	// Segments and Notes now belong to this process.
 	Segments []Found
 	Notes    []Note
+	Ruined   []Ruined
 	// Stranded is what ended processes have left, and this one may not adopt.
 	Stranded []*Stranded
 	// Running is the number of other processes that use a shared spool, Others the

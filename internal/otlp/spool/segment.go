@@ -32,6 +32,14 @@ type Segment struct {
 	appending, closed bool
 	// abandoned says that the file is left as it is, for a person or a later release.
 	abandoned bool
+	// active says that the writer has not sealed it yet.
+	active bool
+	// newDamage says that damage was found since its bytes were last copied.
+	newDamage bool
+	// compacted says that records may have moved, and moved is where they were last found,
+	// by their first items.
+	compacted bool
+	moved     map[int]*Record
 
 	// progressEnd is the length of the progress file. Only the saver uses it.
 	progressEnd int64
@@ -96,6 +104,9 @@ func (s *Segment) explain(err error) error {
 	if newer || denied {
 		s.abandon()
 	}
+	if damaged {
+		s.setNewDamage(s.format1 == nil)
+	}
 	switch {
 	case damaged, newer:
 		return fmt.Errorf("%w: %s %w", ErrUnreadable, s.path(), err)
@@ -111,7 +122,29 @@ func (s *Segment) abandon() {
 	s.abandoned = true
 }
 
-// beginAppend returns false if the segment is being removed, or is abandoned.
+// setNewDamage returns the value before.
+func (s *Segment) setNewDamage(found bool) (before bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before, s.newDamage = s.newDamage, found
+	return before
+}
+
+func (s *Segment) deactivate() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.active = false
+}
+
+// Sealed reports whether the segment will get no more records. It does no I/O.
+func (s *Segment) Sealed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.active
+}
+
+// beginAppend keeps the file from being removed until endAppend. It returns false if the
+// segment is being removed, or is abandoned.
 func (s *Segment) beginAppend() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -160,56 +193,4 @@ func (s *Segment) returnProgress(unsaved progress) {
 	defer s.mu.Unlock()
 	s.unsaved.inOrder.AddAll(unsaved.inOrder, 0)
 	s.unsaved.outOfOrder.AddAll(unsaved.outOfOrder, 0)
-}
-
-// A Record is a batch's place in a segment.
-type Record struct {
-	Segment *Segment
-	header
-	offset int64
-	// SegmentSpace is what the segment took of the disk once Append had written
-	// the record. It is zero for one that Records found.
-	SegmentSpace int64
-}
-
-// Range returns the batch's items, as the segment numbers them.
-func (r *Record) Range() Range { return r.items() }
-
-// Among returns those of a segment's items that are the batch's, as the batch numbers them.
-func (r *Record) Among(items Ranges) (own Ranges) {
-	for rest := items.from(r.first); len(rest) > 0 && rest[0].Lo < r.Range().Hi; rest = rest[1:] {
-		own.Add(Range{max(rest[0].Lo-r.first, 0), min(rest[0].Hi-r.first, r.Items)})
-	}
-	return own
-}
-
-// finish marks items, as the batch numbers them, and reports whether any was not yet finished.
-func (r *Record) finish(items Range) bool {
-	return r.Segment.finish(r.Range(), Range{r.first + items.Lo, r.first + items.Hi})
-}
-
-// Space returns what the record takes of the disk, its progress included.
-func (r *Record) Space() int64 {
-	if r.Segment.format1 != nil {
-		return Blocks(int64(headerSize1) + int64(r.Size))
-	}
-	return Space(r.bodyBytes)
-}
-
-// Space returns what a compressed request of that length takes in a segment.
-func Space(compressed int) int64 { return headerSize + int64(compressed) + progressSize }
-
-// Read returns the batch's request and labels.
-func (r *Record) Read(codec *Codec) (request []byte, labels Labels, err error) {
-	s := r.Segment
-	file, err := s.open()
-	if err == nil {
-		request, labels, err = file.request(r, codec)
-		_ = file.Close() // it was only read
-	}
-	if s.format1 != nil && errors.Is(err, errDamaged) {
-		s.abandon()
-		return nil, nil, errors.Join(s.explain(err), s.dir.quarantine(s.base))
-	}
-	return request, labels, s.explain(err)
 }

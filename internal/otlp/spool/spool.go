@@ -9,6 +9,7 @@
 //     them up.
 //   - An item is finished once it is delivered or lost. A segment's progress file lists
 //     those that are, and both files are removed when all are.
+//   - Compacting a segment replaces it by a copy without its finished records.
 //   - A part is the files of one process, which holds the part's lock. Another process
 //     adopts a file from a part that is not locked by renaming it, if the file has its
 //     mark or its owner. Otherwise the file is stranded.
@@ -39,6 +40,8 @@ type Config struct {
 	Identity      Identity
 	SegmentBytes  int64
 	RejectedBytes int64
+	// CountItems, if it is not nil, counts those of a request whose record has lost its header.
+	CountItems func(request []byte) int
 	// Disk is the real one if it is nil.
 	Disk Disk
 	// Warn is told of the disk's problems, from any goroutine. The kinds are few.
@@ -64,6 +67,9 @@ type Spool struct {
 	saver   *saver
 	syncer  *syncer
 	scanner *scanner
+	// compactions must end before the lock is released, or one could bring back a file
+	// that another process has adopted.
+	compactions worker.Worker
 
 	lockLost atomic.Bool
 }
@@ -79,7 +85,7 @@ func Open(cfg Config) (*Spool, Scan, error) {
 	s := &Spool{dir: dir, syncer: dir.syncer, note: &noteWriter{dir: dir}, rejects: newRejects(dir, cfg.RejectedBytes)}
 	s.saver = newSaver(dir, s.note, cfg.Warn)
 	s.writer = &writer{dir: dir, segmentBytes: cfg.SegmentBytes, sealed: s.saver.add}
-	s.scanner = &scanner{dir: dir, opener: &opener{dir: dir, save: s.saver.add}}
+	s.scanner = &scanner{dir: dir, opener: &opener{dir: dir, countItems: cfg.CountItems, save: s.saver.add}}
 
 	var scan Scan
 	if err = s.takeLock(cfg.Shared); err == nil {
@@ -118,6 +124,9 @@ func (s *Spool) Path() string { return s.dir.path }
 func (s *Spool) Append(b Batch, labels Labels, compressed []byte) (*Record, error) {
 	if err := s.lock.hold(); err != nil {
 		return nil, err
+	}
+	if s.syncer.BusyFor() > syncPatience {
+		s.dir.warn("sync", errors.New("a sync of the spool hangs, so what is written may not survive a power failure"))
 	}
 	return s.writer.append(b, labels, compressed)
 }
@@ -160,22 +169,38 @@ func (s *Spool) SetNote(content func() []byte, merged ...Note) {
 // only if ctx ends: a failed write goes to Config.Warn, and is tried again.
 func (s *Spool) Save(ctx context.Context) error { return s.saver.Do(ctx) }
 
-// TrySave is Save with a short wait. If that runs out, later calls return at once
-// until the disk responds.
+// TrySave is Save with a short wait, and with none while the disk hangs.
 func (s *Spool) TrySave() {
-	if s.saver.overdue.Load() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), worker.Grace)
-	defer cancel()
-	if s.Save(ctx) != nil {
-		s.saver.overdue.Store(true)
+	if s.saver.Try(worker.Grace) != nil {
 		s.dir.warn("slow", errors.New("the disk is slow to save the spool's progress, so a restart may send some data again"))
 	}
 }
 
 // Sync waits until all that has been written would survive a power failure.
 func (s *Spool) Sync(ctx context.Context) error { return s.syncer.Do(ctx) }
+
+// TrySync is Sync with a short wait, and with none while the disk hangs.
+func (s *Spool) TrySync() error { return s.syncer.Try(worker.Grace) }
+
+// Compact frees the space of a sealed segment's finished records, and returns the space
+// that the segment then takes. That is zero if it is damaged or on its way out, and so is
+// left as it is.
+func (s *Spool) Compact(segment *Segment) (space int64, err error) {
+	err = s.compactions.Do(context.Background(), func() error {
+		if err := s.lock.hold(); err != nil || !segment.beginAppend() {
+			return ignore(err, errClosed)
+		}
+		defer s.saver.add(segment) // which could not remove it meanwhile
+		defer segment.endAppend(0)
+		_ = s.Save(context.Background()) // which fails only if its context ends
+		space, err = segment.compact(func() error { return cmp.Or(s.Save(context.Background()), s.Sync(context.Background())) })
+		return err
+	})
+	if err != nil {
+		return 0, ignoreGone(ignore(err, errDamaged))
+	}
+	return space, nil
+}
 
 // LockLost reports whether the next Scan will say so. It does no I/O.
 func (s *Spool) LockLost() bool { return s.lockLost.Load() }
@@ -197,7 +222,11 @@ func (s *Spool) Delete(file *Stranded) bool { return s.scanner.delete(file) }
 
 // Close saves and syncs everything, and releases the lock.
 func (s *Spool) Close(ctx context.Context) error {
-	return s.saver.Close(ctx, func() error {
+	return s.compactions.Do(ctx, s.close)
+}
+
+func (s *Spool) close() error {
+	return s.saver.Close(context.Background(), func() error {
 		s.writer.close()
 		s.rejects.close()
 		if err := s.saver.saveLast(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"io"
+	"maps"
 	"time"
 )
 
@@ -38,6 +39,16 @@ func (t Terms) encode() string {
 		b = bigEndian.AppendUint64(b, n)
 	}
 	return hex.EncodeToString(saltOf(termsLabel).sign(b))
+}
+
+// addTo returns the labels of a segment's first record.
+func (t Terms) addTo(labels Labels) Labels {
+	if t == (Terms{}) {
+		return labels
+	}
+	all := Labels{termsLabel: t.encode()}
+	maps.Copy(all, labels)
+	return all
 }
 
 // decodeTerms returns the zero value for damaged terms.

@@ -116,6 +116,10 @@ func walkFile(s *Segment, f file, yield func(*Entry, error) bool) (gone, more bo
 		return isGone(err), isGone(err) || yield(nil, err)
 	}
 	defer r.Close()
+	// It may have been compacted since, and then lacks the records that were finished.
+	if err := s.loadProgress(); err != nil {
+		return false, yield(nil, err)
+	}
 	x, err := r.index(false)
 	s.items = x.summary.Items
 	// A Claim must not remove a file that may hold more than was counted. A writer of

@@ -2,7 +2,6 @@ package spool
 
 import (
 	"errors"
-	"maps"
 	"math"
 	"sync"
 )
@@ -46,23 +45,13 @@ func (w *writer) append(b Batch, labels Labels, compressed []byte) (*Record, err
 		}
 		w.seal()
 	}
-	w.active = &Segment{dir: w.dir, base: newName(b.ID, w.dir.identity.Mark, segmentSuffix), appending: true}
+	w.active = &Segment{dir: w.dir, base: newName(b.ID, w.dir.identity.Mark, segmentSuffix), active: true, appending: true}
 	w.size, w.summary = 0, Summary{}
-	r, err := w.write(b, w.withTerms(labels), compressed)
+	r, err := w.write(b, w.dir.identity.Terms.addTo(labels), compressed)
 	if err != nil {
 		w.active = nil
 	}
 	return r, err
-}
-
-// withTerms returns the labels of a segment's first record.
-func (w *writer) withTerms(labels Labels) Labels {
-	if w.dir.identity.Terms == (Terms{}) {
-		return labels
-	}
-	all := Labels{termsLabel: w.dir.identity.Terms.encode()}
-	maps.Copy(all, labels)
-	return all
 }
 
 func (w *writer) fits(b Batch, compressed []byte) bool {
@@ -96,6 +85,7 @@ func (w *writer) seal() {
 		s.endAppend(0)
 		w.sealed(s)
 	}
+	s.deactivate()
 }
 
 func (w *writer) close() {

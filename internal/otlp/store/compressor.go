@@ -1,8 +1,11 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/worker"
 )
 
 const (
@@ -18,6 +21,7 @@ const (
 type compressor struct {
 	entries   *Entries
 	memory    *memory
+	writer    *writer
 	warn      func(kind string, err error)
 	notBefore time.Time
 }
@@ -40,10 +44,10 @@ func (c *compressor) next(backlog bool, now time.Time) (task, time.Time) {
 		var err error
 		for i := 0; i < len(refs) && err == nil; i++ {
 			if refs[i].Compress(); write {
-				err = refs[i].Write()
+				err = c.writer.writeWithin(worker.Grace, &refs[i])
 			}
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, ErrSlowDisk) { // which the writer reports
 			c.warn("write", fmt.Errorf("the spool cannot be written, so data waits in memory until it can: %w", err))
 		}
 		return func(now time.Time) {

@@ -6,43 +6,6 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
 
-// A segment is what the store knows of a spool's segment that has batches
-// waiting. Each of those has an entry, or is unloaded.
-type segment struct {
-	file *spool.Segment
-	// space is what the file takes, uncounted the part of it that oversized entries
-	// take, and cost what the segment adds to disk.used.
-	space, uncounted, cost int64
-	// trimming says that its entries are being evicted one by one. Each then
-	// counts as freed at once, though the file goes only with the last.
-	trimming    bool
-	hasProgress bool
-	// multiBatch says that it may hold several batches, as no file of format 1 does.
-	// unreclaimable is then the space that stays in use until its last batch is removed.
-	multiBatch    bool
-	unreclaimable int64
-
-	// entries is the number of its batches that have one, deferred how many of those
-	// are, and entrySpace their cost.
-	entries, deferred int
-	entrySpace        int64
-	// pages hold the other batches. There is at most one for each index.
-	pages []*page
-}
-
-// pageIn returns the page that s has in x, or nil.
-func (s *segment) pageIn(x *index) *page {
-	if i := slices.IndexFunc(s.pages, func(p *page) bool { return p.index == x }); i >= 0 {
-		return s.pages[i]
-	}
-	return nil
-}
-
-// onlyDeferred reports whether the file goes once its deferred batches have.
-func (s *segment) onlyDeferred() bool {
-	return s.entries == s.deferred && !slices.ContainsFunc(s.pages, func(p *page) bool { return !p.index.deferred })
-}
-
 // disk holds the entries that are in the spool, and counts its bytes.
 type disk struct {
 	// total is the limit for the directory, allowed what other processes leave of it,
@@ -60,11 +23,12 @@ type disk struct {
 	ratio     costRatio
 
 	segments        map[*spool.Segment]*segment
+	sparse          map[*segment]bool
 	ready, deferred index
 }
 
 func newDisk(total int64) *disk {
-	return &disk{total: total, ceiling: total, segments: map[*spool.Segment]*segment{}, deferred: index{deferred: true}}
+	return &disk{total: total, ceiling: total, segments: map[*spool.Segment]*segment{}, sparse: map[*segment]bool{}, deferred: index{deferred: true}}
 }
 
 func (d *disk) indexes() [2]*index { return [...]*index{&d.ready, &d.deferred} }
@@ -131,6 +95,11 @@ func (d *disk) count(s *segment) {
 	case s.trimming:
 		cost = s.entrySpace
 	}
+	if d.segments[s.file] == s && s.sparse() {
+		d.sparse[s] = true
+	} else {
+		delete(d.sparse, s)
+	}
 	d.used, s.cost = d.used-s.cost+cost, cost
 	d.unreclaimable, s.unreclaimable = d.unreclaimable-s.unreclaimable+unreclaimable, unreclaimable
 }
@@ -141,7 +110,7 @@ func (d *disk) add(e *Entry) {
 	e.cost = e.counted(space)
 	s.multiBatch = s.multiBatch || e.record.SegmentSpace > 0 // it is being appended to
 	s.space, s.uncounted = max(s.space, e.record.SegmentSpace), s.uncounted+space-e.cost
-	s.entries, s.entrySpace = s.entries+1, s.entrySpace+e.cost
+	s.entries, s.entrySpace, s.pins = s.entries+1, s.entrySpace+e.cost, s.pins+e.pins
 	if d.indexOf(e).add(e); e.deferred {
 		s.deferred++
 	}
@@ -150,7 +119,7 @@ func (d *disk) add(e *Entry) {
 
 func (d *disk) remove(e *Entry) {
 	s := d.segments[e.record.Segment]
-	s.entries, s.entrySpace, e.cost = s.entries-1, s.entrySpace-e.cost, 0
+	s.entries, s.entrySpace, s.pins, e.cost = s.entries-1, s.entrySpace-e.cost, s.pins-e.pins, 0
 	s.hasProgress = s.hasProgress || e.removed
 	if d.indexOf(e).remove(e); e.deferred {
 		s.deferred--
@@ -173,7 +142,7 @@ func (d *disk) setDeferred(e *Entry, deferred bool) {
 // addFound takes a segment that was found in the spool.
 func (d *disk) addFound(found spool.Found) {
 	s := d.segmentOf(found.Segment)
-	s.space, s.pages = found.Space, []*page{{index: &d.ready, segment: s, items: found.Waiting, summary: found.Summary}}
+	s.space, s.pages = found.Space, []*page{{index: &d.ready, segment: s, items: found.Waiting, summary: found.Summary, space: found.Space}}
 	s.multiBatch = found.Summary.Batches > 1
 	s.hasProgress = found.Waiting.Items() < found.Summary.Items
 	d.ready.addPage(s.pages[0])
@@ -197,6 +166,7 @@ func (d *disk) unload(e *Entry) bool {
 	}
 	p.items.AddAll(e.waiting, e.record.Range().Lo)
 	p.summary.Add(e.Batch)
+	p.space += e.cost
 	if moves {
 		x.addPage(p)
 	}

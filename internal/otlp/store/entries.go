@@ -93,8 +93,7 @@ func (s *Entries) Remove(e *Entry) {
 // Pin keeps e from being evicted or unloaded, and its bytes from being reused,
 // until Unpin.
 func (s *Entries) Pin(e *Entry) Ref {
-	e.pins++
-	s.pins++
+	s.addPins(e, 1)
 	return Ref{
 		entry: e, spool: s.spool, codec: s.codec,
 		batch: e.Batch, raw: e.raw, compressed: e.compressed, record: e.record,
@@ -104,18 +103,10 @@ func (s *Entries) Pin(e *Entry) Ref {
 // Unpin ends a pin, and keeps what was compressed or written through its Ref.
 func (s *Entries) Unpin(r *Ref) {
 	e := r.entry
-	e.pins--
-	s.pins--
-	switch written := r.record != nil && r.record != e.record; {
-	case written && (e.removed || e.OnDisk()):
-		s.spool.Finish(r.record, spool.Range{Hi: e.Items}) // this copy is not needed
-	case written:
-		s.memory.remove(e)
-		e.record = r.record
-		s.checkSize(e, e.counted(e.record.Space()), s.disk.largest)
-		s.disk.add(e)
-		s.disk.ratio.add(e, e.cost)
-		s.disk.writtenSinceScan += e.cost
+	s.addPins(e, -1)
+	switch {
+	case r.record != nil:
+		s.written(e, r.record)
 	case r.compressed != nil && e.compressed == nil && !e.removed && !e.OnDisk():
 		e.compressed = r.compressed
 		s.memory.ratio.add(e, s.memory.costOf(e))
@@ -123,6 +114,35 @@ func (s *Entries) Unpin(r *Ref) {
 			s.memory.count(e)
 		}
 	}
+	s.release(e)
+}
+
+func (s *Entries) addPins(e *Entry, n int) {
+	e.pins, s.pins = e.pins+n, s.pins+n
+	if e.OnDisk() && !e.removed {
+		s.disk.segments[e.record.Segment].pins += n
+	}
+}
+
+// written moves e to the disk, where record holds it. Call release next.
+func (s *Entries) written(e *Entry, record *spool.Record) {
+	switch {
+	case record == e.record:
+	case e.removed || e.OnDisk():
+		s.spool.Finish(record, spool.Range{Hi: e.Items}) // this copy is not needed
+	default:
+		s.memory.remove(e)
+		e.record = record
+		s.checkSize(e, e.counted(record.Space()), s.disk.largest)
+		s.disk.add(e)
+		s.disk.ratio.add(e, e.cost)
+		s.disk.writtenSinceScan += e.cost
+	}
+}
+
+// writtenLate is written for an entry whose caller had stopped waiting.
+func (s *Entries) writtenLate(e *Entry, record *spool.Record) {
+	s.written(e, record)
 	s.release(e)
 }
 

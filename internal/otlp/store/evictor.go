@@ -131,7 +131,7 @@ func (v *Evictor) trimOldest() bool {
 }
 
 // evictMissing gives up what was in files that somebody has deleted. Pinned
-// entries are left to the requests that have them.
+// entries are left to the requests that have them, and pages to the task that loads them.
 func (v *Evictor) evictMissing(files map[*spool.Segment]bool) {
 	for _, x := range v.disk.indexes() {
 		for _, e := range slices.Clone(x.entries) {
@@ -140,7 +140,7 @@ func (v *Evictor) evictMissing(files map[*spool.Segment]bool) {
 			}
 		}
 		for _, p := range slices.Clone(x.pages) {
-			if files[p.segment.file] {
+			if files[p.segment.file] && !p.loading {
 				v.pager.drop(p, errDeleted)
 			}
 		}

@@ -19,6 +19,7 @@ var errDiskHangs = errors.New("the disk did not sync the spool in time")
 // wait for the disk, except where they say not, and so are called without the lock.
 type Files struct {
 	spool      *spool.Spool // nil if there is none
+	writer     *writer
 	syncWrites bool
 }
 
@@ -28,13 +29,24 @@ func (f *Files) HasSpool() bool { return f.spool != nil }
 // SetNote is that of the spool, which the store must have. It does no I/O.
 func (f *Files) SetNote(content func() []byte, merged ...Note) { f.spool.SetNote(content, merged...) }
 
-// Commit waits until what has been written is synced, if the settings ask for
+// Write puts an entry in the spool, which the store must have. If that fails, the entry
+// stays in memory, compressed. It fails with ErrSlowDisk once it, or the write before it,
+// has taken that long. The entry then moves to the disk if its write still ends well.
+func (f *Files) Write(r *Ref, patience time.Duration) error { return f.writer.writeWithin(patience, r) }
+
+// Hangs reports whether a write has been going on for too long. It does no I/O.
+func (f *Files) Hangs() bool { return f.writer.hangs() }
+
+// Commit waits briefly until what has been written is synced, if the settings ask for
 // that.
 func (f *Files) Commit() error {
 	if !f.syncWrites {
 		return nil
 	}
-	return f.spool.Sync(context.Background())
+	if err := f.spool.TrySync(); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return ErrSlowDisk
 }
 
 // SaveProgress waits briefly until what Ref.Delivered was told survives the process.
@@ -44,22 +56,16 @@ func (f *Files) SaveProgress() {
 	}
 }
 
-// WriteAll calls Write on each of refs, until one fails or the disk seems to hang.
+// WriteAll writes each of refs, until one fails or the disk seems to hang.
 func (f *Files) WriteAll(ctx context.Context, refs []Ref) {
-	// A write that hangs outlives the pin. So it gets a copy of the ref, and compressed
-	// bytes, which are never reused.
 	for i := range refs {
 		refs[i].Compress()
 	}
-	var w worker.Worker
-	_ = f.await(ctx, func(ctx context.Context) error { // the entries show what was written
-		for i, ref := range refs {
-			if err := w.Do(ctx, ref.Write); err != nil {
-				return err
-			}
-			refs[i] = ref
+	_ = f.await(ctx, func(ctx context.Context) (err error) { // the entries show what was written
+		for i := 0; i < len(refs) && err == nil; i++ {
+			err = f.writer.write(ctx, &refs[i])
 		}
-		return nil
+		return err
 	})
 }
 
@@ -69,15 +75,16 @@ func (f *Files) Sync(ctx context.Context) error {
 }
 
 // Close is Sync, and then releases the spool.
-func (f *Files) Close(ctx context.Context) error { return f.await(ctx, f.spool.Close) }
+func (f *Files) Close(ctx context.Context) error { return f.await(ctx, f.writer.close) }
 
 // await runs work if there is a spool. Its context ends with ctx or after diskPatience,
-// but lasts a grace period even if ctx has ended, as it has when a flush used up its time.
+// less the time for which a write has hung already.
+// It lasts a grace period even if ctx has ended, as it has when a flush used up its time.
 func (f *Files) await(ctx context.Context, work func(context.Context) error) error {
 	if f.spool == nil {
 		return nil
 	}
-	limit, cancel := context.WithTimeout(context.Background(), diskPatience)
+	limit, cancel := context.WithTimeout(context.Background(), max(diskPatience-f.writer.busyFor(), worker.Grace))
 	defer cancel()
 	grace, cancelGrace := context.WithTimeout(limit, worker.Grace)
 	defer cancelGrace()

@@ -13,9 +13,10 @@ import (
 type page struct {
 	index   *index
 	segment *segment
-	// items are the waiting ones, and summary covers at least their batches.
+	// items are the waiting ones, and summary and space cover at least their batches.
 	items   spool.Ranges
 	summary spool.Summary
+	space   int64
 	// loading says that a task is reading the records, so items must not change.
 	loading      bool
 	loadFailures int

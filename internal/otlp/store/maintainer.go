@@ -1,28 +1,30 @@
 package store
 
-import (
-	"time"
-
-	"github.com/holdfast/holdfast/internal/otlp/worker"
-)
+import "time"
 
 // A task compresses or waits for the disk, and so runs without the lock. It returns a
 // function that applies its result under the lock.
 type task func() (apply func(now time.Time))
 
-// A Maintainer runs the store's background tasks, one at a time. Each source of tasks
-// has a method that returns one that is due, or else when there will be one, or zero.
+// A Maintainer runs the store's background tasks. Each source of tasks has a method that
+// returns one that is due, or else when there will be one, or zero. A source's tasks run
+// one at a time, and beside those of the others, so that a write that hangs holds up no
+// reading.
 type Maintainer struct {
 	scanner    *scanner
 	pager      *pager
 	compressor *compressor
+	compactor  *compactor
 	rejects    *Rejects
 	evictor    *Evictor
 	update     func(func(now time.Time))
 
-	worker                 worker.Worker
-	busy, stopping, closed bool
+	running          running
+	stopping, closed bool
 }
+
+// running says which sources have a task that has not ended.
+type running struct{ scanner, pager, compressor, compactor, rejects bool }
 
 // Start tells the listener what Open has found.
 func (m *Maintainer) Start(now time.Time) {
@@ -30,33 +32,33 @@ func (m *Maintainer) Start(now time.Time) {
 	m.evictor.Trim()
 }
 
-// Dispatch starts a task if one is due and none is running. Otherwise it returns when
-// one will be due, or zero. backlog says that entries are likely to wait for a while.
+// Dispatch starts the tasks that are due, and returns when more will be, or zero. backlog
+// says that entries are likely to wait for a while.
 func (m *Maintainer) Dispatch(backlog bool, now time.Time) (next time.Time) {
-	if m.busy || m.closed {
-		return time.Time{}
-	}
-	start := func(t task, at time.Time) bool {
-		if next, m.busy = earliest(next, at), t != nil; m.busy {
-			m.worker.Post(func() { m.run(t) })
+	start := func(running *bool, source func(time.Time) (task, time.Time)) {
+		if *running || m.closed {
+			return
 		}
-		return m.busy
+		t, at := source(now)
+		if next, *running = earliest(next, at), t != nil; *running {
+			go m.run(t, running)
+		}
 	}
-	switch { // in order of urgency
-	case start(m.scanner.next(!m.stopping, now)):
-	case !m.stopping && start(m.pager.next(now)):
-	case !m.stopping && start(m.compressor.next(backlog, now)):
-	case start(m.rejects.nextWrite(), time.Time{}):
-	case !m.stopping && start(m.rejects.nextCount(now)):
+	start(&m.running.scanner, func(now time.Time) (task, time.Time) { return m.scanner.next(!m.stopping, now) })
+	start(&m.running.rejects, func(now time.Time) (task, time.Time) { return m.rejects.next(!m.stopping, now) })
+	if !m.stopping {
+		start(&m.running.pager, m.pager.next)
+		start(&m.running.compressor, func(now time.Time) (task, time.Time) { return m.compressor.next(backlog, now) })
+		start(&m.running.compactor, m.compactor.next)
 	}
 	return next
 }
 
-func (m *Maintainer) run(t task) {
+func (m *Maintainer) run(t task, running *bool) {
 	apply := t()
 	m.update(func(now time.Time) {
 		if !m.closed {
-			m.busy = false
+			*running = false
 			apply(now)
 			m.evictor.Trim() // before any of it is sent: the limit may be smaller than it was
 		}
@@ -64,12 +66,12 @@ func (m *Maintainer) run(t task) {
 }
 
 // Busy reports whether a task is running.
-func (m *Maintainer) Busy() bool { return m.busy }
+func (m *Maintainer) Busy() bool { return m.running != running{} }
 
 // Writing reports whether tasks are still at work on what a sync should cover:
 // entries that are only in memory, and rejected data.
 func (m *Maintainer) Writing() bool {
-	return m.busy && (m.compressor.hasUnwritten() || m.rejects.hasUnwritten())
+	return m.running.compressor && m.compressor.hasUnwritten() || m.running.rejects && m.rejects.hasUnwritten()
 }
 
 // RetryNow makes the tasks that have failed due again at once.

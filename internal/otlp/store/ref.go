@@ -40,16 +40,6 @@ func (r *Ref) Compress() {
 	}
 }
 
-// Write puts the entry in the spool, which the store must have. If that fails,
-// the entry stays in memory, compressed.
-func (r *Ref) Write() (err error) {
-	r.Compress()
-	if r.record == nil {
-		r.record, err = r.spool.Append(r.batch, nil, r.compressed.join())
-	}
-	return err
-}
-
 // Delivered tells the spool that the items from lo up to hi need no sending again.
 // Entries.Settle would too, but later. Doing it here, followed by
 // Files.SaveProgress, means that a crash repeats only the requests in flight.

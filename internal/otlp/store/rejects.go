@@ -65,6 +65,14 @@ func (r *Rejects) Describe() telemetry.SetAside {
 
 func (r *Rejects) hasUnwritten() bool { return r.writing || len(r.waiting) > 0 }
 
+// next returns the task that writes what waits, or else the one that counts, if that is wanted.
+func (r *Rejects) next(count bool, now time.Time) (task, time.Time) {
+	if t := r.nextWrite(); t != nil || !count {
+		return t, time.Time{}
+	}
+	return r.nextCount(now)
+}
+
 func (r *Rejects) nextWrite() task {
 	if len(r.waiting) == 0 {
 		return nil
@@ -102,7 +110,7 @@ func (r *Rejects) write(j rejection) error {
 	}
 	b := j.ref.batch
 	if j.hi-j.lo < b.Items {
-		data = r.cfg.Slicer.Slice(data, j.lo, j.hi)
+		data = r.cfg.Signal.Slice(data, j.lo, j.hi)
 		b.Items, b.Size = j.hi-j.lo, len(data)
 	}
 	return r.spool.SetAside(b, record.Message(j.reason), r.codec.Compress(data))

@@ -36,15 +36,19 @@ type scanner struct {
 }
 
 func (s *scanner) start(now time.Time) {
-	s.add(s.first)
+	s.add(s.first, now)
 	s.divide(s.first, now)
 	s.first, s.due = spool.Scan{}, now.Add(scanEvery)
 }
 
 // add queues what a scan has adopted.
-func (s *scanner) add(scan spool.Scan) {
+func (s *scanner) add(scan spool.Scan, now time.Time) {
 	if len(scan.Notes) > 0 {
 		s.listener.FoundNotes(scan.Notes)
+	}
+	for _, ruined := range scan.Ruined {
+		s.listener.Found(ruined.Items)
+		s.listener.Lost(ruined.Items, now, now, Unreadable(ruined.Err))
 	}
 	for _, found := range scan.Segments {
 		s.entries.lastID = max(s.entries.lastID, found.Summary.MaxID)
@@ -96,7 +100,7 @@ func (s *scanner) next(adopt bool, now time.Time) (task, time.Time) {
 		}
 		return func(now time.Time) {
 			if err == nil && adopt {
-				s.add(scan)
+				s.add(scan, now)
 				s.divide(scan, now)
 			}
 			s.lockLost = scan.LockLost

@@ -4,7 +4,7 @@
 //
 // A batch's [Entry] goes through [Entries]: Add, then Keep if it has to wait, Settle
 // as its items are delivered or lost, and Remove. Meanwhile its bytes may be compressed
-// and written to the spool. That, and reading them, is done without the lock, through
+// and written to the spool. That, and reading them, is done without the lock, with
 // the [Ref] that Pin returns.
 //
 // In a long backlog only the oldest and newest batches have entries. The others are
@@ -36,9 +36,10 @@ type Config struct {
 	SyncWrites bool
 	// RejectedBytes is the room for rejected data. With none, it is not kept.
 	RejectedBytes int64
-	// Slicer cuts out the items that are rejected of a batch, from lo up to hi.
-	Slicer interface {
-		Slice(data []byte, lo, hi int) []byte
+	// Signal knows a request's items. Slice cuts out those from lo up to hi.
+	Signal interface {
+		Slice(request []byte, lo, hi int) []byte
+		Count(request []byte) int
 	}
 	// Disk is the real one if it is nil.
 	Disk spool.Disk
@@ -91,7 +92,7 @@ func Open(cfg Config, listener Listener, update func(func(now time.Time)), warn 
 		var err error
 		sp, first, err = spool.Open(spool.Config{
 			Path: cfg.SpoolDir, Shared: cfg.Shared, Identity: cfg.Identity, Disk: cfg.Disk, Warn: warn,
-			SegmentBytes: spool.SegmentBytes(cfg.SpoolBytes), RejectedBytes: cfg.RejectedBytes,
+			SegmentBytes: spool.SegmentBytes(cfg.SpoolBytes), RejectedBytes: cfg.RejectedBytes, CountItems: cfg.Signal.Count,
 		})
 		if err != nil {
 			return Store{}, setting.Invalid(cfg.Option(), err)
@@ -102,16 +103,20 @@ func Open(cfg Config, listener Listener, update func(func(now time.Time)), warn 
 	memory := &memory{limit: cfg.QueueBytes, toDisk: sp != nil}
 	disk := newDisk(cfg.SpoolBytes)
 	entries := &Entries{memory: memory, disk: disk, spool: sp, codec: codec}
+	writer := &writer{spool: sp, warn: warn, late: func(e *Entry, record *spool.Record) {
+		update(func(time.Time) { entries.writtenLate(e, record) })
+	}}
 	pager := &pager{disk: disk, entries: entries, spool: sp, listener: listener, warn: warn}
 	evictor := &Evictor{cfg: &cfg, memory: memory, disk: disk, entries: entries, pager: pager, listener: listener}
 	rejects := &Rejects{cfg: &cfg, spool: sp, codec: codec, entries: entries, warn: warn}
 	stranded := &stranded{spool: sp, listener: listener, warn: warn}
 	maintainer := &Maintainer{
 		scanner:    &scanner{cfg: &cfg, spool: sp, disk: disk, entries: entries, evictor: evictor, stranded: stranded, listener: listener, warn: warn, first: first},
-		compressor: &compressor{entries: entries, memory: memory, warn: warn},
+		compressor: &compressor{entries: entries, memory: memory, writer: writer, warn: warn},
+		compactor:  &compactor{disk: disk, spool: sp, warn: warn},
 		pager:      pager, rejects: rejects, evictor: evictor, update: update,
 	}
-	return Store{entries, &Usage{&cfg, memory, disk, stranded}, evictor, rejects, maintainer, &Files{sp, cfg.SyncWrites}}, nil
+	return Store{entries, &Usage{&cfg, memory, disk, stranded}, evictor, rejects, maintainer, &Files{sp, writer, cfg.SyncWrites}}, nil
 }
 
 // Option names the option that asks for this kind of spool.

@@ -78,7 +78,7 @@ func newUser(t *testing.T, cfg Config) *user {
 }
 
 func spooled(t *testing.T) Config {
-	return Config{QueueBytes: 1 << 20, MaxAge: time.Hour, SpoolDir: t.TempDir(), SpoolBytes: 1 << 30}
+	return Config{QueueBytes: 1 << 20, MaxAge: time.Hour, SpoolDir: t.TempDir(), SpoolBytes: 1 << 30, Signal: halves{}}
 }
 
 func (u *user) open(cfg Config) {
@@ -137,7 +137,7 @@ func (u *user) export(noise int) *Entry {
 	u.entries[e.ID], u.sent[e.ID], u.queued = e, data, u.queued+2
 	ref := u.Entries.Pin(e)
 	if u.Files.HasSpool() {
-		_ = ref.Write() // it stays in memory
+		_ = u.Files.Write(&ref, time.Minute) // it stays in memory
 	}
 	u.Entries.Unpin(&ref)
 	u.Entries.Keep(e)
@@ -238,7 +238,7 @@ func TestAnEntryFromTheSpoolTellsWhichItemsWait(t *testing.T) {
 	e := u.Entries.Add([]byte("nine items"), 9, false, time.Now())
 	ref := u.Entries.Pin(e)
 	u.Entries.Settle(e, 8, 9) // before it is on disk
-	check.NoError(t, ref.Write())
+	check.NoError(t, u.Files.Write(&ref, time.Minute))
 	ref.Delivered(4, 5)
 	u.Entries.Unpin(&ref)
 	u.Entries.Settle(e, 0, 1)
@@ -349,13 +349,15 @@ func TestASegmentThatCannotBeReadIsWaitedForAndThenGivenUp(t *testing.T) {
 
 type halves struct{}
 
+func (halves) Count([]byte) int { return 2 }
+
 func (halves) Slice(data []byte, lo, hi int) []byte { return data[lo*len(data)/2 : hi*len(data)/2] }
 
 func TestARejectedPartIsSetAsideEvenIfTheRestIsDeliveredFirst(t *testing.T) {
 	for bad := range 2 {
 		check.InBubble(t, func(t *testing.T) {
 			cfg := spooled(t)
-			cfg.RejectedBytes, cfg.Slicer = 1<<20, halves{}
+			cfg.RejectedBytes = 1 << 20
 			u := newUser(t, cfg)
 			e := u.export(10)
 			u.Rejects.Add(e, bad, bad+1, errors.New("bad"))

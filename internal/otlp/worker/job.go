@@ -17,6 +17,7 @@ type Job struct {
 	mu     sync.Mutex
 	next   *jobRun     // the run that is queued and has not begun, or nil
 	timer  *time.Timer // of PostAfter, or nil
+	began  time.Time   // of the run in progress, or zero
 	closed bool
 }
 
@@ -62,6 +63,24 @@ func (j *Job) Do(ctx context.Context) error {
 	}
 }
 
+// Try is Do with a limit, of which the run in progress has used up its own time. So it
+// does not wait at all for a task that hangs.
+func (j *Job) Try(patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience-j.BusyFor())
+	defer cancel()
+	return j.Do(ctx)
+}
+
+// BusyFor returns how long the run in progress has taken, or zero.
+func (j *Job) BusyFor() time.Duration {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.began.IsZero() {
+		return 0
+	}
+	return time.Since(j.began)
+}
+
 // Close makes Post and PostAfter do nothing. Then it runs last after any run that is
 // queued or has begun, and waits for it as Worker.Do does.
 func (j *Job) Close(ctx context.Context, last func() error) error {
@@ -91,10 +110,14 @@ func (j *Job) stopTimer() {
 func (j *Job) run() {
 	j.mu.Lock()
 	run := j.next
-	j.next = nil
+	j.next, j.began = nil, time.Now()
 	j.mu.Unlock()
 	defer close(run.done)
-	if run.err = j.task(); run.err != nil && !run.awaited {
+	run.err = j.task()
+	j.mu.Lock()
+	j.began = time.Time{}
+	j.mu.Unlock()
+	if run.err != nil && !run.awaited {
 		j.report(run.err)
 	}
 }
