@@ -307,3 +307,18 @@ func init() {
 		}
 	}
 }
+
+func TestAHealthyServicesBackendGetsOnlyItsOwnSpans(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
+		r := newRigInMemory(t)
+		tel := r.start()
+		for range 60 {
+			emit()
+			time.Sleep(time.Second)
+		}
+		time.Sleep(time.Minute)
+		check.NoError(t, tel.Shutdown(t.Context()))
+		check.Equal(t, "spans", len(r.received().spans), 60)
+		wantText(t, pageData(tel), `"ok"`)
+	})
+}

@@ -71,6 +71,11 @@ const (
 	WaitSourceKey = attribute.Key("holdfast.retry.wait_source")
 )
 
+// RoutineKey is true on an exporter's call and attempt spans if they ended before the
+// batch had met a failure, a loss or a breaker's transition. By default, holdfast's
+// exporters do not send such spans to the backend.
+const RoutineKey = attribute.Key("holdfast.export.routine")
+
 // Attributes of a transition span.
 const (
 	// FromKey and ToKey hold [StateClosed], [StateOpen] or [StateHalfOpen].

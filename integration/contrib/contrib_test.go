@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
@@ -87,9 +88,9 @@ func TestAutoexportUsesHoldfastForOTLP(t *testing.T) {
 			reader, err2 := newMetricReader(t.Context())
 			logs, err3 := newLogExporter(t.Context())
 			check.NoError(t, errors.Join(err1, err2, err3))
-			tp := sdktrace.NewTracerProvider(sdktrace.WithBatcher(spans))
+			tp := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(otlp.NewSpanProcessor(spans)))
 			mp := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
-			lp := sdklog.NewLoggerProvider(sdklog.WithProcessor(sdklog.NewBatchProcessor(logs)))
+			lp := sdklog.NewLoggerProvider(sdklog.WithProcessor(otlp.NewLogProcessor(logs)))
 
 			emitOneOfEach(t, tp, mp, lp)
 			check.NoError(t, errors.Join(tp.Shutdown(t.Context()), mp.Shutdown(t.Context()), lp.Shutdown(t.Context())))
@@ -110,6 +111,7 @@ func TestAutoexportKeepsItsOtherExporters(t *testing.T) {
 	check.NoError(t, errors.Join(err1, err2, err3))
 	check.Equal(t, "they export nothing",
 		[]bool{autoexport.IsNoneSpanExporter(spans), autoexport.IsNoneMetricReader(reader), autoexport.IsNoneLogExporter(logs)}, []bool{true, true, true})
+	check.NoError(t, errors.Join(otlp.NewSpanProcessor(spans).Shutdown(t.Context()), otlp.NewLogProcessor(logs).Shutdown(t.Context())))
 }
 
 func TestOtelconfConfiguresAllButTheExporters(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/encode/encodetest"
+	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 )
 
 // tap is a transport that keeps the last request's body.
@@ -39,7 +40,7 @@ func TestDecodesAsTheOfficialExportersOutputDoes(t *testing.T) {
 	for signal, encodeBoth := range map[*encode.Signal]func(*rapid.T) (ours encode.Payload, officialErr error){
 		encode.Traces: func(t *rapid.T) (encode.Payload, error) {
 			spans := append(encodetest.Spans(t), nil)
-			ours, _ := encode.Spans(spans)
+			ours, _ := encode.Spans(spans, selftrace.Filter{})
 			return ours, traces.ExportSpans(ctx, spans)
 		},
 		encode.Metrics: func(t *rapid.T) (encode.Payload, error) {

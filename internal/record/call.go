@@ -31,6 +31,8 @@ type Call struct {
 	start         time.Time
 	attempts      int
 	failed        bool
+	// notable says that Source.Quiet would not leave out the spans.
+	notable bool
 
 	// spanDeferred says that the present attempt has no span yet, because
 	// Source.Quiet records it only if it fails. It began at attemptStart or, if
@@ -85,10 +87,11 @@ func (c *Call) BeginAttempt(at time.Time) context.Context {
 	return c.ctx
 }
 
-// StartDeferredSpans starts the spans that Source.Quiet has put off, with their
-// true start times. EndAttempt does so on a failure; call it earlier to link to
-// the call's span.
+// StartDeferredSpans says that the call is not routine, and starts the spans that
+// Source.Quiet has put off, with their true start times. EndAttempt does so on a
+// failure; call it earlier to link to the call's span.
 func (c *Call) StartDeferredSpans() {
+	c.notable = true
 	if c.span != nil || c.Untraced {
 		return
 	}
@@ -126,7 +129,7 @@ func (c *Call) EndAttempt(r *Result) {
 				telemetry.WaitSourceKey.String(string(w.Source)))
 		}
 	}
-	endSpan(c.attempt, r.Err, r.At)
+	c.endSpan(c.attempt, r.Err, r.At)
 	c.attempt = nil
 }
 
@@ -147,7 +150,7 @@ func (c *Call) End(outcome telemetry.Outcome, err error, at time.Time, more ...a
 			telemetry.AttemptsKey.Int(c.attempts),
 		}, more...)...)
 	}
-	endSpan(c.span, err, at)
+	c.endSpan(c.span, err, at)
 }
 
 func (c *Call) startSpan() {
@@ -187,6 +190,13 @@ func startOptions(at time.Time, attrs []attribute.KeyValue) []trace.SpanStartOpt
 		return []trace.SpanStartOption{trace.WithAttributes(attrs...)}
 	}
 	return []trace.SpanStartOption{trace.WithAttributes(attrs...), trace.WithTimestamp(at)}
+}
+
+func (c *Call) endSpan(span trace.Span, err error, at time.Time) {
+	if !c.notable && c.Source.Component == telemetry.ComponentExporter {
+		span.SetAttributes(telemetry.RoutineKey.Bool(true))
+	}
+	endSpan(span, err, at)
 }
 
 func endSpan(span trace.Span, err error, at time.Time) {

@@ -125,3 +125,10 @@ func TestSamplerDecisions(t *testing.T) {
 	}
 	contains(t, view.Sampler(nil).Description(), "Holdfast{ParentBased{root:AlwaysOnSampler")
 }
+
+func TestWithoutASamplerTheVariablesChoose(t *testing.T) {
+	t.Setenv("OTEL_TRACES_SAMPLER", "traceidratio")
+	t.Setenv("OTEL_TRACES_SAMPLER_ARG", "0")
+	_, span := sdktrace.NewTracerProvider(sdktrace.WithSampler(view.Sampler(nil))).Tracer("app").Start(t.Context(), "request")
+	check.Equal(t, "the application's span is recorded", span.IsRecording(), false)
+}

@@ -293,11 +293,12 @@ func TestAProcessorThatOutlivesItsExporterSaysSoOnce(t *testing.T) {
 	})
 }
 
-func TestShutdownDoesNotWaitForASpanThatCannotBeRead(t *testing.T) {
+func TestShutdownDoesNotWaitForABatchThatIsStuck(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
-		r.start(inBatches)
-		processor, release := otlp.NewSpanProcessor(r.exporter.(*otlp.TraceExporter)), make(chan struct{})
-		processor.OnEnd(slowSpan{spansOf([]int{0}, "")[0], release})
+		release := make(chan struct{})
+		r.start(stallFirstBatch(release))
+		processor := otlp.NewSpanProcessor(r.exporter.(*otlp.TraceExporter))
+		newApp(r, sdktrace.WithSpanProcessor(processor)).emit(1)
 		check.ErrorHas(r, processor.Shutdown(r.deadlineIn(time.Second)), "1 spans still queued in the span processor")
 		r.wantElapsed(2 * time.Second)
 		close(release)

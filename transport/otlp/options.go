@@ -183,6 +183,14 @@ func WithAggregationSelector(selector sdkmetric.AggregationSelector) Option {
 	return func(s *config.Settings) { s.Metrics.Aggregation = selector }
 }
 
+// WithExportedSuccessSpans makes a [TraceExporter] also send the spans that exporters of
+// any signal record for batches delivered at the first attempt. By default only the page
+// and span processors see those, since in a quiet program they outnumber its own. The
+// spans of retries, failures and transitions are sent either way.
+func WithExportedSuccessSpans() Option {
+	return func(s *config.Settings) { s.Spans.SendRoutine = true }
+}
+
 func httpOnly(name string, set Option) Option {
 	return func(s *config.Settings) {
 		s.OnlyFor(false, name)

@@ -185,8 +185,8 @@ func WithMeterProvider(mp metric.MeterProvider) Option {
 	return func(s *config.Settings) { s.Source.Meter = record.NewMeter(mp) }
 }
 
-// WithoutSuccessSpans leaves out the spans of batches that are delivered whole
-// at the first attempt.
+// WithoutSuccessSpans records no spans for batches that are delivered whole at the
+// first attempt, so that the page and span processors do not see them either.
 func WithoutSuccessSpans() Option {
 	return func(s *config.Settings) { s.Source.Quiet = true }
 }

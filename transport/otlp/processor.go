@@ -9,29 +9,33 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/batcher"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/selftrace"
-	"github.com/holdfast/holdfast/internal/record"
 )
 
 // NewSpanProcessor returns a batch span processor for exp. Unlike the SDK's:
 //
 //   - It does not wait for each response, so a slow backend cannot fill its queue.
-//   - Its ForceFlush waits for the baseExporter's backlog too.
-//   - Spans that it holds or drops are in the baseExporter's [Stats].
-//   - It encodes a span as the span ends, and keeps only the bytes. For an
-//     exporter from package official it keeps the spans, as the SDK's does.
+//   - Its ForceFlush waits for the exporter's backlog too.
+//   - Spans that it holds or drops are in the exporter's [Stats].
+//   - It encodes a span as the span ends, and keeps only the bytes.
 //
 // It takes the SDK's options and OTEL_BSP_* variables, of which the export
 // timeout has no effect. Its queue holds 16,384 spans unless they say otherwise.
-func NewSpanProcessor(exp *TraceExporter, opts ...sdktrace.BatchSpanProcessorOption) sdktrace.SpanProcessor {
-	settings := batcher.SpanSettings(opts)
-	if exp.encode != nil {
-		return keepingSpanProcessor{newProcessor(settings, exp.baseExporter, exp.source, batcher.Kept(exp.encode))}
+//
+// If exp is anything but a [*TraceExporter], such as one that contrib's autoexport chose
+// or a wrapper, the result is the SDK's batch processor.
+func NewSpanProcessor(exp sdktrace.SpanExporter, opts ...sdktrace.BatchSpanProcessorOption) sdktrace.SpanProcessor {
+	e, ok := exp.(*TraceExporter)
+	if !ok {
+		return sdktrace.NewBatchSpanProcessor(exp, opts...)
 	}
-	return spanProcessor{newProcessor(settings, exp.baseExporter, exp.source, batcher.Encoded)}
+	return spanProcessor{processor{batcher.New(batcher.SpanSettings(opts), e.pipeline, *e.source)}, e.filter}
 }
 
 // A spanProcessor encodes each span as it ends.
-type spanProcessor struct{ processor[*encode.Item] }
+type spanProcessor struct {
+	processor
+	filter selftrace.Filter
+}
 
 func (spanProcessor) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
 
@@ -40,23 +44,9 @@ func (p spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 	if !id.IsSampled() {
 		return
 	}
-	if item := encode.Span(s, &id); item != nil {
-		p.add(item, item.Own())
+	if item := encode.Span(s, &id, p.filter); item != nil {
+		p.batcher.Add(item)
 		item.Release()
-	}
-}
-
-// A keepingSpanProcessor keeps the spans for an encoder that takes whole batches.
-type keepingSpanProcessor struct {
-	processor[sdktrace.ReadOnlySpan]
-}
-
-func (keepingSpanProcessor) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
-
-func (p keepingSpanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
-	id, scope := s.SpanContext(), s.InstrumentationScope()
-	if kind := selftrace.KindOf(s, id.TraceID(), &scope); id.IsSampled() && kind != selftrace.Echo {
-		p.add(s, kind == selftrace.Own)
 	}
 }
 
@@ -64,15 +54,21 @@ func (p keepingSpanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 //
 //   - It does not wait for each response, so a slow backend cannot fill its queue.
 //   - With a spool, its Shutdown does not wait out an outage, and returns nil.
-//   - Records that it holds or drops are in the baseExporter's [Stats].
+//   - Records that it holds or drops are in the exporter's [Stats].
 //
 // It takes the SDK's options and OTEL_BLRP_* variables, of which the export
 // timeout has no effect. Its queue holds 16,384 records unless they say otherwise.
-func NewLogProcessor(exp *LogExporter, opts ...sdklog.BatchProcessorOption) sdklog.Processor {
-	return logProcessor{newProcessor(batcher.LogSettings(opts), exp.baseExporter, exp.source, batcher.Encoded)}
+//
+// If exp is anything but a [*LogExporter], the result is the SDK's batch processor.
+func NewLogProcessor(exp sdklog.Exporter, opts ...sdklog.BatchProcessorOption) sdklog.Processor {
+	e, ok := exp.(*LogExporter)
+	if !ok {
+		return sdklog.NewBatchProcessor(exp, opts...)
+	}
+	return logProcessor{processor{batcher.New(batcher.LogSettings(opts), e.pipeline, *e.source)}}
 }
 
-type logProcessor struct{ processor[*encode.Item] }
+type logProcessor struct{ processor }
 
 func (logProcessor) Enabled(context.Context, sdklog.EnabledParameters) bool { return true }
 
@@ -84,19 +80,7 @@ func (p logProcessor) OnEmit(_ context.Context, r *sdklog.Record) error {
 }
 
 // processor is what the processors share.
-type processor[T any] struct{ batcher *batcher.Batcher[T] }
+type processor struct{ batcher *batcher.Batcher }
 
-func newProcessor[T any](s batcher.Settings, e baseExporter, source *record.Source, newDraft func() batcher.Draft[T]) processor[T] {
-	return processor[T]{batcher.New(s, e.pipeline, *source, newDraft)}
-}
-
-func (p processor[T]) add(item T, own bool) {
-	if own {
-		p.batcher.AddOwn(item)
-	} else {
-		p.batcher.Add(item)
-	}
-}
-
-func (p processor[T]) ForceFlush(ctx context.Context) error { return p.batcher.Flush(ctx) }
-func (p processor[T]) Shutdown(ctx context.Context) error   { return p.batcher.Shutdown(ctx) }
+func (p processor) ForceFlush(ctx context.Context) error { return p.batcher.Flush(ctx) }
+func (p processor) Shutdown(ctx context.Context) error   { return p.batcher.Shutdown(ctx) }

@@ -17,8 +17,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/otlp/config"
-	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/spantest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/telemetry"
@@ -180,10 +178,6 @@ func TestOnlyOurProcessorsFlushWaitsForTheBacklog(t *testing.T) {
 	}
 }
 
-// inBatches has an exporter encode whole batches, as one from package official
-// does. Its processor then reads the spans on a goroutine of its own.
-func inBatches(s *config.Settings) { s.EncodeSpans = encode.Spans }
-
 // slowSpan holds up whoever encodes it.
 type slowSpan struct {
 	sdktrace.ReadOnlySpan
@@ -202,12 +196,12 @@ func (slowSpan) SpanContext() trace.SpanContext {
 func TestSpansThatTheProcessorDropsAreCounted(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		var processor sdktrace.SpanProcessor
+		release := make(chan struct{})
 		a := newApp(r).install(func(exp *otlp.TraceExporter) sdktrace.SpanProcessor {
 			processor = otlp.NewSpanProcessor(exp, sdktrace.WithMaxQueueSize(9), sdktrace.WithMaxExportBatchSize(1))
 			return processor
-		}, otlp.WithTracerProvider(r.recording.TracerProvider), inBatches)
-		release := make(chan struct{})
-		processor.OnEnd(slowSpan{spansOf([]int{-1}, "")[0], release})
+		}, otlp.WithTracerProvider(r.recording.TracerProvider), stallFirstBatch(release))
+		a.emit(1)
 		r.sleep(0)
 
 		// Exporters' spans take none of the room, and do not wait behind the others.
@@ -303,7 +297,7 @@ func TestAnIdleProgramFallsSilent(t *testing.T) {
 					script(r.collector)
 					a := newApp(r, sdktrace.WithSampler(sampler))
 					plain := &http.Transport{DialContext: r.collector.Dial}
-					a.install(ours(), otlp.WithBreaker(1, time.Second), through(func(req *http.Request) (*http.Response, error) {
+					a.install(ours(), otlp.WithBreaker(1, time.Second), otlp.WithExportedSuccessSpans(), through(func(req *http.Request) (*http.Response, error) {
 						_, span := a.provider.Tracer("http").Start(req.Context(), "POST")
 						defer span.End()
 						return plain.RoundTrip(req)

@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	otlpexporter "github.com/holdfast/holdfast/internal/otlp/exporter"
+	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
@@ -150,7 +151,7 @@ func TestARelayDeliversAndIsNotReadyWhileWritesHang(t *testing.T) {
 			otlp.WithAnswerWait(50*time.Millisecond), func(s *config.Settings) { s.SpoolOrRefuse = true }))
 		check.NoError(r, err)
 		export := func() error {
-			payload, _ := encode.Spans(serverSpans(1))
+			payload, _ := encode.Spans(serverSpans(1), selftrace.Filter{})
 			return p.Export(r.Context(), payload)
 		}
 		r.collector.Always(otlptest.Accept().After(200 * time.Millisecond))

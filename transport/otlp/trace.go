@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/exporter"
+	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 	"github.com/holdfast/holdfast/internal/record"
 )
 
@@ -15,8 +16,7 @@ import (
 type TraceExporter struct {
 	baseExporter
 	source *record.Source
-	// encode, if it is not nil, takes the place of holdfast's encoder.
-	encode func([]sdktrace.ReadOnlySpan) (program, own encode.Payload)
+	filter selftrace.Filter
 }
 
 var _ sdktrace.SpanExporter = (*TraceExporter)(nil)
@@ -29,17 +29,13 @@ func NewTraceExporter(_ context.Context, opts ...Option) (*TraceExporter, error)
 	if err != nil {
 		return nil, err
 	}
-	return &TraceExporter{baseExporter{p}, &s.Source, s.EncodeSpans}, nil
+	return &TraceExporter{baseExporter{p}, &s.Source, s.Spans}, nil
 }
 
 // ExportSpans sends spans, or queues them. Nil means that they are delivered
 // or queued.
 func (e *TraceExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
-	encodeSpans := encode.Spans
-	if e.encode != nil {
-		encodeSpans = e.encode
-	}
-	program, own := encodeSpans(spans)
+	program, own := encode.Spans(spans, e.filter)
 	err := e.pipeline.Export(ctx, program)
 	e.pipeline.ExportOwn(own)
 	return err

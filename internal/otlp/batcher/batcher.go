@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel"
 
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/setting"
@@ -24,11 +25,11 @@ const ownQueueSize = 8192
 // A Batcher hands every item that it is given to its pipeline, or has the
 // pipeline count it as dropped. It is safe for concurrent use, and has a
 // goroutine only while a batch is ready.
-type Batcher[T any] struct {
+type Batcher struct {
 	pipeline *delivery.Pipeline
 	// The exporters' own spans have a queue apart, so that they take none of the
 	// program's room and share no batch with its items.
-	queue, own *queue[T]
+	queue, own *queue
 	metrics    *record.Processor
 	// name is what errors call the batcher.
 	name string
@@ -46,25 +47,29 @@ type Batcher[T any] struct {
 }
 
 // New returns a batcher for p, which records its metrics with source.
-func New[T any](s Settings, p *delivery.Pipeline, source record.Source, newDraft func() Draft[T]) *Batcher[T] {
+func New(s Settings, p *delivery.Pipeline, source record.Source) *Batcher {
 	signal := p.Signal()
 	name := "the " + signal.Kind + " processor"
-	b := &Batcher[T]{
+	b := &Batcher{
 		pipeline: p, name: name, done: make(chan struct{}),
 		full:    p.NewDropCounter(record.Typed("queue_full", setting.Limit("WithMaxQueueSize", name+"'s queue is full"))),
 		ownFull: p.NewDropCounter(record.Typed("queue_full", fmt.Errorf("%s's room for exporters' own spans is full", name))),
 		late:    p.NewDropCounter(record.Typed("shutdown", fmt.Errorf("they came too late for %s: %w", name, delivery.ErrShutdown))),
 	}
 	b.life, b.stop = context.WithCancel(context.Background())
-	b.queue = newQueue(s, p.Expect, newDraft, func(d Draft[T], items int) { b.handOver(d, items, false) })
-	b.own = newQueue(Settings{QueueSize: ownQueueSize, BatchSize: s.BatchSize, Delay: s.Delay}, p.Expect, newDraft,
-		func(d Draft[T], items int) { b.handOver(d, items, true) })
+	b.queue = newQueue(s, p.Expect, func(d *encode.Batch, items int) { b.handOver(d, items, false) })
+	b.own = newQueue(Settings{QueueSize: ownQueueSize, BatchSize: s.BatchSize, Delay: s.Delay}, p.Expect,
+		func(d *encode.Batch, items int) { b.handOver(d, items, true) })
 	b.metrics = record.NewProcessor(source, signal.Kind, signal.Unit, s.QueueSize, b.queue.size)
 	return b
 }
 
-// Add takes an item of the program's.
-func (b *Batcher[T]) Add(item T) {
+// Add copies an item.
+func (b *Batcher) Add(item *encode.Item) {
+	if item.Own() {
+		b.addOwn(item)
+		return
+	}
 	switch b.queue.add(item) {
 	case full:
 		b.full.Add()
@@ -75,16 +80,16 @@ func (b *Batcher[T]) Add(item T) {
 	}
 }
 
-// AddOwn takes a span that an exporter caused, and never blocks. Sending the last
+// addOwn takes a span that an exporter caused, and never blocks. Sending the last
 // batch causes such spans, so those that come too late are no loss.
-func (b *Batcher[T]) AddOwn(item T) {
+func (b *Batcher) addOwn(item *encode.Item) {
 	if b.own.add(item) == full {
 		b.ownFull.Add()
 		b.metrics.QueueFull()
 	}
 }
 
-func (b *Batcher[T]) handOver(draft Draft[T], items int, own bool) {
+func (b *Batcher) handOver(draft *encode.Batch, items int, own bool) {
 	b.metrics.Processed(items)
 	payload := draft.Finish()
 	payload.Own = own
@@ -98,7 +103,7 @@ func (b *Batcher[T]) handOver(draft Draft[T], items int, own bool) {
 }
 
 // Flush hands over what the batcher holds, and flushes the pipeline.
-func (b *Batcher[T]) Flush(ctx context.Context) error {
+func (b *Batcher) Flush(ctx context.Context) error {
 	var held error
 	err := b.pipeline.Flush(ctx, func(ctx context.Context) { held = b.stillHeld(b.drain(ctx), ctx.Err()) })
 	return errors.Join(err, held)
@@ -106,7 +111,7 @@ func (b *Batcher[T]) Flush(ctx context.Context) error {
 
 // Shutdown hands over what the batcher holds, and shuts the pipeline down.
 // Later calls wait for the first and return nil.
-func (b *Batcher[T]) Shutdown(ctx context.Context) error {
+func (b *Batcher) Shutdown(ctx context.Context) error {
 	if b.stopping.Swap(true) {
 		select {
 		case <-b.done:
@@ -129,7 +134,7 @@ func (b *Batcher[T]) Shutdown(ctx context.Context) error {
 // finish closes the queue and empties it. Once ctx has ended, no hand-over waits
 // for an answer, and so the rest is quick. It is finished for as long as it makes
 // progress, so that every item reaches the spool or is counted as lost.
-func (b *Batcher[T]) finish(ctx context.Context) error {
+func (b *Batcher) finish(ctx context.Context) error {
 	b.queue.close()
 	b.own.close()
 	held := b.drain(ctx)
@@ -142,11 +147,11 @@ func (b *Batcher[T]) finish(ctx context.Context) error {
 	return b.stillHeld(held, fmt.Errorf("no progress in %v", worker.Grace))
 }
 
-func (b *Batcher[T]) drain(ctx context.Context) (held int) {
+func (b *Batcher) drain(ctx context.Context) (held int) {
 	return b.queue.drain(ctx) + b.own.drain(ctx)
 }
 
-func (b *Batcher[T]) stillHeld(items int, reason error) error {
+func (b *Batcher) stillHeld(items int, reason error) error {
 	if items == 0 {
 		return nil
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 )
 
 // An admission says whether a queue took an item, and if not, why.
@@ -15,8 +17,8 @@ const (
 	closed
 )
 
-type batch[T any] struct {
-	draft Draft[T] // nil while there are no items
+type batch struct {
+	draft *encode.Batch // nil while there are no items
 	items int
 	// done, if not nil, is closed when the batch has been consumed.
 	done chan struct{}
@@ -24,36 +26,34 @@ type batch[T any] struct {
 
 // A queue holds items until their batch is full or due, and then passes the
 // batches on, in order and one at a time.
-type queue[T any] struct {
+type queue struct {
 	settings Settings
-	// count is called under the lock for each item that is taken, and newDraft
-	// for each batch.
-	count    func()
-	newDraft func() Draft[T]
+	// count is called under the lock for each item that is taken.
+	count func()
 	// consume is called without the lock.
-	consume func(draft Draft[T], items int)
+	consume func(draft *encode.Batch, items int)
 
 	mu   sync.Mutex
 	room sync.Cond
 	// open is being filled, and due says that it has waited long enough.
-	open  batch[T]
+	open  batch
 	due   bool
 	timer *time.Timer
 	// ready batches wait their turn. While running, the first is being consumed.
-	ready   []batch[T]
+	ready   []batch
 	running bool
 	// held counts the items in open and ready.
 	held   int
 	closed bool
 }
 
-func newQueue[T any](s Settings, count func(), newDraft func() Draft[T], consume func(Draft[T], int)) *queue[T] {
-	q := &queue[T]{settings: s, count: count, newDraft: newDraft, consume: consume}
+func newQueue(s Settings, count func(), consume func(*encode.Batch, int)) *queue {
+	q := &queue{settings: s, count: count, consume: consume}
 	q.room.L = &q.mu
 	return q
 }
 
-func (q *queue[T]) add(item T) admission {
+func (q *queue) add(item *encode.Item) admission {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for q.settings.Blocking && !q.closed && q.isFull() {
@@ -68,7 +68,7 @@ func (q *queue[T]) add(item T) admission {
 	q.held++
 	q.count()
 	if q.open.items == 0 {
-		q.open.draft = q.newDraft()
+		q.open.draft = encode.NewBatch()
 	}
 	q.open.draft.Add(item)
 	q.open.items++
@@ -85,10 +85,10 @@ func (q *queue[T]) add(item T) admission {
 }
 
 // isFull allows one batch on top of the queue's size, as the SDK does.
-func (q *queue[T]) isFull() bool { return q.held-q.settings.BatchSize >= q.settings.QueueSize }
+func (q *queue) isFull() bool { return q.held-q.settings.BatchSize >= q.settings.QueueSize }
 
 // size returns how much of the queue's size is in use.
-func (q *queue[T]) size() int {
+func (q *queue) size() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	waiting := q.held
@@ -100,7 +100,7 @@ func (q *queue[T]) size() int {
 
 // timeUp makes the open batch due. Behind other batches, it goes on filling
 // until its turn comes.
-func (q *queue[T]) timeUp() {
+func (q *queue) timeUp() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.due = q.open.items > 0
@@ -110,7 +110,7 @@ func (q *queue[T]) timeUp() {
 }
 
 // seal makes the open batch ready, unless it is empty.
-func (q *queue[T]) seal() {
+func (q *queue) seal() {
 	if q.open.items == 0 {
 		return
 	}
@@ -118,14 +118,14 @@ func (q *queue[T]) seal() {
 		q.timer.Stop()
 	}
 	q.ready = append(q.ready, q.open)
-	q.open, q.due = batch[T]{}, false
+	q.open, q.due = batch{}, false
 	if !q.running {
 		q.running = true
 		go q.run(q.ready[0])
 	}
 }
 
-func (q *queue[T]) run(b batch[T]) {
+func (q *queue) run(b batch) {
 	for ; b.items > 0; b = q.next() {
 		q.consume(b.draft, b.items)
 	}
@@ -133,11 +133,11 @@ func (q *queue[T]) run(b batch[T]) {
 
 // next lets go of the batch that was consumed, and returns the one after it, or
 // an empty one.
-func (q *queue[T]) next() batch[T] {
+func (q *queue) next() batch {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	b := q.ready[0]
-	q.ready[0], q.ready = batch[T]{}, q.ready[1:]
+	q.ready[0], q.ready = batch{}, q.ready[1:]
 	q.held -= b.items
 	q.room.Broadcast()
 	if b.done != nil {
@@ -148,14 +148,14 @@ func (q *queue[T]) next() batch[T] {
 	}
 	q.running = len(q.ready) > 0
 	if !q.running {
-		return batch[T]{}
+		return batch{}
 	}
 	return q.ready[0]
 }
 
 // drain waits until the items added so far are consumed, and returns zero. If
 // ctx ends first, it returns how many items the queue holds.
-func (q *queue[T]) drain(ctx context.Context) (held int) {
+func (q *queue) drain(ctx context.Context) (held int) {
 	done := q.sealAll()
 	if done == nil {
 		return 0
@@ -172,7 +172,7 @@ func (q *queue[T]) drain(ctx context.Context) (held int) {
 
 // sealAll returns a channel that is closed when the items added so far are
 // consumed, or nil if they are already.
-func (q *queue[T]) sealAll() <-chan struct{} {
+func (q *queue) sealAll() <-chan struct{} {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.seal()
@@ -187,7 +187,7 @@ func (q *queue[T]) sealAll() <-chan struct{} {
 }
 
 // close refuses further items, and those that are waiting for room.
-func (q *queue[T]) close() {
+func (q *queue) close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.closed = true

@@ -7,9 +7,9 @@ import (
 	"errors"
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 )
 
 // Settings is everything that an exporter is told. Options only set fields, so
@@ -30,8 +30,8 @@ type Settings struct {
 	// AllSignals says that the options serve all three signals. The signal is then
 	// added to the path and to the name that they give.
 	AllSignals bool
-	// EncodeSpans is nil unless an official exporter encodes the spans.
-	EncodeSpans func([]sdktrace.ReadOnlySpan) (program, own encode.Payload)
+	// Spans says which of exporters' own spans are sent.
+	Spans selftrace.Filter
 }
 
 // An Option sets fields of the settings.

@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/encode/encodetest"
+	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 )
 
 // A subject encodes random data of one signal.
@@ -63,7 +64,7 @@ func TestItemsEncodedOneByOneMakeTheSameRequest(t *testing.T) {
 		spans, records := encodetest.Spans(t), encodetest.Records(t)
 		ofSpans, ofRecords := encode.NewBatch(), encode.NewBatch()
 		for _, span := range spans {
-			item := encode.Span(span, new(span.SpanContext()))
+			item := encode.Span(span, new(span.SpanContext()), selftrace.Filter{})
 			ofSpans.Add(item)
 			item.Release()
 		}
@@ -127,7 +128,7 @@ func TestAMetricThatOTLPCannotExpressIsSkippedAlone(t *testing.T) {
 }
 
 func programSpans(spans []sdktrace.ReadOnlySpan) encode.Payload {
-	program, _ := encode.Spans(spans)
+	program, _ := encode.Spans(spans, selftrace.Filter{})
 	return program
 }
 

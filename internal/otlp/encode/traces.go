@@ -13,7 +13,7 @@ import (
 
 // Spans encodes an ExportTraceServiceRequest of the program's spans, and one of
 // those that exporters caused.
-func Spans(spans []sdktrace.ReadOnlySpan) (program, own Payload) {
+func Spans(spans []sdktrace.ReadOnlySpan, filter selftrace.Filter) (program, own Payload) {
 	batch := NewBatch()
 	var ownBatch *Batch
 	for _, span := range spans {
@@ -21,8 +21,8 @@ func Spans(spans []sdktrace.ReadOnlySpan) (program, own Payload) {
 			continue
 		}
 		id, scope, to := span.SpanContext(), span.InstrumentationScope(), batch
-		switch selftrace.KindOf(span, id.TraceID(), &scope) {
-		case selftrace.Echo:
+		switch filter.KindOf(span, id.TraceID(), &scope) {
+		case selftrace.Withheld:
 			continue
 		case selftrace.Own:
 			if ownBatch == nil {
@@ -41,11 +41,11 @@ func Spans(spans []sdktrace.ReadOnlySpan) (program, own Payload) {
 }
 
 // Span encodes one span, whose context is id. It returns nil for a span that is
-// never exported.
-func Span(span sdktrace.ReadOnlySpan, id *trace.SpanContext) *Item {
+// withheld.
+func Span(span sdktrace.ReadOnlySpan, id *trace.SpanContext, filter selftrace.Filter) *Item {
 	scope := span.InstrumentationScope()
-	kind := selftrace.KindOf(span, id.TraceID(), &scope)
-	if kind == selftrace.Echo {
+	kind := filter.KindOf(span, id.TraceID(), &scope)
+	if kind == selftrace.Withheld {
 		return nil
 	}
 	item := items.Get().(*Item)

@@ -212,6 +212,7 @@ func (s *Spans) endCall(b *Batch, now time.Time) {
 	s.worker.Post(func() {
 		var loss []attribute.KeyValue
 		if lost > 0 {
+			call.StartDeferredSpans()
 			loss = append(loss, telemetry.LostKey.Int(lost))
 		}
 		if lostTo != nil && cause == nil {

@@ -25,9 +25,9 @@ const (
 	User Kind = iota
 	// Own is exporting the user's data.
 	Own
-	// Echo is exporting nothing but Own spans. Only an instrumented client
-	// makes such a span, and it is never exported.
-	Echo
+	// Withheld is a span that is not exported. An instrumented client's span for a
+	// request of nothing but Own spans is always one.
+	Withheld
 )
 
 // These begin the ids of the traces that this process's requests run in.
@@ -48,22 +48,36 @@ func Request(ctx context.Context, ownOnly bool) context.Context {
 	return trace.ContextWithSpanContext(ctx, trace.NewSpanContext(config))
 }
 
+// A Filter says which of the spans that exporting causes are exported.
+type Filter struct {
+	// SendRoutine also exports the spans of exports that succeeded at once. In a quiet
+	// program they would outnumber its own.
+	SendRoutine bool
+}
+
 // KindOf tells what caused s. The caller passes the span's
 // trace id and scope because it has them at hand, and they are slow to copy.
-func KindOf(s sdktrace.ReadOnlySpan, id trace.TraceID, scope *instrumentation.Scope) Kind {
-	return Classify(id, scope.Name, func(want attribute.KeyValue) bool { return slices.Contains(s.Attributes(), want) })
+func (f Filter) KindOf(s sdktrace.ReadOnlySpan, id trace.TraceID, scope *instrumentation.Scope) Kind {
+	return f.Classify(id, scope.Name, func(want attribute.KeyValue) bool { return slices.Contains(s.Attributes(), want) })
 }
 
 // Classify is KindOf for a span in any form. It may ask whether the span has a
-// string attribute.
-func Classify(id trace.TraceID, scopeName string, has func(attribute.KeyValue) bool) Kind {
+// string or boolean attribute.
+func (f Filter) Classify(id trace.TraceID, scopeName string, has func(attribute.KeyValue) bool) Kind {
 	switch prefix := binary.BigEndian.Uint64(id[:8]); {
 	case prefix == echoPrefix:
-		return Echo
-	case prefix == ownPrefix, scopeName == telemetry.ScopeName && has(byExporter):
+		return Withheld
+	case prefix == ownPrefix:
 		return Own
+	case scopeName != telemetry.ScopeName || !has(byExporter):
+		return User
+	case !f.SendRoutine && has(routine):
+		return Withheld
 	}
-	return User
+	return Own
 }
 
-var byExporter = telemetry.ComponentKey.String(string(telemetry.ComponentExporter))
+var (
+	byExporter = telemetry.ComponentKey.String(string(telemetry.ComponentExporter))
+	routine    = telemetry.RoutineKey.Bool(true)
+)

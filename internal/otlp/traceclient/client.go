@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/exporter"
+	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -24,6 +25,7 @@ type Client struct {
 
 	once     sync.Once
 	pipeline atomic.Pointer[delivery.Pipeline]
+	filter   selftrace.Filter
 	// err says why there is no pipeline, once it is too late for one.
 	err error
 }
@@ -40,9 +42,11 @@ func New[O ~config.Option](opts []O) *Client {
 // Start opens the pipeline, and fails as an exporter's constructor does.
 func (c *Client) Start(context.Context) error {
 	c.once.Do(func() {
-		p, _, err := exporter.New(encode.Traces, c.opts)
-		c.err = err
-		c.pipeline.Store(p)
+		p, s, err := exporter.New(encode.Traces, c.opts)
+		if c.err = err; err == nil {
+			c.filter = s.Spans
+			c.pipeline.Store(p)
+		}
 	})
 	return c.err
 }
@@ -54,7 +58,7 @@ func (c *Client) UploadTraces(ctx context.Context, spans []*tracepb.ResourceSpan
 		return err
 	}
 	p := c.pipeline.Load()
-	program, own := encodeSpans(spans)
+	program, own := encodeSpans(spans, c.filter)
 	err := p.Export(ctx, program)
 	p.ExportOwn(own)
 	return err

@@ -14,18 +14,18 @@ import (
 )
 
 // encodeSpans is encode.Spans for OTLP's types. It neither changes nor keeps all.
-func encodeSpans(all []*tracepb.ResourceSpans) (program, own encode.Payload) {
+func encodeSpans(all []*tracepb.ResourceSpans, f selftrace.Filter) (program, own encode.Payload) {
 	own.Own = true
-	appendKind(&program, all, selftrace.User)
-	appendKind(&own, all, selftrace.Own)
+	appendKind(&program, all, f, selftrace.User)
+	appendKind(&own, all, f, selftrace.Own)
 	return program, own
 }
 
 // appendKind adds the spans of one kind to p. A span that protobuf refuses,
 // which it does for invalid UTF-8, takes no other with it.
-func appendKind(p *encode.Payload, all []*tracepb.ResourceSpans, kind selftrace.Kind) {
+func appendKind(p *encode.Payload, all []*tracepb.ResourceSpans, f selftrace.Filter, kind selftrace.Kind) {
 	chosen, items := filter(all, func(_ *tracepb.ResourceSpans, ss *tracepb.ScopeSpans, span *tracepb.Span) bool {
-		return kindOf(ss.GetScope(), span) == kind
+		return kindOf(f, ss.GetScope(), span) == kind
 	})
 	err := appendSpans(p, chosen, items)
 	if err == nil {
@@ -49,12 +49,14 @@ func appendSpans(p *encode.Payload, spans []*tracepb.ResourceSpans, items int) e
 	return err
 }
 
-func kindOf(scope *commonpb.InstrumentationScope, span *tracepb.Span) selftrace.Kind {
+func kindOf(f selftrace.Filter, scope *commonpb.InstrumentationScope, span *tracepb.Span) selftrace.Kind {
 	var id trace.TraceID
 	copy(id[:], span.GetTraceId())
-	return selftrace.Classify(id, scope.GetName(), func(want attribute.KeyValue) bool {
+	return f.Classify(id, scope.GetName(), func(want attribute.KeyValue) bool {
 		return slices.ContainsFunc(span.GetAttributes(), func(kv *commonpb.KeyValue) bool {
-			return kv.GetKey() == string(want.Key) && kv.GetValue().GetStringValue() == want.Value.AsString()
+			value := kv.GetValue()
+			return kv.GetKey() == string(want.Key) &&
+				(want.Value == attribute.StringValue(value.GetStringValue()) || want.Value == attribute.BoolValue(value.GetBoolValue()))
 		})
 	})
 }

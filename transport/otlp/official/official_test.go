@@ -3,7 +3,6 @@ package official_test
 import (
 	"context"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
@@ -35,8 +34,6 @@ func TestOfficialRequestsSurviveAnOutage(t *testing.T) {
 				otlptracehttp.WithHeaders(map[string]string{"Tenant": "blue"}),
 				otlptracehttp.WithCompression(otlptracehttp.GzipCompression),
 				otlptracehttp.WithEncoding(encoding),
-				otlptracehttp.WithTimeout(time.Nanosecond), // overridden
-				otlptracehttp.WithMaxRequestSize(1),        // likewise
 			}, otlp.WithHTTPClient(&http.Client{Transport: &http.Transport{DialContext: collector.Dial}}), otlp.WithTracerProvider(provider))
 			check.NoError(t, err)
 			check.Equal(t, "requests made by the constructor", len(collector.Requests()), 0)
@@ -57,7 +54,6 @@ func TestOfficialRequestsSurviveAnOutage(t *testing.T) {
 			for _, req := range requests {
 				check.Equal(t, "request", []string{req.Path, req.Header.Get("Tenant"), req.Header.Get("Content-Encoding"), req.Header.Get("Content-Type")},
 					[]string{"/prefix/v1/traces", "blue", "gzip", contentType})
-				check.Equal(t, "the official user agent", strings.HasPrefix(req.Header.Get("User-Agent"), "OTel OTLP"), true)
 				for _, rs := range req.Traces.ResourceSpans().All() {
 					if scope := rs.ScopeSpans().At(0); req.Accepted && scope.Scope().Name() == "app" {
 						work += scope.Spans().Len()
@@ -71,18 +67,13 @@ func TestOfficialRequestsSurviveAnOutage(t *testing.T) {
 	}
 }
 
-func TestASpoolIsRefused(t *testing.T) {
-	_, err := official.NewTraceExporter(t.Context(), nil, otlp.WithSpool(t.TempDir()))
-	check.ErrorHas(t, err, "WithSpool")
-}
-
-func TestTheSpoolVariableDoesNotStopTheProgram(t *testing.T) {
+func TestASpoolKeepsWhatIsLeft(t *testing.T) {
 	collector, err := otlptest.Start()
 	check.NoError(t, err)
 	defer collector.Stop()
 	collector.Always(otlptest.Throttle(time.Minute))
-	t.Setenv("HOLDFAST_SPOOL_DIR", t.TempDir())
-	exp, err := official.NewTraceExporter(t.Context(), []otlptracehttp.Option{otlptracehttp.WithEndpoint(collector.Addr()), otlptracehttp.WithInsecure()})
+	exp, err := official.NewTraceExporter(t.Context(), []otlptracehttp.Option{otlptracehttp.WithEndpoint(collector.Addr()), otlptracehttp.WithInsecure()},
+		otlp.WithSpool(t.TempDir()))
 	check.NoError(t, err)
 	check.NoError(t, exp.ExportSpans(t.Context(), tracetest.SpanStubs{{Name: "work"}}.Snapshots()))
 	check.NoError(t, exp.Shutdown(t.Context()))
