@@ -17,7 +17,7 @@ const storageKey = attribute.Key("holdfast.queue.storage")
 
 // ownLossTypes are the values of error.type that holdfast itself gives a loss.
 // The others are a backend's answers, and cannot be known in advance.
-var ownLossTypes = []string{"rejected", "queue_full", "expired", "too_large", "encoding", "unreadable", "shutdown"}
+var ownLossTypes = []string{"rejected", "queue_full", "expired", "too_large", "encoding", "unreadable", "shutdown", "stranded"}
 
 // Backlog is what an exporter holds.
 type Backlog struct {
@@ -27,6 +27,8 @@ type Backlog struct {
 	MemoryLimit, DiskLimit int64
 	// Oldest is when the oldest batch that waits was taken, or zero.
 	Oldest time.Time
+	// Stranded is the items in its spool that no running process may send.
+	Stranded int64
 }
 
 // age is never negative, though a spool may come from a clock that was ahead.
@@ -75,7 +77,9 @@ func newExporter(s *Source, m metric.Meter, kind, unit string, backlog func() Ba
 		metric.WithDescription("The limit of an exporter's queue."))
 	age, err8 := m.Float64ObservableGauge("holdfast.queue.oldest_age", metric.WithUnit("s"),
 		metric.WithDescription("How long the oldest item in an exporter's queue has waited, or zero."))
-	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7, err8); err != nil {
+	stranded, err9 := m.Int64ObservableGauge("holdfast.spool.stranded", metric.WithUnit("{item}"),
+		metric.WithDescription("Items in an exporter's spool that no running process may send."))
+	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7, err8, err9); err != nil {
 		return nil, err
 	}
 	e := &Exporter{source: s, exported: exported, lost: lost, resent: resent, duration: duration}
@@ -97,8 +101,9 @@ func newExporter(s *Source, m metric.Meter, kind, unit string, backlog func() Ba
 		o.ObserveInt64(capacity, b.MemoryLimit, memory)
 		o.ObserveInt64(capacity, b.DiskLimit, disk)
 		o.ObserveFloat64(age, b.age().Seconds(), all)
+		o.ObserveInt64(stranded, b.Stranded, all)
 		return nil
-	}, inflight, size, capacity, age)
+	}, inflight, size, capacity, age, stranded)
 	return e, err
 }
 

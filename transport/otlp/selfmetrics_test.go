@@ -72,7 +72,7 @@ func TestCountersOfLossStartAtZero(t *testing.T) {
 	withEitherProcessor(t, func(p *program) {
 		p.run(batching{})
 		exported := "otel.sdk.exporter." + p.kind + ".exported"
-		want := map[string]int64{"": 0, "rejected": 0, "queue_full": 0, "expired": 0, "too_large": 0, "encoding": 0, "unreadable": 0, "shutdown": 0}
+		want := map[string]int64{"": 0, "rejected": 0, "queue_full": 0, "expired": 0, "too_large": 0, "encoding": 0, "unreadable": 0, "shutdown": 0, "stranded": 0}
 		check.Equal(p, "exported", p.byErrorType(exported), want)
 		check.Equal(p, "processed", p.byErrorType("otel.sdk.processor."+p.kind+".processed"), map[string]int64{"": 0, "queue_full": 0, "already_shutdown": 0})
 		check.Equal(p, "lost", p.byErrorType("holdfast.export.lost"), map[string]int64{"": 0})

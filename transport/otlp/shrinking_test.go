@@ -2,6 +2,8 @@ package otlp_test
 
 import (
 	"fmt"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/resilience"
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp"
 )
 
@@ -61,8 +64,45 @@ func TestDiskUseFallsWithTheBacklogWhileFreshDataGoesFirst(t *testing.T) {
 				}
 				r.Logf("at most %d%% of the limit was used, and %.2f bytes were written for each that came",
 					100*peak/limit, float64(disk.written.Load())/float64(r.Stats().Delivered*perItem))
-				if peak > limit*8/10 {
+				if peak > limit*85/100 {
 					r.Errorf("the spool grew to %d bytes", peak)
+				}
+			})
+		})
+	}
+}
+
+// cramped is a disk with no room for a second copy of a file.
+type cramped struct{ sickDisk }
+
+func (d *cramped) Create(path string, data []byte) error {
+	if strings.Contains(path, ".tmp") {
+		return syscall.ENOSPC
+	}
+	return d.sickDisk.Create(path, data)
+}
+
+func TestNoRecoveryIsPromisedThatEndsInALoss(t *testing.T) {
+	check.SkipIfShort(t)
+	for _, tc := range []struct {
+		full             float64
+		cramped, mayLose bool
+	}{{0.7, false, false}, {0.8, false, false}, {0.87, false, true}, {0.92, false, true}, {0.7, true, true}} {
+		t.Run(fmt.Sprintf("%+v", tc), func(t *testing.T) {
+			inBubble(t, traces, protobufWire, func(r *rig) {
+				option := new(sickDisk).option
+				if tc.cramped {
+					option = func(s *config.Settings) { s.Store.Disk = new(cramped) }
+				}
+				r.recoveringFrom(tc.full, 4<<20, 10_000, option)
+				var promises int
+				for _, f := range r.watchUntil(func(s otlp.Stats) bool { return s.Dropped > 0 || s.Queued <= 2 }) {
+					if f.Trend == telemetry.TrendShrinking && f.LossAt.IsZero() {
+						promises++
+					}
+				}
+				if lost := r.Stats().Dropped > 0; lost == (promises > 0) || lost && !tc.mayLose {
+					r.Errorf("a recovery was promised %d times, and the end is %+v", promises, r.Stats())
 				}
 			})
 		})

@@ -40,9 +40,10 @@ func (r *reporter) sample(now time.Time) {
 		r.forecaster.Overflowed(telemetry.LimitSize, now)
 	}
 	counts, health := r.ledger.Counts(), r.destinations.Health()
+	memory, disk := r.usage.Used()
 	r.forecaster.Observe(forecast.Sample{
 		Taken: r.ledger.Taken(), TakenBytes: r.queue.takenBytes, Answered: counts.Delivered + counts.Rejected,
-		Queued: counts.Queued, Oldest: r.usage.Oldest(),
+		Queued: counts.Queued, Bytes: memory + disk, Oldest: r.usage.Oldest(),
 		Failing: health.Failing, HintEnds: health.HintEnds, Latency: r.destinations.Latency(),
 	}, now)
 }
@@ -72,6 +73,7 @@ func (r *reporter) backlog() (b record.Backlog) {
 		b.Items, b.Oldest = r.ledger.Counts().Queued, r.usage.Oldest()
 		b.MemoryBytes, b.DiskBytes = r.usage.Used()
 		b.MemoryLimit, b.DiskLimit = r.usage.Limits()
+		b.Stranded = r.usage.Stranded().Items()
 	})
 	return b
 }
@@ -90,14 +92,14 @@ func (r *reporter) Status() telemetry.Status {
 	r.monitor.locked(func(now time.Time) {
 		r.sample(now)
 		destinations, losses = r.destinations.Snapshot(now), r.ledger.Lost()
-		queued.Items, queued.SetAside = r.ledger.Counts(), r.rejects.Describe()
+		queued.Items, queued.SetAside, queued.Stranded = r.ledger.Counts(), r.rejects.Describe(), r.usage.Stranded()
 		queued.Queue, queued.Forecast, _ = r.forecast(now)
 	})
 	stopped := r.life.Err() != nil
 	status := destinations.Status(r.name, stopped, time.Now())
 	status.Items, status.Queue, status.SetAside, status.Losses = queued.Items, queued.Queue, queued.SetAside, losses.Describe()
 	if !stopped {
-		status.Forecast = queued.Forecast
+		status.Forecast, status.Stranded = queued.Forecast, queued.Stranded
 	}
 	return status
 }

@@ -48,6 +48,7 @@ func (c *compactor) next(now time.Time) (task, time.Time) {
 			c.warn("compact", fmt.Errorf("the spool cannot free the space of delivered data yet: %w", err))
 		}
 		return func(now time.Time) {
+			c.disk.compactionFails = err != nil
 			switch {
 			case err != nil:
 				c.notBefore = now.Add(compactRetry)

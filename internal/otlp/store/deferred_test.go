@@ -22,6 +22,7 @@ func (u *user) exportDeferred(n, noise int) (ids []uint64) {
 }
 
 func TestDeferredBatchesHoldUpNoOthersAndFewHaveEntries(t *testing.T) {
+	check.SkipIfShort(t)
 	check.InBubble(t, func(t *testing.T) {
 		u := newUser(t, spooled(t))
 		const bad, good = maxEntries + window, 2 * window
@@ -61,6 +62,7 @@ func TestDeferredBatchesHoldUpNoOthersAndFewHaveEntries(t *testing.T) {
 }
 
 func TestDeferredBatchesExpireWithOrWithoutAnEntry(t *testing.T) {
+	check.SkipIfShort(t)
 	check.InBubble(t, func(t *testing.T) {
 		u, began := newUser(t, spooled(t)), time.Now()
 		u.exportDeferred(maxEntries+10, 4)

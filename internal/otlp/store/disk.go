@@ -24,6 +24,7 @@ type disk struct {
 
 	segments        map[*spool.Segment]*segment
 	sparse          map[*segment]bool
+	compactionFails bool
 	ready, deferred index
 }
 
@@ -66,6 +67,15 @@ func (d *disk) room() int64 { return max(d.limit, d.allowed-d.unreclaimable) }
 func (d *disk) likelyFree() int64 {
 	equalPart := min(d.total/d.processes-(d.allowed-d.limit), d.limit)
 	return max((d.limit-d.used)/d.processes, equalPart-d.used)
+}
+
+// slack returns how far used may rise before the space of finished batches is freed. It is
+// zero if that space may never be.
+func (d *disk) slack() int64 {
+	if d.compactionFails {
+		return 0
+	}
+	return spool.SegmentBytes(d.total)
 }
 
 func (d *disk) segmentOf(file *spool.Segment) *segment {

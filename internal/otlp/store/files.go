@@ -77,9 +77,9 @@ func (f *Files) Sync(ctx context.Context) error {
 // Close is Sync, and then releases the spool.
 func (f *Files) Close(ctx context.Context) error { return f.await(ctx, f.writer.close) }
 
-// await runs work if there is a spool. Its context ends with ctx or after diskPatience,
-// less the time for which a write has hung already.
-// It lasts a grace period even if ctx has ended, as it has when a flush used up its time.
+// await runs work if there is a spool. Its context ends with ctx, or after what a write
+// that hangs has left of diskPatience. But it lasts a grace period even if ctx has ended,
+// as it has when a flush used up its time.
 func (f *Files) await(ctx context.Context, work func(context.Context) error) error {
 	if f.spool == nil {
 		return nil

@@ -31,6 +31,8 @@ type scanner struct {
 
 	first spool.Scan // that of Open, until start
 	due   time.Time
+	// crowdedAt is the use of the disk from which stranded data must make room, or zero.
+	crowdedAt int64
 	// lockLost says that the last scan found the lock deleted, so segments may be too.
 	lockLost bool
 }
@@ -61,17 +63,21 @@ func (s *scanner) add(scan spool.Scan, now time.Time) {
 // what the rest leave free, and always an equal share.
 func (s *scanner) divide(scan spool.Scan, now time.Time) {
 	total, others, otherBytes := s.cfg.SpoolBytes, int64(scan.Others), scan.OtherBytes
-	room := int64(math.MaxInt64)
+	room, equalShare := int64(math.MaxInt64), total/(others+2)
 	if s.cfg.Shared && !s.cfg.NeverEvict {
 		needed := s.disk.used + min(s.disk.used, total/scansPerLimit) // by the next scan
-		room = max(total-otherBytes-needed, total/(others+2))
+		room = max(total-otherBytes-needed, equalShare)
 	}
+	s.crowdedAt = 0
 	switch space := s.stranded.set(scan.Stranded, room, now); {
 	case space == 0 || !s.cfg.Shared:
 	case s.cfg.NeverEvict:
 		total = max(total-space, 0)
 	default:
 		others, otherBytes = others+1, otherBytes+space
+		if space > equalShare {
+			s.crowdedAt = max(total-otherBytes, 1)
+		}
 	}
 	share := max(s.cfg.SpoolBytes-scan.OtherBytes, s.cfg.SpoolBytes/int64(scan.Others+1))
 	s.disk.setLimit(max(total-otherBytes, total/(others+1)), share, scan.Running+1)
@@ -83,13 +89,14 @@ func (s *scanner) next(adopt bool, now time.Time) (task, time.Time) {
 	}
 	// Other processes may be writing as fast, and the limit is for them all.
 	wroteMuch := s.cfg.Shared && s.disk.writtenSinceScan > s.cfg.SpoolBytes/scansPerLimit
+	crowded := s.crowdedAt > 0 && s.disk.used > s.crowdedAt && s.disk.writtenSinceScan > 0
 	switch {
 	case s.spool == nil:
 		return nil, time.Time{}
 	case s.lockLost:
 		s.lockLost = false
 		return s.findMissing(), time.Time{}
-	case now.Before(s.due) && !wroteMuch && !s.spool.LockLost():
+	case now.Before(s.due) && !wroteMuch && !crowded && !s.spool.LockLost():
 		return nil, s.due
 	}
 	s.due, s.disk.writtenSinceScan = now.Add(scanEvery), 0

@@ -68,10 +68,10 @@ func (u *Usage) Limits() (memory, disk int64) {
 func (u *Usage) Describe() (telemetry.Queue, forecast.Limits) {
 	if u.Durable() {
 		return telemetry.Queue{Bytes: u.disk.used, Capacity: u.disk.allowed, OnDisk: true, RefusesWhenFull: u.cfg.NeverEvict, Oldest: u.Oldest()},
-			forecast.Limits{FreeBytes: u.disk.likelyFree(), CostPerByte: u.disk.ratio.value(), MaxAge: u.cfg.MaxAge}
+			forecast.Limits{FreeBytes: u.disk.likelyFree(), CostPerByte: u.disk.ratio.value(), Slack: u.disk.slack(), MaxAge: u.cfg.MaxAge}
 	}
 	return telemetry.Queue{Bytes: u.memory.used, Capacity: u.memory.limit, Oldest: u.Oldest()},
-		forecast.Limits{FreeBytes: u.memory.limit - u.memory.used, CostPerByte: u.memory.ratio.value(), MaxAge: u.cfg.MaxAge}
+		forecast.Limits{FreeBytes: u.memory.limit - u.memory.used, CostPerByte: u.memory.ratio.value(), Slack: u.memory.limit / 16, MaxAge: u.cfg.MaxAge}
 }
 
 // Durable reports whether all that counts toward a limit is on disk.

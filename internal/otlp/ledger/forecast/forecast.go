@@ -38,7 +38,8 @@ type Sample struct {
 	// toward no limit. Answered is the items that were delivered or rejected.
 	Taken, TakenBytes, Answered int64
 
-	Queued int64
+	// Queued is the items that wait, and Bytes what they take of the limit.
+	Queued, Bytes int64
 	// Oldest is when the oldest queued item was taken.
 	Oldest  time.Time
 	Failing bool
@@ -53,7 +54,9 @@ type Limits struct {
 	// takes once it is stored, or zero if that is not known yet.
 	FreeBytes   int64
 	CostPerByte float64
-	MaxAge      time.Duration
+	// Slack is how far the bytes in use may rise for a while, though the backlog shrinks.
+	Slack  int64
+	MaxAge time.Duration
 }
 
 // A Forecaster follows one exporter.
@@ -65,6 +68,8 @@ type Forecaster struct {
 	in, inBytes, out meter
 	// oldest measures how fast the time of the oldest item moves on.
 	oldest meter
+	// bytesBefore is those in use when out was restarted.
+	bytesBefore int64
 
 	backlog bool
 	// resumesAt is when the latest run of failures began or, if the backend then
@@ -107,7 +112,7 @@ func (f *Forecaster) Observe(s Sample, now time.Time) {
 	case !f.backlog:
 		f.draining = false
 	case resumed || !hadBacklog: // only a backlog shows how much the backend can take
-		f.draining, f.askedUntil = false, time.Time{}
+		f.draining, f.askedUntil, f.bytesBefore = false, time.Time{}, s.Bytes
 		f.out.restart(s.Answered, now)
 		f.oldest.restart(s.Oldest.UnixNano(), now)
 	default:
@@ -149,13 +154,13 @@ func (f *Forecaster) Forecast(limits Limits, now time.Time) telemetry.Forecast {
 		}
 	}
 	forecast := telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: in, OutPerSecond: out}
-	var keptShare float64
+	var filling float64
 	if in > out*margin {
-		keptShare = 1 - out/in
+		filling = (1 - out/in) * f.inBytes.rate(inWindow, now) * limits.CostPerByte
 	} else if emptyAt := after(now, float64(f.sample.Queued), out-in); out > in*margin && !emptyAt.IsZero() {
-		forecast.Trend, forecast.EmptyAt = telemetry.TrendShrinking, emptyAt
+		forecast.Trend, forecast.EmptyAt, filling = telemetry.TrendShrinking, emptyAt, f.growth(limits, now)
 	}
-	if at, by := f.loss(limits, keptShare, aging, now); forecast.EmptyAt.IsZero() || at.Before(forecast.EmptyAt) {
+	if at, by := f.loss(limits, filling, aging, now); forecast.EmptyAt.IsZero() || at.Before(forecast.EmptyAt) {
 		forecast.LossAt, forecast.LossBy = at, by
 	}
 	return forecast
@@ -177,14 +182,24 @@ func (f *Forecaster) drainRate(m *meter, now time.Time) float64 {
 	return m.rate(min(elapsed-min(elapsed/2, slowStart), outWindow), now)
 }
 
-// loss returns when a limit is reached. keptShare is the part of the input that the
-// backend has no room for, and aging the seconds by which the oldest item's age grows
-// each second.
-func (f *Forecaster) loss(limits Limits, keptShare, aging float64, now time.Time) (time.Time, telemetry.Limit) {
+// growth returns how fast the bytes in use have grown while the items became fewer, as
+// they do if new items are larger, or if a spool cannot free their space. It is zero if
+// that is within the slack, and there is room for it.
+func (f *Forecaster) growth(limits Limits, now time.Time) float64 {
+	grown := max(f.sample.Bytes-f.bytesBefore, 0)
+	if grown <= limits.Slack && limits.Slack <= limits.FreeBytes {
+		return 0
+	}
+	return float64(grown) / max(now.Sub(f.out.origin.at), settleTime).Seconds()
+}
+
+// loss returns when a limit is reached. filling is the bytes that the queue grows by each
+// second, and aging the seconds by which the oldest item's age does.
+func (f *Forecaster) loss(limits Limits, filling, aging float64, now time.Time) (time.Time, telemetry.Limit) {
 	if f.overflowing(now) {
 		return f.overflow.first, f.overflow.by
 	}
-	full := after(now, float64(limits.FreeBytes), keptShare*f.inBytes.rate(inWindow, now)*limits.CostPerByte)
+	full := after(now, float64(limits.FreeBytes), filling)
 	tooOld := after(now, (limits.MaxAge - now.Sub(f.sample.Oldest)).Seconds(), aging)
 	switch {
 	case f.attemptsLimited, full.IsZero() && tooOld.IsZero():
