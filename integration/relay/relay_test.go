@@ -110,3 +110,14 @@ func TestSpoolSendDeliversWhatARelayLeftWithItsTenant(t *testing.T) {
 	other.Stop()
 	check.Equal(t, "items and tenant", []any{other.Items(), other.Requests()[0].Header.Get("X-Scope-OrgID")}, []any{int64(1), "Acme, Inc."})
 }
+
+// The files name the program that wrote them, so only the real command can show this.
+func TestAReleasedRelaysSpoolGoesToItsOwnBackendWithoutTheFlag(t *testing.T) {
+	backend, spool := startBackend(t), t.TempDir()
+	check.NoError(t, os.CopyFS(spool, os.DirFS("../../cmd/holdfast/internal/relay/testdata/spool-685f1c9")))
+	env := []string{"HTTP_PROXY=" + backend.URL(), "HOLDFAST_SPOOL_DIR=" + spool, "HOLDFAST_MAX_AGE=1000000h"}
+	startRelayWith(t, env, "http://second.invalid:4318", "", "--drain=1m").stop(t)
+	check.Equal(t, "items at another backend", backend.Items(), 0)
+	startRelayWith(t, env, "http://first.invalid:4318", "", "--drain=1m").stop(t)
+	check.Equal(t, "eleven items, and the span for a gap", backend.Items(), 12)
+}

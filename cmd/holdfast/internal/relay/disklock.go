@@ -9,9 +9,11 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 )
 
-// A sender waits diskWait for its tenant to be opened. After hungAfter, such work shows
-// that the disk hangs.
-const diskWait, hungAfter = 2 * time.Second, 5 * time.Second
+// diskWait is how long a sender waits for its tenant to be opened.
+const diskWait = 2 * time.Second
+
+// hungAfter is when work on the directories shows that the disk hangs.
+var hungAfter = 5 * time.Second
 
 var errDiskHangs = fmt.Errorf("%w: the disk does not answer in time", delivery.ErrSpoolUnwritable)
 

@@ -86,8 +86,8 @@ func (d *drain) sendClosed(ctx context.Context, open map[tenantID]*tenant) error
 
 func (d *drain) send(ctx context.Context, id tenantID) {
 	deadline, _ := ctx.Deadline()
-	if rest := d.tenants.restsUntil(id); ctx.Err() == nil && rest.Before(deadline) {
-		time.Sleep(time.Until(rest))
+	if nextTry := d.tenants.restOf(id).nextTry; ctx.Err() == nil && nextTry.Before(deadline) {
+		time.Sleep(time.Until(nextTry))
 		if t, err := d.dirs.open(id); err == nil { // or else the scans have reported why
 			d.close(ctx, t)
 			return

@@ -73,6 +73,7 @@ type queue struct {
 	// held is its space on disk as last seen, and promised that of the exports in progress.
 	held, promised int64
 	ceiling        int64
+	closed         bool
 }
 
 func (q *quota) add(p *delivery.Pipeline) *queue { return &queue{Pipeline: p, quota: q, ceiling: -1} }
@@ -89,7 +90,10 @@ func (q *queue) export(ctx context.Context, payload encode.Payload) error {
 func (q *queue) update(promise int64) int64 {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	held := q.SpoolBytes()
+	var held int64
+	if !q.closed {
+		held = q.SpoolBytes()
+	}
 	left := q.quota.change(held - q.held + promise)
 	q.held, q.promised = held, q.promised+promise
 	if ceiling := shareOf(left + q.held + q.promised); ceiling != q.ceiling {
@@ -99,10 +103,10 @@ func (q *queue) update(promise int64) int64 {
 	return held
 }
 
-// leave stops counting a queue that is shut down, and has no export in progress.
+// leave stops counting a queue that is shut down. Its files are then part of the rest.
 func (q *queue) leave() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.quota.change(-q.held)
-	q.held = 0
+	q.held, q.closed = 0, true
 }

@@ -174,7 +174,7 @@ func (s *scanner) giveTurns(ctx context.Context, closed []directory) (failure er
 	for _, d := range closed {
 		turns[d.id] = s.turns[d.id]
 		displaces, now := s.tenants.vacancies() == 0, time.Now()
-		if now.Before(s.tenants.restsUntil(d.id)) || displaces && (left == 0 || now.Sub(turns[d.id]) < idleAfter) {
+		if now.Before(s.tenants.restOf(d.id).until) || displaces && (left == 0 || now.Sub(turns[d.id]) < idleAfter) {
 			continue
 		}
 		if displaces {

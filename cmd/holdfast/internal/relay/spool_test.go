@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -157,4 +159,28 @@ func TestAReleasedRelaysSpoolOpensWhole(t *testing.T) {
 	// One of acme's spans tells of the gap that the rejected one left.
 	check.Equal(t, "items", got, map[string][3]int{"": {2, 1, 1}, "acme": {3, 1, 1}, "Big Co": {1, 1, 1}})
 	check.Equal(t, "rejected spans", new(spool.RejectedCounter).Count("relay-spool/tenants/x-scope-orgid=acme/traces"), 1)
+}
+
+func TestARefusedTenantsBusySendersDoNotKeepItsPlace(t *testing.T) {
+	collector, dir := startCollector(t), t.TempDir()
+	acceptOnlyReal(collector, otlptest.Throttle(time.Minute))
+	// With no room, each of its requests waits for the backend.
+	stranded := filepath.Join(dir, "tenants", "not a tenant", "logs", "0000000000000000001-0123456789ab-0123456789abcdef.v2")
+	check.NoError(t, os.MkdirAll(filepath.Dir(stranded), 0o700))
+	check.NoError(t, os.WriteFile(stranded, make([]byte, 1<<20), 0o600))
+	r := start(t, collector.URL(), dir, "--pass-header", orgID, "--max-tenants=1", "--spool-mib=1", "--drain=0")
+	check.Equal(t, "status", r.send("first", orgID, "busy").status, 503)
+	var senders sync.WaitGroup
+	var done atomic.Bool
+	defer senders.Wait()
+	defer done.Store(true)
+	for range 4 {
+		senders.Go(func() {
+			for !done.Load() {
+				check.Equal(t, "status", r.send("more", orgID, "busy").status, 503)
+			}
+		})
+		time.Sleep(20 * time.Millisecond) // so that they do not all return at once
+	}
+	check.Eventually(t, "the real tenant to be served", func() bool { return r.send("real", orgID, "real").status == 200 })
 }

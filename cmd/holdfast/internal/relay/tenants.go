@@ -41,16 +41,23 @@ type tenants struct {
 
 	mu   sync.Mutex
 	byID map[tenantID]*tenant // nil once closed
-	// resting holds when closed tenants may be opened again. A new pipeline would not
-	// know of the wait that the backend asked for.
-	resting map[tenantID]time.Time
+	// resting holds the tenants that were refused when they lost their places.
+	resting map[tenantID]rest
+}
+
+// A rest is how long a tenant stays closed.
+type rest struct {
+	// nextTry is the end of its pipelines' wait, of which new ones would not know.
+	nextTry time.Time
+	// until is when it may have a place again.
+	until time.Time
 }
 
 func openTenants(s *settings, lock *diskLock, dirs *directories, log *slog.Logger) (*tenants, error) {
 	first, err := dirs.open("")
 	return &tenants{
 		max: s.maxTenants, several: len(s.passHeaders) > 0, lock: lock, dirs: dirs, log: log,
-		byID: map[tenantID]*tenant{"": first}, resting: map[tenantID]time.Time{},
+		byID: map[tenantID]*tenant{"": first}, resting: map[tenantID]rest{},
 	}, err
 }
 
@@ -68,7 +75,7 @@ func (ts *tenants) export(ctx context.Context, id tenantID, signal *encode.Signa
 	return t.export(ctx, signal, payload)
 }
 
-// acquire returns the tenant if it is open, as it then stays until it is released.
+// acquire returns the tenant if it is open. It is then not idle until it is released.
 func (ts *tenants) acquire(id tenantID) (*tenant, error) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
@@ -152,7 +159,7 @@ func (ts *tenants) close(t *tenant, hurry bool) {
 func (ts *tenants) makeRoom(id tenantID, now time.Time) (leaving *tenant, refused bool, err error) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	switch until := ts.resting[id]; {
+	switch until := ts.resting[id].until; {
 	case ts.byID == nil:
 		return nil, false, errStopping
 	case now.Before(until):
@@ -161,14 +168,12 @@ func (ts *tenants) makeRoom(id tenantID, now time.Time) (leaving *tenant, refuse
 		return nil, false, nil
 	}
 	for _, t := range slices.SortedFunc(maps.Values(ts.byID), func(a, b *tenant) int { return a.lastUsed.Compare(b.lastUsed) }) {
-		if t.id == "" || t.exports > 0 {
-			continue
-		}
-		if p := t.progress(); !p.draining && (now.Sub(t.lastUsed) >= idleAfter || p.refused && !p.served) {
+		idle := t.exports == 0 && now.Sub(t.lastUsed) >= idleAfter
+		if p := t.progress(); t.id != "" && !p.draining && (idle || p.refused && !p.served) {
 			delete(ts.byID, t.id)
-			maps.DeleteFunc(ts.resting, func(_ tenantID, until time.Time) bool { return !now.Before(until) })
+			maps.DeleteFunc(ts.resting, func(_ tenantID, r rest) bool { return !now.Before(r.until) })
 			if p.refused {
-				ts.resting[t.id] = later(p.nextTry, now.Add(leastRest))
+				ts.resting[t.id] = rest{p.nextTry, later(p.nextTry, now.Add(leastRest))}
 			}
 			return t, p.refused, nil
 		}
@@ -183,8 +188,8 @@ func (ts *tenants) full(wait time.Duration) error {
 	}
 }
 
-// restsUntil returns when a closed tenant's data may be sent again.
-func (ts *tenants) restsUntil(id tenantID) time.Time {
+// restOf returns the zero value for a tenant that need not stay closed.
+func (ts *tenants) restOf(id tenantID) rest {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	return ts.resting[id]

@@ -94,8 +94,7 @@ func (r *running) place(name any, tenant string) (resp response) {
 }
 
 func TestRefusedTenantsKeepNobodyOutAndLoseNothing(t *testing.T) {
-	relay.SetScanEvery(t, 10*time.Millisecond)
-	relay.SetLeastRest(t, 0)
+	relay.SetLeastRest(t, time.Hour) // which holds up no drain
 	for _, status := range check.Scale([]int{401}, []int{401, 503}, []int{400, 401, 403, 404, 429, 500, 503}) {
 		t.Run(fmt.Sprint(status), func(t *testing.T) {
 			collector, args, madeUp := startCollector(t), []string{"--pass-header", orgID}, 34
