@@ -64,13 +64,15 @@ func cleanSDKVariables() (restore func()) {
 func checkAttributes(variable, value string) string {
 	var kept []string
 	for i, pair := range setting.List(value) {
-		key, escaped, found := strings.Cut(pair, "=")
-		key, escaped = setting.Clean(key), setting.Clean(escaped)
-		if _, err := url.PathUnescape(escaped); err != nil || !found || key == "" {
-			ignore(entry(i, variable), errors.New("want name=value, with % written as %25"))
-		} else {
-			kept = append(kept, key+"="+escaped)
+		key, text, err := setting.Pair(pair)
+		if err != nil {
+			ignore(entry(i, variable), err)
+			continue
 		}
+		if plain, _ := url.PathUnescape(pair); plain != key+"="+text { // it has quotes or spaces
+			pair = key + "=" + url.PathEscape(text)
+		}
+		kept = append(kept, pair)
 	}
 	return strings.Join(kept, ",")
 }

@@ -1,8 +1,11 @@
 package setting
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -17,7 +20,8 @@ func Trim(text string) string {
 
 // Clean returns the value that a person meant by text. It is Trim, and also removes a
 // pair of quotes around the whole, which Docker's --env-file and Windows' set leave
-// where a shell would not. Every variable, flag and option that is text goes through it.
+// where a shell would not. Variables and flags go through it, and so do the options that
+// name an endpoint, a file or an owner.
 func Clean(text string) string {
 	text = Trim(text)
 	for _, quote := range []string{`"`, `'`} {
@@ -42,6 +46,16 @@ func List(text string) (entries []string) {
 	return entries
 }
 
+// Pair splits an entry of a list such as "a=1,b=two%20words", and decodes its value.
+func Pair(entry string) (name, value string, err error) {
+	name, escaped, found := strings.Cut(entry, "=")
+	value, err = url.PathUnescape(Clean(escaped))
+	if name = Clean(name); err != nil || !found || name == "" {
+		return "", "", errors.New("want name=value, with % written as %25")
+	}
+	return name, value, nil
+}
+
 // Path is Clean for the name of a file or directory. It also replaces a leading ~ with
 // the home directory, as only a shell would otherwise.
 func Path(text string) (string, error) {
@@ -58,6 +72,20 @@ func Path(text string) (string, error) {
 		return "", fmt.Errorf("the path begins with ~, but %w", err)
 	}
 	return filepath.Join(home, rest), nil
+}
+
+// ReadFile returns the text in the file that [Path] makes of name, without byte order
+// marks. A bundle has one for each file that it was joined from.
+func ReadFile(name string) ([]byte, error) {
+	path, err := Path(name)
+	if err != nil {
+		return nil, err
+	}
+	text, err := os.ReadFile(path)
+	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: errors.New("the file is UTF-16; save it as UTF-8")}
+	}
+	return bytes.ReplaceAll(text, []byte("\uFEFF"), nil), err
 }
 
 // ListenAddress returns the address for net.Listen that text stands for, or "" for

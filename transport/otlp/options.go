@@ -6,12 +6,12 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // This file has the options that address and shape requests, and
@@ -78,7 +78,7 @@ func WithTLSClientConfig(tlsConfig *tls.Config) Option {
 // read again for each new connection, so they can be rotated.
 func WithClientCertificate(certFile, keyFile string) Option {
 	return func(s *config.Settings) {
-		s.Primary.ClientCertificate = &config.KeyPair{CertFile: strings.TrimSpace(certFile), KeyFile: strings.TrimSpace(keyFile)}
+		s.Primary.ClientCertificate = &config.KeyPair{CertFile: setting.Clean(certFile), KeyFile: setting.Clean(keyFile)}
 	}
 }
 

@@ -147,6 +147,12 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 		{traces, nil, otlp.WithHeaders(map[string]string{"A" + " ": "token\n", "B": "two\nlines"}), "https://localhost:4318/v1/traces A=token"},
 		{metrics, env{"ENDPOINT": "http://a/p", "TRACES_HEADERS": "a=1", "METRICS_HEADERS": "b=2"}, nil, "http://a/p/v1/metrics B=2"},
 		{logs, env{"ENDPOINT": "http://a", "LOGS_ENDPOINT": "http://b/l", "LOGS_PROTOCOL": "http/json"}, nil, "http://b/l json"},
+		{traces, env{"ENDPOINT": `"http://a:1/p"`, "HEADERS": `'a=1,b=2'`}, nil, "http://a:1/p/v1/traces A=1 B=2"},
+		{traces, env{"ENDPOINT": "\uFEFF'http://a'\r", "HEADERS": `"a=1", "b"='x y'`}, nil, "http://a/v1/traces A=1 B=x y"},
+		{traces, env{"ENDPOINT": `""`, "HEADERS": `a=%22x%22,b=k="v"`}, nil, `https://localhost:4318/v1/traces A="x" B=k="v"`},
+		{traces, nil, otlp.WithEndpointURL(`"http://a:1/quoted"`), "http://a:1/quoted"},
+		{traces, nil, otlp.WithEndpoint(`'a:2'`), "https://a:2/v1/traces"},
+		{traces, nil, otlp.WithURLPath(`"/quoted"`), "https://localhost:4318/quoted"},
 		{pdata, nil, otlp.WithEndpointURL("http://a/p/"), "http://a/p/v1/traces"},
 		{pdata, env{"TRACES_ENDPOINT": "http://a/t"}, nil, "http://a/t"},
 	} {

@@ -127,7 +127,7 @@ func (e *Endpoint) SetEndpointURL(text string, p *Problems) {
 // setHost takes the host of an option. Empty text, as from a variable of the
 // program's own that is unset, changes nothing.
 func (e *Endpoint) setHost(option, text string, p *Problems) (address, bool) {
-	text = strings.TrimSpace(text)
+	text = setting.Clean(text)
 	if text == "" {
 		return address{}, false
 	}
@@ -142,7 +142,7 @@ func (e *Endpoint) setHost(option, text string, p *Problems) (address, bool) {
 
 // SetURLPath is the WithURLPath option.
 func (e *Endpoint) SetURLPath(path string) {
-	path = strings.TrimSpace(path)
+	path = setting.Clean(path)
 	escaped := (&url.URL{Path: "/" + strings.TrimPrefix(path, "/")}).EscapedPath()
 	if path == "" || path == "." {
 		e.setPath(address{}, true)

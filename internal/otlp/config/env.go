@@ -1,9 +1,8 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"net/url"
+	"os"
 	"slices"
 	"strings"
 
@@ -19,12 +18,9 @@ type environment struct {
 	problems *Problems
 }
 
-// Getenv is setting.Getenv.
-func Getenv(name string) string { return setting.Getenv(name) }
-
 // variable passes a variable that is set to use, and warns if use refuses it.
 func (env environment) variable(name string, use func(value string) error) {
-	if value := Getenv(name); value != "" {
+	if value := setting.Getenv(name); value != "" {
 		if err := use(value); err != nil {
 			env.problems.Ignore(name, err)
 		}
@@ -54,17 +50,15 @@ func parsed[T any](into *T, parse func(string) (T, error)) func(string) error {
 	}
 }
 
-// headers reads "name=value,name=value", with percent-encoded values.
+// headers reads "name=value,name=value", with percent-encoded values. A quote that is part
+// of a value is encoded too, as the specification asks.
 func (env environment) headers(variable string, grpc bool) wire.Headers {
 	headers := wire.Headers{}
-	for i, entry := range strings.Split(Getenv(variable), ",") {
-		name, escaped, found := strings.Cut(entry, "=")
-		value, err := url.PathUnescape(escaped)
-		switch what := fmt.Sprintf("entry %d of %s", i+1, variable); {
-		case strings.TrimSpace(entry) == "":
-		case !found || err != nil:
-			env.problems.Ignore(what, errors.New("want name=value, with % written as %25"))
-		case !headers.Add(name, value, grpc):
+	for i, entry := range setting.List(os.Getenv(variable)) {
+		what := fmt.Sprintf("entry %d of %s", i+1, variable)
+		if name, value, err := setting.Pair(entry); err != nil {
+			env.problems.Ignore(what, err)
+		} else if !headers.Add(name, value, grpc) {
 			env.problems.Ignore(what, wire.ErrHeader)
 		}
 	}

@@ -3,6 +3,8 @@ package config
 import (
 	"cmp"
 	"errors"
+
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // This file reads holdfast's own variables, which let an operator set what the
@@ -15,7 +17,7 @@ func (env environment) readLimits(q *Queue) {
 	env.variable("HOLDFAST_QUEUE_BYTES", parsed(&q.Store.QueueBytes, parseSize))
 	env.variable(spoolBytesVariable, parsed(&q.Store.SpoolBytes, parseSize))
 	env.variable("HOLDFAST_MAX_AGE", parsed(&q.Store.MaxAge, ParseTime))
-	q.Owner.Name = Getenv("HOLDFAST_SPOOL_OWNER")
+	q.Owner.Name = setting.Getenv("HOLDFAST_SPOOL_OWNER")
 }
 
 func (env environment) readStrictRetries(d *Destination) {
@@ -29,7 +31,7 @@ func (env environment) readFallback(s *Settings) {
 	if len(s.FallbackOptions) > 0 {
 		return
 	}
-	if Getenv(endpointVariable) == "" {
+	if setting.Getenv(endpointVariable) == "" {
 		env.variable(headersVariable, func(string) error { return errors.New(endpointVariable + " is not set") })
 	}
 	env.variable(endpointVariable, func(value string) error {
@@ -63,10 +65,14 @@ func (env environment) readSpool(q *Queue) {
 		if q.NoQueue {
 			return errors.New("the program uses WithoutQueue")
 		}
+		dir, err := setting.Path(dir)
+		if dir == "" {
+			return err
+		}
 		inMemory := q.Store
 		inMemory.MaxAge = cmp.Or(inMemory.MaxAge, maxAgeInMemory)
 		q.InMemory = &inMemory
-		q.SetSpool(dir, true, env.problems)
+		q.Store.SpoolDir, q.Store.Shared = dir, true
 		return nil
 	})
 }
@@ -75,6 +81,6 @@ const spoolBytesVariable = "HOLDFAST_SPOOL_BYTES"
 
 // SpoolBytesInEnv returns the variable's limit on a spool, or zero. Load warns of a bad one.
 func SpoolBytesInEnv() (size int64) {
-	_ = parsed(&size, parseSize)(Getenv(spoolBytesVariable))
+	_ = parsed(&size, parseSize)(setting.Getenv(spoolBytesVariable))
 	return size
 }

@@ -9,6 +9,7 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // This file reads the variables that OpenTelemetry specifies.
@@ -22,7 +23,7 @@ func prefixes(signal *encode.Signal) []string {
 
 // EndpointInEnv reports whether a variable names an endpoint for the signal.
 func EndpointInEnv(signal *encode.Signal) bool {
-	return slices.ContainsFunc(prefixes(signal), func(prefix string) bool { return Getenv(prefix+"ENDPOINT") != "" })
+	return slices.ContainsFunc(prefixes(signal), func(prefix string) bool { return setting.Getenv(prefix+"ENDPOINT") != "" })
 }
 
 func (env environment) protocol() (protocol string) {
@@ -50,7 +51,7 @@ func (env environment) readDestination(d *Destination) {
 			}
 			return err
 		})
-		if Getenv(prefix+"HEADERS") != "" {
+		if setting.Getenv(prefix+"HEADERS") != "" {
 			d.Headers = env.headers(prefix+"HEADERS", d.GRPC)
 		}
 		env.choice(prefix+"COMPRESSION", func(v string) { d.Compression = strings.TrimPrefix(v, "none") }, "none", "gzip", "zstd")
@@ -83,7 +84,7 @@ func (env environment) readTLS(prefix string, d *Destination) {
 		}
 		return err
 	})
-	pair := &KeyPair{CertFile: Getenv(prefix + "CLIENT_CERTIFICATE"), KeyFile: Getenv(prefix + "CLIENT_KEY")}
+	pair := &KeyPair{CertFile: setting.Getenv(prefix + "CLIENT_CERTIFICATE"), KeyFile: setting.Getenv(prefix + "CLIENT_KEY")}
 	if pair.CertFile == "" && pair.KeyFile == "" {
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/spool"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // An Owner says whose the data in a spool is, so that it is still sent after the
@@ -30,7 +31,7 @@ type Owner struct {
 
 // SetSpoolOwner is the WithSpoolOwner option.
 func (q *Queue) SetSpoolOwner(name string, p *Problems) {
-	if q.Owner.Name = strings.TrimSpace(name); q.Owner.Name == "" {
+	if q.Owner.Name = setting.Clean(name); q.Owner.Name == "" {
 		p.Fail("WithSpoolOwner", errors.New("the name is empty"))
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/store"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/setting"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -57,9 +58,10 @@ func (q *Queue) isDefault() bool {
 
 // SetSpool is the WithSpool and WithSharedSpool options.
 func (q *Queue) SetSpool(dir string, shared bool, p *Problems) {
-	q.Store.SpoolDir, q.Store.Shared = strings.TrimSpace(dir), shared
-	if q.Store.SpoolDir == "" {
-		p.Fail(q.Store.Option(), errors.New("the directory's name is empty"))
+	dir, err := setting.Path(dir)
+	q.Store.SpoolDir, q.Store.Shared = dir, shared
+	if dir == "" {
+		p.Fail(q.Store.Option(), cmp.Or(err, errors.New("the directory's name is empty")))
 	}
 }
 

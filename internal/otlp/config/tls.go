@@ -1,12 +1,18 @@
 package config
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/asn1"
+	"encoding/pem"
 	"errors"
 	"fmt"
-	"os"
+	"strings"
 	"sync/atomic"
+
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // KeyPair is a certificate that is read again for every handshake.
@@ -20,7 +26,15 @@ func (k *KeyPair) Load() error {
 	if k.CertFile == "" || k.KeyFile == "" {
 		return errors.New("want both a certificate file and a key file")
 	}
-	cert, err := tls.LoadX509KeyPair(k.CertFile, k.KeyFile)
+	certPEM, certErr := readPEM(k.CertFile)
+	keyPEM, keyErr := readPEM(k.KeyFile)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return err
+	}
+	cert, err := tls.X509KeyPair(certPEM, keyPEM)
+	if err != nil && bytes.Contains(keyPEM, []byte("ENCRYPTED")) { // in its type, or its Proc-Type header
+		return fmt.Errorf("the key in %s is encrypted; decrypt it with `openssl pkey`", k.KeyFile)
+	}
 	if err == nil {
 		k.latest.Store(&cert)
 	}
@@ -58,15 +72,34 @@ func (f *rootsFile) roots() *x509.CertPool {
 }
 
 func loadRoots(path string) (*x509.CertPool, error) {
-	pem, err := os.ReadFile(path)
+	text, err := readPEM(path)
 	if err != nil {
 		return nil, err
 	}
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
+	if !roots.AppendCertsFromPEM(text) {
 		return nil, fmt.Errorf("%s holds no PEM certificate", path)
 	}
 	return roots, nil
+}
+
+// readPEM returns the text of a file that has at least one PEM block.
+func readPEM(path string) ([]byte, error) {
+	// Such a "path" must not be in an error, since it may be the key.
+	if strings.Contains(path, "-----BEGIN") {
+		return nil, errors.New("want the name of a PEM file, and not its text")
+	}
+	text, err := setting.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if block, _ := pem.Decode(text); block != nil {
+		return text, nil
+	}
+	if _, err := asn1.Unmarshal(text, new([]asn1.RawValue)); err == nil {
+		return nil, fmt.Errorf("%s is DER or PKCS #12; convert it to PEM with openssl", path)
+	}
+	return nil, fmt.Errorf("%s holds no PEM block, with its BEGIN and END on lines of their own", path)
 }
 
 // tlsConfig returns TLS, which it creates if there is none.

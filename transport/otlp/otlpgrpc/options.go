@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/grpcwire"
+	"github.com/holdfast/holdfast/internal/setting"
 	"github.com/holdfast/holdfast/transport/otlp"
 )
 
@@ -59,7 +60,7 @@ func WithAggregationSelector(selector sdkmetric.AggregationSelector) Option {
 // the error handler and means none.
 func WithCompressor(name string) Option {
 	return func(s *config.Settings) {
-		s.Primary.Compression = strings.ToLower(strings.TrimSpace(name))
+		s.Primary.Compression = strings.ToLower(setting.Clean(name))
 		switch s.Primary.Compression {
 		case "gzip", "zstd", "":
 		default:

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // Flags are a command's flags and operands. A flag takes one dash or two, and may
@@ -40,6 +41,7 @@ func (f *Flags) Operand(value *string, name string) {
 // Parse reads args. If they ask for help, it prints that and returns
 // flag.ErrHelp. Its other errors match ErrUsage.
 func (f *Flags) Parse(args []string, stdout io.Writer) error {
+	f.VisitAll(func(each *flag.Flag) { each.Value = cleaned{each.Value} })
 	var given, literal []string
 	if i := slices.Index(args, "--"); i >= 0 {
 		args, literal = args[:i], args[i+1:]
@@ -59,6 +61,17 @@ func (f *Flags) Parse(args []string, stdout io.Writer) error {
 		}
 	}
 	return f.setOperands(append(given, literal...))
+}
+
+// cleaned gives a flag its value without the spaces and quotes that a Compose file or a
+// manifest may leave around it.
+type cleaned struct{ flag.Value }
+
+func (c cleaned) Set(text string) error { return c.Value.Set(setting.Clean(text)) }
+
+func (c cleaned) IsBoolFlag() bool {
+	inner, ok := c.Value.(interface{ IsBoolFlag() bool })
+	return ok && inner.IsBoolFlag()
 }
 
 func (f *Flags) setOperands(given []string) error {

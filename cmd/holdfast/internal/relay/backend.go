@@ -73,7 +73,7 @@ func (b *backend) load(signal *encode.Signal, id tenantID, dir string) (*config.
 	}
 	headerFunc := b.headerFunc(id)
 	s, warnings, err := config.Load(signal, append(slices.Clip(b.options), func(s *config.Settings) {
-		s.SetSpool(dir, true, &s.Problems)
+		s.Store.SpoolDir, s.Store.Shared = dir, true
 		s.Source.Name, s.Primary.HeaderFunc = name, headerFunc
 	}))
 	for _, warning := range warnings {

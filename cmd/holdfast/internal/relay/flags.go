@@ -2,6 +2,7 @@ package relay
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"io"
 	"slices"
@@ -81,11 +82,10 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 	if err := f.Parse(args, stdout); err != nil {
 		return nil, err
 	}
-	for _, text := range []*string{&s.endpoint, &s.spool, &s.certFile, &s.keyFile, &s.tokenFile} {
-		*text = strings.TrimSpace(*text)
-	}
-	s.listen, s.grpc, s.page = listenAddress(s.listen), listenAddress(s.grpc), listenAddress(s.page)
-	s.spool, s.ownsSpool = cmp.Or(s.spool, config.Getenv(config.SpoolDirVariable), "relay-spool"), s.spool != ""
+	s.listen, s.grpc, s.page = setting.ListenAddress(s.listen), setting.ListenAddress(s.grpc), setting.ListenAddress(s.page)
+	var spoolErr error
+	s.ownsSpool = s.spool != ""
+	s.spool, spoolErr = setting.Path(cmp.Or(s.spool, setting.Getenv(config.SpoolDirVariable), "relay-spool"))
 	s.spoolBytes = cmp.Or(min(*spoolMiB, 1<<40)<<20, config.SpoolBytesInEnv(), defaultSpoolBytes)
 	var drainErr error
 	s.drain, drainErr = parseDrain(*drain)
@@ -97,6 +97,8 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 		return nil, cli.Usagef("name the backend with --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT")
 	case s.listen == "" && s.grpc == "":
 		return nil, cli.Usagef("--listen and --grpc are both off")
+	case s.spool == "":
+		return nil, cli.Usagef("--spool or %s: %v", config.SpoolDirVariable, cmp.Or(spoolErr, errors.New("the name is empty")))
 	case hasSpoolLimit && *spoolMiB < 1:
 		return nil, cli.Usagef("--spool-mib must be at least 1")
 	case drainErr != nil:
@@ -115,7 +117,6 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 
 // parseDrain also takes a bare number of seconds, as a pod's grace period is written.
 func parseDrain(text string) (time.Duration, error) {
-	text = strings.TrimSpace(text)
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
 		text += "s"
 	}
@@ -131,30 +132,12 @@ func (s *settings) hasEndpoint() bool {
 	return s.endpoint != "" || slices.ContainsFunc(encode.Signals, config.EndpointInEnv)
 }
 
-// listenAddress also takes a URL, or a bare port, which is then on loopback.
-func listenAddress(text string) string {
-	text = strings.ToLower(strings.TrimSpace(text))
-	text = strings.TrimRight(strings.TrimPrefix(strings.TrimPrefix(text, "http://"), "https://"), "/")
-	if _, err := strconv.Atoi(text); err == nil {
-		return "127.0.0.1:" + text
-	}
-	if text == "off" {
-		return ""
-	}
-	return text
-}
-
 // values is a flag that may be repeated, and takes a list separated by commas.
 type values []string
 
 func (l *values) String() string { return strings.Join(*l, ",") }
 
 func (l *values) Set(text string) error {
-	for value := range strings.SplitSeq(text, ",") {
-		value = strings.TrimSpace(value)
-		if value != "" {
-			*l = append(*l, value)
-		}
-	}
+	*l = append(*l, setting.List(text)...)
 	return nil
 }

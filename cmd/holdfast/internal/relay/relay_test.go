@@ -43,7 +43,7 @@ func TestBadFlagsAreNamedAndSecretsAreNot(t *testing.T) {
 		"--endpoint= ": "--endpoint", "--endpoint=a b": "--endpoint", "--fallback=a b": "--fallback", "stray": "stray",
 		"--drain=-1": "--drain", "--drain=soon": "--drain", "--drain=": "--drain", "--drain=nan": "--drain",
 		"--rate=0": "--rate", "--spool-mib=0": "--spool-mib", "--memory-mib=5": "--memory-mib", "--max-tenants=0": "--max-tenants",
-		"--spool=empty": "--spool", "--grpc=" + taken.Addr(): "--grpc",
+		"--spool=~bob": "home directory", "--spool=empty": "--spool", "--grpc=" + taken.Addr(): "--grpc",
 		"--tls-cert=empty": "--tls-key", "--token-file=empty": "--token-file", "--token-file=hunter2": "--token-file",
 		"--allow-origin=*": "no *", "--allow-origin=shop.example": "scheme", "--allow-origin=https://a.example/app": "no path",
 		"--pass-header=Authorization": "credential", "--pass-header=X-Honeycomb-Team": "credential", "--pass-header=api-key": "credential",

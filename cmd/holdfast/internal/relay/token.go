@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/otlp/receive"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // No flag takes the token itself, since every user can read a command line.
@@ -24,7 +25,7 @@ func loadToken(file string) (token, error) {
 	source := tokenVariable
 	text, isSet := os.LookupEnv(tokenVariable)
 	if file != "" {
-		content, err := os.ReadFile(file)
+		content, err := setting.ReadFile(file)
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err // the "path" may be the token
 		}
@@ -37,14 +38,14 @@ func loadToken(file string) (token, error) {
 		return nil, nil
 	}
 	// A secret that failed to arrive must not leave the relay open.
-	words := strings.Fields(strings.TrimPrefix(text, "\uFEFF"))
+	words := strings.Fields(setting.Clean(text))
 	if len(words) > 0 && strings.EqualFold(words[0], "bearer") {
 		words = words[1:]
 	}
 	if len(words) != 1 {
 		return nil, fmt.Errorf("%s: want one token, without spaces; found %d words", source, len(words))
 	}
-	return digest(words[0]), nil
+	return digest(setting.Clean(words[0])), nil
 }
 
 func digest(secret string) []byte {

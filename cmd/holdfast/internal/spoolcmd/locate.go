@@ -12,15 +12,17 @@ import (
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/cli"
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/tenantdir"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // locate returns the queues of waiting data under dir, which is a spool or any of
 // the directories in one. It also says if that is one of rejected data.
 func locate(dir string, out *output) (queues []queue, rejected bool, err error) {
 	info, err := os.Stat(dir)
-	if errors.Is(err, fs.ErrNotExist) { // exporters trim the name too
-		dir = strings.TrimSpace(dir)
-		info, err = os.Stat(dir)
+	if errors.Is(err, fs.ErrNotExist) { // earlier releases kept a name's quotes and ~
+		if dir, err = setting.Path(dir); err == nil {
+			info, err = os.Stat(dir)
+		}
 	}
 	if err != nil {
 		return nil, false, err

@@ -35,7 +35,7 @@ func send(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	endpoint := flags.String("endpoint", "", "the backend's base `URL`, in place of the variables' endpoints")
 	patience := 30 * time.Second
 	flags.Func("patience", "give up when the backend has taken nothing for this `time` (default 30s)", func(text string) (err error) {
-		patience, err = config.ParseTime(strings.TrimSpace(text))
+		patience, err = config.ParseTime(text)
 		return err
 	})
 	if err := flags.Parse(args, stdout); err != nil {
@@ -85,7 +85,7 @@ func send(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 // settingsFor is stricter than an exporter, which falls back on its defaults: data
 // that is sent to the wrong place is gone from the spool.
 func settingsFor(signal *encode.Signal, endpoint string) (*config.Settings, error) {
-	if strings.TrimSpace(endpoint) == "" && !config.EndpointInEnv(signal) {
+	if endpoint == "" && !config.EndpointInEnv(signal) {
 		return nil, cli.Usagef("name the backend for %s with --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT", signal.Name)
 	}
 	s, ignored, err := target.Load(signal, endpoint)
