@@ -79,7 +79,11 @@ func TestOneCommandForEachSpool(t *testing.T) {
 	stage(rec, telemetry.Status{Name: "audit", SetAside: telemetry.SetAside{Items: 1, Dir: "/audit"}}, telemetry.History{})
 	p.shows(".loss", "1 rejected item set aside", "audit", "URL /audit")
 	p.shows(".loss", "5 rejected items set aside", "traces, logs", "URL /spool")
-	check.Equal(t, "rows", len(p.all(".loss", "id")), 2)
+	stage(rec, telemetry.Status{Name: "metrics", Stranded: &telemetry.Stranded{
+		Dir: "/spool", Signal: "metrics", ByMark: []telemetry.StrandedData{{Mark: "0123456789ab", Items: 7}},
+	}}, telemetry.History{})
+	p.shows(".loss", "7 items stranded", "--signal metrics --mark 0123456789ab --endpoint URL /spool")
+	check.Equal(t, "rows", len(p.all(".loss", "id")), 3)
 }
 
 func TestGRPCCodeIsSaidOnce(t *testing.T) {

@@ -118,7 +118,7 @@ func (s *snapshot) listFaults(faults []fault) string {
 
 func (s *snapshot) describeLoss(h *health, last millis) string {
 	var queued, aside int64
-	hasCounts, hasBacklog := false, len(h.Failing) > 0
+	hasCounts, hasStranded, hasBacklog := false, false, len(h.Failing) > 0
 	for _, st := range s.Statuses {
 		if st.Items != nil {
 			hasCounts, hasBacklog = true, hasBacklog || st.Forecast != nil
@@ -127,6 +127,7 @@ func (s *snapshot) describeLoss(h *health, last millis) string {
 		if st.SetAside != nil {
 			aside += st.SetAside.Items
 		}
+		hasStranded = hasStranded || len(st.Stranded) > 0
 	}
 	switch {
 	case h.Lost > 0 && last != 0:
@@ -139,6 +140,8 @@ func (s *snapshot) describeLoss(h *health, last millis) string {
 		return "Nothing is lost: " + plural(queued, "item") + " queued."
 	case aside > 0:
 		return plural(aside, "item") + " set aside by an earlier run."
+	case hasStranded:
+		return "Data is stranded in a spool." // uncounted, since exporters that share one all report it
 	}
 	return "Nothing is lost."
 }

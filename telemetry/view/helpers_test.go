@@ -131,6 +131,7 @@ type status struct {
 	Name, State, Streak, Activity, Warning string
 	Forecast                               struct{ Summary string }
 	SetAside                               struct{ Command string } `json:"set_aside"`
+	Stranded                               []struct{ Command string }
 	History                                *struct{ Queued []int }
 }
 

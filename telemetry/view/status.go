@@ -48,7 +48,8 @@ type status struct {
 // lossList is behind a pointer, never nil, to keep status comparable. The check of
 // the public API demands that, since it reaches status through TimelineOption.
 type lossList struct {
-	Losses []loss `json:"losses,omitzero"`
+	Losses   []loss     `json:"losses,omitzero"`
+	Stranded []stranded `json:"stranded,omitzero"`
 }
 
 type items struct {
@@ -69,7 +70,7 @@ func newStatus(from *telemetry.Status, w *wording, now millis) status {
 		s.Queue = newQueue(from.Queue)
 		s.Losses = newLosses(from.Losses, w)
 		s.Forecast = newForecast(from.Forecast, &s, now)
-		s.SetAside = newSetAside(from.SetAside)
+		s.SetAside, s.Stranded = newSetAside(from.SetAside), newStranded(from.Stranded, now)
 		s.Warning = s.warning(now)
 	}
 	s.Activity = s.activity(now)
@@ -150,6 +151,8 @@ func (s *status) warning(now millis) string {
 		return "lost data earlier"
 	case s.SetAside != nil:
 		return "has data set aside"
+	case len(s.Stranded) > 0:
+		return "has stranded data"
 	}
 	return ""
 }

@@ -282,6 +282,18 @@ func TestCommandForDataSetAside(t *testing.T) {
 	}
 }
 
+func TestStrandedDataIsListedWithItsCommand(t *testing.T) {
+	s := exporter(telemetry.StateHealthy, 0)
+	s.Stranded = &telemetry.Stranded{Dir: "/var/spool", Signal: "logs", ByMark: []telemetry.StrandedData{
+		{Mark: "0123456789ab", Items: 50, Expires: time.Now().Add(time.Hour)}, {Mark: "; ls", Items: 1},
+	}}
+	d, text := show(t, s)
+	const command = "holdfast spool send --signal logs --mark 0123456789ab --endpoint URL /var/spool"
+	check.Equal(t, "command", d.Statuses[0].Stranded[0].Command, command)
+	contains(t, strings.Join(strings.Fields(text), " "), "Data is stranded", "has stranded data", command,
+		"50 items stranded, for another endpoint or other headers; the first expires in", "1 item stranded", "--mark MARK")
+}
+
 func TestSwitchesOfDestination(t *testing.T) {
 	check.InBubble(t, func(t *testing.T) {
 		r := newFixture(t)

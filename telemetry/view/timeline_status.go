@@ -28,6 +28,10 @@ func (t *timeline) printStatus(s *status) {
 		t.printFact(yellow, s.SetAside.Summary+". To send them again:")
 		t.line(factIndent, statusIndent, s.SetAside.Command) // in one piece, to be copied
 	}
+	for _, data := range s.Stranded {
+		t.printFact(yellow, data.Summary+". To send them:")
+		t.line(factIndent, statusIndent, data.Command)
+	}
 	if s.Failover != nil {
 		t.printDestinations(s.Failover)
 	}

@@ -12,6 +12,7 @@ function losses(data, expanded) {
     // The latest are chosen, but keep their places while losses go on.
     lost.slice(0, expanded ? Infinity : FIRST_LOSSES).sort((a, b) => b.loss.first_ms - a.loss.first_ms).map(({ source, loss }) => lossRow(source, loss, data.now_ms)),
     setAsideRows(data.statuses.filter((status) => status.set_aside)),
+    data.statuses.flatMap((status) => (status.stranded ?? []).map((stranded) => strandedRow(status, stranded))),
     data.groups.filter((group) => group.over_budget).map((group) => budgetRow(group, data.now_ms)),
   ];
   const long = lost.length > FIRST_LOSSES || lists.some((rows) => rows.length > FIRST_LOSSES);
@@ -33,6 +34,10 @@ function setAsideRows(statuses) {
     return listRow("set aside", "unsure", source, `${plural(items, "rejected item")} set aside`,
       "to send them again, fill in URL and run:", copyable(sharing[0].set_aside.command, "command"));
   });
+}
+
+function strandedRow(status, { mark, summary, command }) {
+  return listRow(`stranded ${mark}`, "unsure", status, summary, "to send them, set their headers, fill in URL and run:", copyable(command, "command"));
 }
 
 function budgetRow(group, now) {
