@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.opentelemetry.io/collector/pdata/pcommon"
+
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
@@ -65,6 +67,7 @@ func TestInstalling(t *testing.T) {
 		u := newUser(t, dependencies, "CHECKOUT="+checkout)
 		u.run("sh", "-ec", strings.ReplaceAll(replace, placeholder, `"$CHECKOUT"`))
 		u.useTheLibrary("v0.0.0-devel")
+		u.useStart(here)
 		u.run("sh", "-ec", `cd "$CHECKOUT"; `+installHere)
 		u.mustHave(u.run(filepath.Join(u.home, "holdfast"), "version"), "holdfast ")
 	})
@@ -121,6 +124,60 @@ func (u user) useTheLibrary(version string) {
 	u.mustHave(u.runShop(backend.URL()), "<title>", `"recovered"`)
 	agent := requestWithTheSpan(u.T, backend).Header.Get("User-Agent")
 	check.Equal(u, "User-Agent", agent, "holdfast OTLP Exporter Go/"+strings.TrimPrefix(version, "v"))
+}
+
+// useStart builds a service with contrib's instrumentation, at the versions that the
+// checkout tests with, and has it send to a backend that fails at first.
+func (u user) useStart(checkout shell) {
+	check.NoError(u, os.CopyFS(filepath.Join(u.dir, "service"), os.DirFS("testdata/service")))
+	for _, contrib := range []string{"bridges/otelslog", "instrumentation/net/http/otelhttp"} {
+		version := checkout.run("go", "-C", "integration", "list", "-m", "-f", "{{.Path}}@{{.Version}}", "go.opentelemetry.io/contrib/"+contrib)
+		u.run("go", "mod", "edit", "-require", version)
+	}
+	u.run("go", "install", "-mod=mod", "./service")
+
+	backend := startBackend(u.T)
+	backend.Script(otlptest.Fail(http.StatusServiceUnavailable, "starting up"))
+	u.env = append(slices.Clip(u.env), "OTEL_EXPORTER_OTLP_ENDPOINT="+backend.URL(), `OTEL_SERVICE_NAME="till"`, "OTEL_CONFIG_FILE=otel.yaml")
+	out, err := u.command(u.Context(), filepath.Join(u.home, "service")).CombinedOutput()
+	check.NoError(u, err)
+	u.mustHave(string(out), "OTEL_CONFIG_FILE is ignored", "otlp.export.traces", "otlp.export.metrics", "otlp.export.logs")
+
+	var metrics []string
+	traceOf, services := map[string]pcommon.TraceID{}, map[string]bool{}
+	for _, request := range backend.Requests() {
+		if !request.Accepted {
+			continue
+		}
+		for _, resource := range request.Traces.ResourceSpans().All() {
+			name, _ := resource.Resource().Attributes().Get("service.name")
+			for _, scope := range resource.ScopeSpans().All() {
+				if strings.HasSuffix(scope.Scope().Name(), "otelhttp") {
+					for _, span := range scope.Spans().All() {
+						traceOf[span.Kind().String()], services[name.Str()] = span.TraceID(), true
+					}
+				}
+			}
+		}
+		for _, resource := range request.Logs.ResourceLogs().All() {
+			for _, scope := range resource.ScopeLogs().All() {
+				for _, record := range scope.LogRecords().All() {
+					traceOf[record.Body().AsString()] = record.TraceID()
+				}
+			}
+		}
+		for _, resource := range request.Metrics.ResourceMetrics().All() {
+			for _, scope := range resource.ScopeMetrics().All() {
+				for _, metric := range scope.Metrics().All() {
+					metrics = append(metrics, metric.Name())
+				}
+			}
+		}
+	}
+	trace := traceOf["Client"]
+	check.Equal(u, "traces of the spans and records", traceOf, map[string]pcommon.TraceID{"Client": trace, "Server": trace, "order placed": trace})
+	check.Equal(u, "services", services, map[string]bool{"till": true})
+	u.mustHave(strings.Join(metrics, " "), "http.server.request.duration", "http.client.request.duration")
 }
 
 // useTheCommand relays the program's span during an outage, kills the relay, and

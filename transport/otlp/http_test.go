@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -407,12 +408,39 @@ func TestAllocationsDoNotGrowWithTheBatch(t *testing.T) {
 	}
 }
 
-func TestLinksNoGRPC(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
+// A module that is added here is added to every user's program.
+func TestLinksOnlyTheseModules(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".").Output()
 	check.NoError(t, err)
-	if deps := string(out); strings.Contains(deps, "grpc") || !strings.Contains(deps, "net/http") {
-		t.Errorf("package otlp depends on:\n%s", deps)
-	}
+	linked := slices.Compact(slices.Sorted(strings.FieldsSeq(string(out))))
+	check.Equal(t, "modules", linked, strings.Fields(`
+		github.com/cespare/xxhash/v2
+		github.com/dustin/go-humanize
+		github.com/go-logr/logr
+		github.com/go-logr/stdr
+		github.com/gofrs/flock
+		github.com/google/uuid
+		github.com/hashicorp/go-version
+		github.com/json-iterator/go
+		github.com/klauspost/compress
+		github.com/modern-go/concurrent
+		github.com/modern-go/reflect2
+		github.com/holdfast/holdfast
+		go.opentelemetry.io/auto/sdk
+		go.opentelemetry.io/collector/featuregate
+		go.opentelemetry.io/collector/pdata
+		go.opentelemetry.io/otel
+		go.opentelemetry.io/otel/log
+		go.opentelemetry.io/otel/metric
+		go.opentelemetry.io/otel/sdk
+		go.opentelemetry.io/otel/sdk/log
+		go.opentelemetry.io/otel/sdk/metric
+		go.opentelemetry.io/otel/trace
+		go.uber.org/multierr
+		golang.org/x/sync
+		golang.org/x/sys
+		google.golang.org/protobuf
+	`))
 }
 
 func TestAnAnswerIsUnpackedWhateverTheHeadersAskFor(t *testing.T) {
