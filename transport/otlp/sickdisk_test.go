@@ -185,6 +185,26 @@ func TestASyncThatHangsIsReportedAndHoldsUpOneCall(t *testing.T) {
 	})
 }
 
+func TestADiskThatHangsHoldsUpOnlyTheFirstFlush(t *testing.T) {
+	for _, hangs := range []string{"writes", "syncs"} {
+		inBubble(t, logs, protobufWire, func(r *rig) {
+			disk := r.hangingDisk()
+			if hangs == "syncs" {
+				disk.syncTime.Store(disk.writeTime.Swap(0))
+			}
+			r.collector.Script(otlptest.Throttle(5 * time.Second))
+			r.start(otlp.WithSpool(r.TempDir()), disk.option)
+			_ = r.export(2) // which may not be on disk
+			r.sleep(20 * time.Second)
+			for range 3 {
+				_ = r.export(2)
+				check.Equal(r, "wait while "+hangs+" hang", took(func() { _ = r.ForceFlush(context.Background()) }), 0)
+			}
+			r.wantAllArrived()
+		})
+	}
+}
+
 func TestDataIsWrittenAgainAfterASyncFails(t *testing.T) {
 	inBubble(t, logs, protobufWire, func(r *rig) {
 		disk := new(sickDisk)

@@ -182,6 +182,9 @@ func (s *Spool) Sync(ctx context.Context) error { return s.syncer.Do(ctx) }
 // TrySync is Sync with a short wait, and with none while the disk hangs.
 func (s *Spool) TrySync() error { return s.syncer.Try(worker.Grace) }
 
+// BusyFor returns how long the save or sync in progress has taken, or zero. It does no I/O.
+func (s *Spool) BusyFor() time.Duration { return max(s.saver.BusyFor(), s.syncer.BusyFor()) }
+
 // Compact frees the space of a sealed segment's finished records, and returns the space
 // that the segment then takes. That is zero if it is damaged or on its way out, and so is
 // left as it is.

@@ -61,7 +61,7 @@ func (f *Files) WriteAll(ctx context.Context, refs []Ref) {
 	for i := range refs {
 		refs[i].Compress()
 	}
-	_ = f.await(ctx, func(ctx context.Context) (err error) { // the entries show what was written
+	_ = f.await(ctx, diskPatience-f.writer.busyFor(), func(ctx context.Context) (err error) { // the entries show what was written
 		for i := 0; i < len(refs) && err == nil; i++ {
 			err = f.writer.write(ctx, &refs[i])
 		}
@@ -71,20 +71,31 @@ func (f *Files) WriteAll(ctx context.Context, refs []Ref) {
 
 // Sync waits until the spool is up to date and would survive a power failure.
 func (f *Files) Sync(ctx context.Context) error {
-	return f.await(ctx, func(ctx context.Context) error { return cmp.Or(f.spool.Save(ctx), f.spool.Sync(ctx)) })
+	return f.await(ctx, f.patienceLeft(), func(ctx context.Context) error { return cmp.Or(f.spool.Save(ctx), f.spool.Sync(ctx)) })
 }
 
-// Close is Sync, and then releases the spool.
-func (f *Files) Close(ctx context.Context) error { return f.await(ctx, f.writer.close) }
+// Close is Sync, and then releases the spool. It always gives the disk a moment, since
+// progress may be saved though a sync hangs.
+func (f *Files) Close(ctx context.Context) error {
+	return f.await(ctx, max(f.patienceLeft(), worker.Grace), f.writer.close)
+}
 
-// await runs work if there is a spool. Its context ends with ctx, or after what a write
-// that hangs has left of diskPatience. But it lasts a grace period even if ctx has ended,
-// as it has when a flush used up its time.
-func (f *Files) await(ctx context.Context, work func(context.Context) error) error {
+// patienceLeft returns what work in progress has left of diskPatience. So a disk that
+// hangs delays only the flushes that come in its first moments.
+func (f *Files) patienceLeft() time.Duration {
+	if f.spool == nil {
+		return 0
+	}
+	return diskPatience - max(f.writer.busyFor(), f.spool.BusyFor())
+}
+
+// await runs work if there is a spool. Its context ends with ctx, or after patience. But
+// ctx does not end it within a grace period, since a flush may have used up its time.
+func (f *Files) await(ctx context.Context, patience time.Duration, work func(context.Context) error) error {
 	if f.spool == nil {
 		return nil
 	}
-	limit, cancel := context.WithTimeout(context.Background(), max(diskPatience-f.writer.busyFor(), worker.Grace))
+	limit, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	grace, cancelGrace := context.WithTimeout(limit, worker.Grace)
 	defer cancelGrace()
