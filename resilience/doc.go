@@ -1,6 +1,6 @@
 // Package resilience holds the protocol-free core of holdfast: the [Retry]
-// policy, the [Attempt] loop, a retry [Budget], a token-bucket [Limiter] and a
-// circuit [Breaker].
+// policy, the [Attempt] loop, a retry [Budget], a token-bucket [Limiter], a
+// circuit [Breaker] and a [Bulkhead].
 //
 // Nothing here starts a goroutine. Attempts and breaker transitions are
 // recorded as the spans that package telemetry describes, with the global

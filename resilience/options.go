@@ -14,9 +14,9 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// An Option configures [Attempt], [AttemptIf], [NewLimiter] or [NewBreaker].
-// Each ignores the options that do not concern it. Options can be kept and
-// shared between goroutines.
+// An Option configures [Attempt], [AttemptIf], [NewLimiter], [NewBreaker] or
+// [NewBulkhead]. Each ignores the options that do not concern it. Options can be
+// kept and shared between goroutines.
 type Option func(*option.Settings)
 
 func apply(s *option.Settings, component telemetry.Component, opts []Option) {
@@ -26,9 +26,9 @@ func apply(s *option.Settings, component telemetry.Component, opts []Option) {
 	}
 }
 
-// WithName names the call's span, the limiter or the breaker. The name also
-// labels metrics, so it must not vary from request to request. The defaults
-// are "retry", "limiter" and "breaker".
+// WithName names the call's span, the limiter, the breaker or the bulkhead. The
+// name also labels metrics, so it must not vary from request to request. The
+// defaults are "retry", "limiter", "breaker" and "bulkhead".
 func WithName(name string) Option {
 	return func(s *option.Settings) {
 		if name != "" {
@@ -152,4 +152,11 @@ func WithOnStateChange(f func(from, to State)) Option {
 			s.BreakerConfig.OnStateChange = func(from, to circuit.State) { f(State(from), State(to)) }
 		}
 	}
+}
+
+// WithMaxWait sets how long a call may wait for a place in a bulkhead. The default
+// is 1 s. With zero or less, a call that finds no free place is refused at once.
+// Keep d and the time that a call takes, together, within the callers' timeout.
+func WithMaxWait(d time.Duration) Option {
+	return func(s *option.Settings) { s.MaxWait = d }
 }

@@ -2,8 +2,8 @@ package telemetry
 
 import "time"
 
-// A Reporter offers its present state. Exporters, listeners and breakers are
-// Reporters. Status must be quick and safe for concurrent use.
+// A Reporter offers its present state. Exporters, listeners, breakers and
+// bulkheads are Reporters. Status must be quick and safe for concurrent use.
 type Reporter interface {
 	Status() Status
 }
@@ -33,6 +33,9 @@ type Status struct {
 	NextTry    time.Time
 	WaitSource WaitSource
 
+	// Load is zero unless the component is a bulkhead.
+	Load Load
+
 	// The rest is zero unless the component is an exporter.
 
 	// Address is the backend's host and port.
@@ -49,6 +52,15 @@ type Status struct {
 	SetAside SetAside
 	// Stranded is nil unless the spool holds data that no running process may send.
 	Stranded *Stranded
+}
+
+// Load is how busy a bulkhead is.
+type Load struct {
+	// Running calls hold one of Limit places, and Waiting ones are queued.
+	Running, Limit, Waiting int
+	// Refused counts the calls turned away since the start.
+	Refused     int64
+	LastRefusal time.Time
 }
 
 // Failover is the state of an exporter's destinations.
@@ -91,6 +103,10 @@ const (
 	// StateStopped is an exporter that was shut down, or a closed listener.
 	StateStopped State = "stopped"
 )
+
+// StateShedding is a bulkhead that has refused a call lately. Any other is
+// [StateHealthy].
+const StateShedding State = "shedding"
 
 // States of breakers.
 const (

@@ -101,7 +101,8 @@ const (
 )
 
 // RefusedByKey is set on the application's own request span when middleware
-// turns the request away. It holds [ComponentLimiter] or [ComponentBreaker].
+// turns the request away. It holds [ComponentLimiter], [ComponentBreaker] or
+// [ComponentBulkhead].
 const RefusedByKey = attribute.Key("holdfast.refused_by")
 
 // Component is the part of holdfast that a span or a [Status] comes from.
@@ -112,6 +113,7 @@ const (
 	ComponentRetry      Component = "retry"
 	ComponentLimiter    Component = "limiter"
 	ComponentBreaker    Component = "breaker"
+	ComponentBulkhead   Component = "bulkhead"
 	ComponentBudget     Component = "budget"
 	ComponentExporter   Component = "exporter"
 	ComponentListener   Component = "listener"

@@ -170,3 +170,24 @@ func TestAmongManyOnlyTroubleGetsACard(t *testing.T) {
 	p.click("#others button")
 	p.shows(".card", "tenant 19")
 }
+
+func TestABulkheadsCard(t *testing.T) {
+	t.Parallel()
+	rec, bulkhead := view.NewRecorder(), resilience.NewBulkhead(2, resilience.WithName("api"), resilience.WithMaxWait(0))
+	rec.Watch(bulkhead)
+	p := open(t, rec)
+	check.NoError(t, bulkhead.Acquire(t.Context()))
+	p.shows("li", "api", "1 of 2 calls running, 0 waiting")
+
+	check.NoError(t, bulkhead.Acquire(t.Context()))
+	check.ErrorIs(t, bulkhead.Acquire(t.Context()), resilience.ErrFull)
+	p.shows(".card", "api", "1 call refused, the last", "2 of 2 calls running")
+
+	shedding := bulkhead.Status() // fixed, so that a slow browser cannot miss it
+	shedding.Name, shedding.State = "search", telemetry.StateShedding
+	s := new(staged)
+	s.status.Store(&shedding)
+	rec.Watch(s)
+	p.shows(".card.unsure", "search", "shedding load", "Refusing calls since")
+	p.shows("#headline", "Shedding load:", "search")
+}

@@ -13,11 +13,13 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 )
 
-// Settings configure a call, a limiter or a breaker.
+// Settings configure a call, a limiter, a breaker or a bulkhead.
 type Settings struct {
 	Source record.Source
 	// BreakerConfig is for a new breaker. A call uses only its IsFailure.
 	BreakerConfig breaker.Config
+	// MaxWait is for a new bulkhead.
+	MaxWait time.Duration
 
 	Breaker         *breaker.Breaker
 	Budget          *budget.Budget

@@ -39,7 +39,7 @@ func NewMeter(mp metric.MeterProvider) *Meter {
 	m.waits, errs[1] = m.meter.Float64Histogram("holdfast.retry.wait", metric.WithUnit("s"), secondsBuckets,
 		metric.WithDescription("Waits chosen after a failed attempt."))
 	m.refusals, errs[2] = m.meter.Int64Counter("holdfast.refusals", metric.WithUnit("{call}"),
-		metric.WithDescription("Calls that a limiter or a breaker turned away, or a budget did not let retry."))
+		metric.WithDescription("Calls that a limiter, a breaker or a bulkhead turned away, or a budget did not let retry."))
 	m.state, errs[3] = m.meter.Int64Gauge("holdfast.breaker.state",
 		metric.WithDescription("A breaker's state: 0 closed, 1 open, 2 half-open."))
 	if err := errors.Join(errs[:]...); err != nil {
@@ -54,8 +54,8 @@ func (s *Source) labels(more ...attribute.KeyValue) metric.MeasurementOption {
 	return metric.WithAttributeSet(attribute.NewSet(append(s.identity(len(more)), more...)...))
 }
 
-// Refusals counts the calls that a limiter or a breaker turns away. They can be
-// very frequent, so counting one allocates nothing.
+// Refusals counts the calls that a limiter, a breaker or a bulkhead turns away.
+// They can be very frequent, so counting one allocates nothing.
 type Refusals struct {
 	labels []metric.AddOption
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/holdfast/holdfast/telemetry"
 )
 
 // roomForNames is how many characters of names a sentence has room for.
@@ -75,10 +77,13 @@ func (v *groupView) trippedSince() (since millis) {
 }
 
 func (s *snapshot) describeFaults(faults []fault) string {
-	var losing, behind, diverted []fault
+	var losing, shedding, behind, diverted []fault
 	for _, st := range s.Statuses {
 		if st.losingData(s.Now) {
 			losing = append(losing, fault{label: st.label})
+		}
+		if st.State == telemetry.StateShedding {
+			shedding = append(shedding, fault{st.label, st.Since})
 		}
 		if st.fallingBehind() {
 			behind = append(behind, fault{label: st.label})
@@ -94,6 +99,8 @@ func (s *snapshot) describeFaults(faults []fault) string {
 		return "Failing: " + s.listFaults(faults) + "."
 	case len(losing) > 0:
 		return "Losing data: " + s.listFaults(losing) + "."
+	case len(shedding) > 0:
+		return "Shedding load: " + s.listFaults(shedding) + "."
 	case len(behind) > 0:
 		return "Falling behind: " + s.listFaults(behind) + "."
 	case len(diverted) > 0:

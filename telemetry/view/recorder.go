@@ -62,8 +62,8 @@ func NewRecorder(opts ...Option) *Recorder {
 	return &Recorder{wording: s.wording, store: newStore(s.maxBytes, instant(time.Now()))}
 }
 
-// Watch shows the present state of exporters, listeners and breakers, until
-// stop is called. The recorder holds on to them until then.
+// Watch shows the present state of exporters, listeners, breakers and bulkheads,
+// until stop is called. The recorder holds on to them until then.
 func (r *Recorder) Watch(reporters ...telemetry.Reporter) (stop func()) {
 	w := &watch{slices.Clone(reporters)}
 	r.mu.Lock()

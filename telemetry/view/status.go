@@ -27,12 +27,13 @@ type status struct {
 	NextTry       millis               `json:"next_try_ms,omitzero"`
 	WaitSource    telemetry.WaitSource `json:"wait_source,omitzero"`
 	Items         *items               `json:"items,omitzero"`
+	Load          *load                `json:"load,omitzero"`
 	// Streak is Failures and MaxFailures as a phrase, such as "3 failures in a
 	// row, 7 from giving up".
 	Streak string `json:"streak,omitzero"`
 	// Activity is what a component in trouble is doing now.
 	Activity string `json:"activity,omitzero"`
-	// Warning is why an exporter deserves a look even if it is not failing.
+	// Warning is why a component deserves a look even if it is not failing.
 	Warning string `json:"warning,omitzero"`
 
 	Address  string    `json:"address,omitzero"`
@@ -72,6 +73,12 @@ func newStatus(from *telemetry.Status, w *wording, now millis) status {
 		s.Forecast = newForecast(from.Forecast, &s, now)
 		s.SetAside, s.Stranded = newSetAside(from.SetAside), newStranded(from.Stranded, now)
 		s.Warning = s.warning(now)
+	}
+	if from.Component == telemetry.ComponentBulkhead {
+		s.Load = newLoad(from.Load, now)
+	}
+	if s.State == telemetry.StateShedding {
+		s.Warning = "shedding load"
 	}
 	s.Activity = s.activity(now)
 	return s

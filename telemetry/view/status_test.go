@@ -357,3 +357,23 @@ func TestHistoryIsBoundedAndOptional(t *testing.T) {
 	check.Equal(t, "length, latest", []int{len(queued), queued[len(queued)-1]}, []int{720, 7})
 	check.Equal(t, "left out", r.readAfter("&history=no").Statuses[0].History == nil, true)
 }
+
+func TestAWatchedBulkhead(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
+		r, bulkhead := newFixture(t), resilience.NewBulkhead(1, resilience.WithName("api"))
+		r.Watch(bulkhead)
+		check.NoError(t, bulkhead.Acquire(t.Context()))
+		check.Equal(t, "headline while it is only full", r.read().Headline, "Nothing is failing.")
+
+		for range 3 {
+			check.ErrorIs(t, bulkhead.Acquire(t.Context()), resilience.ErrFull)
+		}
+		check.Equal(t, "headline", r.read().Headline, "Shedding load: api for 2 s.")
+		contains(t, r.text(), "bulkhead api: shedding for 2 s", "1 of 1 call running, 0 waiting", "3 calls refused, the last just now")
+
+		bulkhead.Release()
+		time.Sleep(10 * time.Second)
+		check.Equal(t, "headline afterwards", r.read().Headline, "Nothing is failing.")
+		contains(t, r.text(), "bulkhead api: healthy", "0 of 1 call running", "3 calls refused, the last 10 s ago")
+	})
+}

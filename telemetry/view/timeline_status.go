@@ -3,6 +3,8 @@ package view
 import (
 	"fmt"
 	"strings"
+
+	"github.com/holdfast/holdfast/telemetry"
 )
 
 const (
@@ -16,6 +18,10 @@ func (t *timeline) printStatus(s *status) {
 	if n := s.Items; n != nil {
 		t.printFact(plain, fmt.Sprintf("%s queued, %s delivered, %s dropped, %s rejected",
 			number(n.Queued), number(n.Delivered), number(n.Dropped), number(n.Rejected)))
+	}
+	if s.Load != nil {
+		t.printFact(plain, s.Load.Summary)
+		t.printFact(plain, s.Load.Refusals)
 	}
 	if s.Queue != nil && s.Queue.Bytes > 0 {
 		t.printFact(plain, s.Queue.Summary)
@@ -53,12 +59,15 @@ func (t *timeline) printCondition(indent, subject string, s *status) {
 		subject += " at " + s.Address
 	}
 	text, c := subject+": "+stateText(s.State), plain
-	if failing(s.State) {
+	switch {
+	case failing(s.State):
 		c = red
 		if s.Since != 0 {
 			text += ", first failure " + ago(s.Since, t.Now)
 		}
-	} else if s.Warning != "" {
+	case s.State == telemetry.StateShedding:
+		text, c = text+forHowLong(s.Since, t.Now), yellow
+	case s.Warning != "":
 		text, c = text+", but "+s.Warning, yellow
 	}
 	if s.Streak != "" {

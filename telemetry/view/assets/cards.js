@@ -1,4 +1,4 @@
-// The present state of each watched exporter, listener and breaker.
+// The present state of each watched exporter, listener, breaker and bulkhead.
 "use strict";
 
 const MOST_CARDS = 8, MOST_LINES = 12;
@@ -39,6 +39,7 @@ function others({ statuses }, expanded) {
 }
 
 function inBrief(status) {
+  if (status.load) return status.load.summary;
   if (!status.items || status.state !== "healthy") return spaced(status.state);
   return unused(status) ? "nothing to send" : `${number(status.items.delivered)} delivered`;
 }
@@ -59,11 +60,13 @@ function card(status, data) {
     h("p", { class: "since" }, since(status, data.now_ms), tripped && ` · breaker ${spaced(breaker.state)}`),
     status.activity && h("p", { key: "next", class: "next" }, status.activity),
     message(status.last_error, status.status_code),
-    status.items ? exporterFacts(status, data.now_ms) : failureMeter(status));
+    status.items ? exporterFacts(status, data.now_ms) : status.load ? loadMeter(status.load) : failureMeter(status));
 }
 
 function since(status, now) {
   if (status.state === "stopped") return "Stopped";
+  if (status.state === "shedding") return `Refusing calls since ${moment(status.since_ms, now)}`;
+  if (status.load) return status.since_ms ? `No refusal since ${moment(status.since_ms, now)}` : "No refusal so far";
   if (status.failures && status.state === "closed") return "Calls still pass";
   if (status.failures || stateTone(status.state) === "bad") return status.since_ms ? `Failing since ${moment(status.since_ms, now)}` : "Failing";
   const lastLoss = status.losses?.[0]?.last_ms;
@@ -107,6 +110,14 @@ function failureMeter(status) {
   const limit = status.max_failures;
   const limitText = limit && `${status.component === "listener" ? "Gives up" : "Opens"} after ${plural(limit, "failure")} in a row`;
   return h("div", { class: "failures" }, h("p", null, status.streak ?? limitText), limit && meter(status.failures, limit));
+}
+
+// loadMeter shows a bulkhead's refusals, and its running calls against their limit.
+function loadMeter(load) {
+  return [
+    load.refusals && h("p", { key: "refusals", class: "next" }, load.refusals),
+    h("div", { key: "load", class: "failures load" }, h("p", null, load.summary), load.limit > 0 && meter(load.running, load.limit)),
+  ];
 }
 
 function meter(spent, limit) {

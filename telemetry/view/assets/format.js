@@ -37,7 +37,7 @@ function moment(then, now) {
 const SIGNS = { good: "✓", recovered: "↻", bad: "✕", unsure: "!", busy: "…", idle: "–" };
 
 const STATE_TONES = new Map(Object.entries({
-  healthy: "good", closed: "good", failing: "bad", gave_up: "bad", open: "bad", half_open: "unsure",
+  healthy: "good", closed: "good", failing: "bad", gave_up: "bad", open: "bad", half_open: "unsure", shedding: "unsure",
 }));
 const stateTone = (state) => STATE_TONES.get(state) ?? "idle";
 
