@@ -53,8 +53,8 @@ func newBackend(s *settings, plan memoryPlan, via string, q *quota, m *monitor) 
 	return &backend{options: []config.Option{target.Option(s.endpoint), common}, via: via, quota: q, monitor: m}
 }
 
-func (b *backend) open(id tenantID, dir string) (*tenant, error) {
-	pipelines, err := exporter.OpenSet(func(signal *encode.Signal) (*config.Settings, error) { return b.load(signal, id, dir) })
+func (b *backend) open(id tenantID, dir string, opts ...config.Option) (*tenant, error) {
+	pipelines, err := exporter.OpenSet(func(signal *encode.Signal) (*config.Settings, error) { return b.load(signal, id, dir, opts) })
 	if err != nil {
 		return nil, errors.New(flagNames.Describe(err))
 	}
@@ -66,13 +66,13 @@ func (b *backend) open(id tenantID, dir string) (*tenant, error) {
 }
 
 // load returns the settings of one of a tenant's pipelines.
-func (b *backend) load(signal *encode.Signal, id tenantID, dir string) (*config.Settings, error) {
+func (b *backend) load(signal *encode.Signal, id tenantID, dir string, opts []config.Option) (*config.Settings, error) {
 	name := "relay"
 	if id != "" {
 		name += "[" + id.String() + "]"
 	}
 	headerFunc := b.headerFunc(id)
-	s, warnings, err := config.Load(signal, append(slices.Clip(b.options), func(s *config.Settings) {
+	s, warnings, err := config.Load(signal, append(slices.Concat(b.options, opts), func(s *config.Settings) {
 		s.Store.SpoolDir, s.Store.Shared = dir, true
 		s.Source.Name, s.Primary.HeaderFunc = name, headerFunc
 	}))

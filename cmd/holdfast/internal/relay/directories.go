@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/tenantdir"
+	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
@@ -19,7 +20,7 @@ import (
 type directories struct {
 	root       string
 	quota      *quota
-	openTenant func(id tenantID, dir string) (*tenant, error)
+	openTenant func(id tenantID, dir string, opts ...config.Option) (*tenant, error)
 	log        *slog.Logger
 }
 
@@ -43,11 +44,11 @@ func (d *directories) list() ([]tenantID, error) {
 	return ids, err
 }
 
-func (d *directories) open(id tenantID) (*tenant, error) {
+func (d *directories) open(id tenantID, opts ...config.Option) (*tenant, error) {
 	if _, valid := id.headers(); !valid {
 		return nil, errors.New("the name of " + d.pathOf(id) + " is not a tenant's headers")
 	}
-	t, err := d.openTenant(id, d.pathOf(id))
+	t, err := d.openTenant(id, d.pathOf(id), opts...)
 	if err == nil {
 		d.measure(id, t)
 	}

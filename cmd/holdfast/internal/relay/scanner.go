@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/receive"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
@@ -147,12 +148,9 @@ func (s *scanner) dropClosed(ctx context.Context, closed []directory) []director
 			if s.tenants.get(id) != nil {
 				return nil
 			}
-			// Its pipelines count and report the loss, as they do any other.
-			t, err := s.dirs.open(id)
+			// With no room, its pipelines drop everything as they open, and count and report that.
+			t, err := s.dirs.open(id, func(c *config.Settings) { c.Store.SpoolBytes = 0 })
 			if err == nil {
-				for _, p := range t.pipelines {
-					p.LimitSpool(0)
-				}
 				s.tenants.close(t, true)
 			}
 			return err
