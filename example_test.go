@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp"
 )
 
+//nolint:errcheck // Shutdown also reports any loss
 func ExampleStart() {
 	ctx, mux := context.Background(), http.NewServeMux()
 	tel, err := holdfast.Start(ctx,

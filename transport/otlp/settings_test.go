@@ -150,6 +150,7 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 		{traces, env{"ENDPOINT": `"http://a:1/p"`, "HEADERS": `'a=1,b=2'`}, nil, "http://a:1/p/v1/traces A=1 B=2"},
 		{traces, env{"ENDPOINT": "\uFEFF'http://a'\r", "HEADERS": `"a=1", "b"='x y'`}, nil, "http://a/v1/traces A=1 B=x y"},
 		{traces, env{"ENDPOINT": `""`, "HEADERS": `a=%22x%22,b=k="v"`}, nil, `https://localhost:4318/v1/traces A="x" B=k="v"`},
+		{traces, env{"ENDPOINT": "http://a:1/staging  # for now"}, nil, "http://a:1/staging/v1/traces"},
 		{traces, nil, otlp.WithEndpointURL(`"http://a:1/quoted"`), "http://a:1/quoted"},
 		{traces, nil, otlp.WithEndpoint(`'a:2'`), "https://a:2/v1/traces"},
 		{traces, nil, otlp.WithURLPath(`"/quoted"`), "https://localhost:4318/quoted"},

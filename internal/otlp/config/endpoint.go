@@ -74,7 +74,9 @@ func parseAddress(name, text string, grpc bool, p *Problems) (address, error) {
 	if !hasScheme {
 		scheme, rest = "", strings.TrimPrefix(text, "//")
 	}
-	u, err := url.Parse("//" + rest)
+	// No fragment is ever sent, and this one may be a comment that an env file has left.
+	beforeFragment, _, _ := strings.Cut(rest, "#")
+	u, err := url.Parse("//" + strings.TrimSpace(beforeFragment))
 	if err != nil || u.Host == "" || strings.Count(u.Host, ":") > 1 && u.Host[0] != '[' {
 		return address{}, errEndpoint
 	}
