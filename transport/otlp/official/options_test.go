@@ -79,6 +79,8 @@ func TestRequestsGoWhereAndHowTheOfficialExportersDo(t *testing.T) {
 		"URL":            {otlptracehttp.WithEndpointURL(collector.URL() + "/a%2Fb/c d")},
 		"URL, no path":   {otlptracehttp.WithEndpointURL(collector.URL())},
 		"path":           {otlptracehttp.WithEndpointURL(collector.URL() + "/a%2Fb"), otlptracehttp.WithURLPath("spans")},
+		"empty path":     {otlptracehttp.WithURLPath("")},
+		"padded path":    {otlptracehttp.WithURLPath(" /spans ")},
 		"insecure later": {otlptracehttp.WithEndpointURL("https://" + collector.Addr()), otlptracehttp.WithInsecure()},
 		"other headers":  {otlptracehttp.WithHeaders(map[string]string{"Tenant": "blue"})},
 		"zero values": {otlptracehttp.WithHeaders(nil), otlptracehttp.WithCompression(otlptracehttp.NoCompression),
