@@ -59,8 +59,9 @@ backends: $(BACKENDS:%=bin/%)
 # The tests that print figures for the docs run apart from the rest.
 soak: export SOAK := 1
 soak:
-	$(GOTEST) -count 1 -timeout 60m -skip 'TestKilledAtAnyMoment|TestPowerLoss' $(PACKAGES)
+	$(GOTEST) -count 1 -timeout 60m -skip 'TestKilledAtAnyMoment|TestKilledUnderLoad|TestPowerLoss' $(PACKAGES)
 	go test ./transport/otlp -count 1 -timeout 60m -run 'TestKilledAtAnyMoment|TestMeasureBacklogs' -v -measure
+	go test . -count 1 -timeout 60m -run TestKilledUnderLoad -v
 	go test ./internal/otlp/spool -count 1 -timeout 60m -run TestPowerLoss -v
 
 fuzz:
@@ -71,6 +72,7 @@ fuzz:
 	$(call fuzz,./transport/otlp,FuzzResponses)
 	$(call fuzz,./transport/otlp,FuzzSpoolFiles)
 	$(call fuzz,./internal/otlp/spool,FuzzSegment) -fuzzminimizetime 5x
+	$(call fuzz,./internal/otlp/journal,FuzzLog) -fuzzminimizetime 5x
 
 bench:
 	@cd benchmarks && go run ./compare

@@ -14,6 +14,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/holdfast/holdfast/internal/otlp/config"
+	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
 )
@@ -23,6 +24,8 @@ type exporters struct {
 	traces  *otlp.TraceExporter
 	metrics *otlp.MetricExporter
 	logs    *otlp.LogExporter
+	// logPipeline is that of logs.
+	logPipeline *delivery.Pipeline
 
 	consoleTraces  sdktrace.SpanExporter
 	consoleMetrics sdkmetric.Exporter
@@ -61,7 +64,8 @@ func openExporters(ctx context.Context, service string, given []otlp.Option) (*e
 		e.metrics, err = open(ctx, otlp.NewMetricExporter, opts, &opened)
 	}
 	if wanted(logs.otlp) {
-		e.logs, err = open(ctx, otlp.NewLogExporter, opts, &opened)
+		keepPipeline := func(s *config.Settings) { s.Opened = func(p *delivery.Pipeline) { e.logPipeline = p } }
+		e.logs, err = open(ctx, otlp.NewLogExporter, append(opts, keepPipeline), &opened)
 	}
 	if err != nil {
 		ended, cancel := context.WithCancel(ctx)

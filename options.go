@@ -20,6 +20,8 @@ type options struct {
 	tracers   []sdktrace.TracerProviderOption
 	meters    []sdkmetric.Option
 	loggers   []sdklog.LoggerProviderOption
+
+	noCrashOutput bool
 }
 
 // WithExporterOptions passes options of packages otlp and otlpgrpc to all three
@@ -60,4 +62,11 @@ func WithMeterProviderOptions(opts ...sdkmetric.Option) Option {
 // given here run before those that export, and so can change a record.
 func WithLoggerProviderOptions(opts ...sdklog.LoggerProviderOption) Option {
 	return func(o *options) { o.loggers = append(o.loggers, opts...) }
+}
+
+// WithoutCrashOutput keeps [Start] from calling [runtime/debug.SetCrashOutput], which it
+// does if logs have a spool. Use it if the program sets that output itself, since a process
+// has only one, or if the text of a panic must not reach the backend.
+func WithoutCrashOutput() Option {
+	return func(o *options) { o.noCrashOutput = true }
 }

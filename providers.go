@@ -36,6 +36,7 @@ func (t *Telemetry) installTracers(o *options, res *resource.Resource, exp *expo
 	if exp.traces != nil {
 		processor := otlp.NewSpanProcessor(exp.traces)
 		provider.RegisterSpanProcessor(processor)
+		provider.RegisterSpanProcessor(otlp.NewUnfinishedSpanProcessor(exp.traces))
 		t.stops = append(t.stops, processor.Shutdown)
 	}
 	t.flushes, t.stops = append(t.flushes, provider.ForceFlush), append(t.stops, provider.Shutdown)

@@ -9,6 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel"
 
+	"github.com/holdfast/holdfast/internal/otlp/journal"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/telemetry/view"
 )
@@ -20,6 +21,8 @@ type Telemetry struct {
 	stops    steps
 	// page is nil unless HOLDFAST_PAGE is served.
 	page *page
+	// crashOutput is nil unless the runtime's crash output is kept.
+	crashOutput *journal.Stream
 
 	stopping atomic.Bool
 	stopped  chan struct{}
@@ -28,12 +31,15 @@ type Telemetry struct {
 // Start installs the global tracer, meter and logger providers and the propagator, with
 // holdfast's exporters and processors and a recorder that watches them. Call it once,
 // in place of any other setup, and call [Telemetry.Shutdown] before the program exits.
-// It does not connect or wait, and ctx may end once it has returned.
+// It does not connect or wait for the backend, and ctx may end once it has returned.
 //
 // The OTEL_* and HOLDFAST_* variables configure it, as the module's
 // docs/reference/start.md lists. One that it cannot serve is reported and ignored.
 // Reports go to standard error, even if package slog is bridged to OpenTelemetry,
 // unless the program has called [otel.SetErrorHandler].
+//
+// With a spool, the next start sends what the program held when it died: its last spans
+// and log records, its open spans, and the runtime's crash output. See [WithoutCrashOutput].
 //
 // It fails only on an exporter's option or on TLS settings that cannot be used. Nothing
 // is then running or installed, and the Telemetry that it returns does nothing.
@@ -68,6 +74,9 @@ func (t *Telemetry) installProviders(ctx context.Context, o *options) error {
 	t.installMeters(o, res, exp)
 	t.installTracers(o, res, exp)
 	t.installLoggers(o, res, exp)
+	if exp.logs != nil && !o.noCrashOutput {
+		t.crashOutput = exp.logPipeline.KeepCrashOutput(res)
+	}
 	return nil
 }
 
@@ -97,6 +106,7 @@ func (t *Telemetry) Shutdown(ctx context.Context) error {
 		return nil
 	}
 	defer close(t.stopped)
+	defer releaseCrashOutput(t.crashOutput)
 	return errors.Join(t.stops.run(ctx), t.page.close())
 }
 

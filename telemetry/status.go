@@ -52,6 +52,12 @@ type Status struct {
 	SetAside SetAside
 	// Stranded is nil unless the spool holds data that no running process may send.
 	Stranded *Stranded
+	// Crash is the latest that the exporter has recovered from its spool, or nil. It covers
+	// both signals, and so only one of a program's exporters has it.
+	Crash *Crash
+	// UntrackedSpans counts the open spans that the processor of unfinished spans had no
+	// room for. They are sent as usual if they end.
+	UntrackedSpans int64
 }
 
 // Load is how busy a bulkhead is.

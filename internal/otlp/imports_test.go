@@ -18,12 +18,12 @@ const module = "github.com/holdfast/holdfast/"
 // directory and from later ones.
 var order = strings.Fields(`
 	traceclient exporter config
-	batcher receive
+	batcher unfinished receive
 	delivery flush
 	schedule
 	backend
 	httpwire grpcwire grpccompress wire
-	store spool
+	journal store spool
 	observe ledger
 	decode encode
 	selftrace spare worker

@@ -43,6 +43,7 @@ type status struct {
 	Forecast *forecast `json:"forecast,omitzero"`
 	*lossList
 	SetAside *setAside `json:"set_aside,omitzero"`
+	Crash    *crash    `json:"crash,omitzero"`
 	History  *history  `json:"history,omitzero"`
 }
 
@@ -72,6 +73,7 @@ func newStatus(from *telemetry.Status, w *wording, now millis) status {
 		s.Losses = newLosses(from.Losses, w)
 		s.Forecast = newForecast(from.Forecast, &s, now)
 		s.SetAside, s.Stranded = newSetAside(from.SetAside), newStranded(from.Stranded, now)
+		s.Crash = newCrash(from.Crash, now)
 		s.Warning = s.warning(now)
 	}
 	if from.Component == telemetry.ComponentBulkhead {

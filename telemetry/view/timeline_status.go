@@ -29,6 +29,9 @@ func (t *timeline) printStatus(s *status) {
 	if s.Forecast != nil {
 		t.printFact(bold, s.Forecast.Summary)
 	}
+	if s.Crash != nil {
+		t.printFact(yellow, s.Crash.Summary)
+	}
 	t.printLosses(s.Losses)
 	if s.SetAside != nil {
 		t.printFact(yellow, s.SetAside.Summary+". To send them again:")

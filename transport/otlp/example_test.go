@@ -169,3 +169,24 @@ func Example_serverless() {
 	// queued: 1
 	// <nil> delivered: 2
 }
+
+// A span that never ends is sent at Shutdown or, with a spool, after a crash.
+func ExampleNewUnfinishedSpanProcessor() {
+	backend, err := otlptest.Start()
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx := context.Background()
+	exp, err := otlp.NewTraceExporter(ctx, otlp.WithEndpoint(backend.URL()))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer backend.Stop()
+	provider := sdktrace.NewTracerProvider(
+		sdktrace.WithSpanProcessor(otlp.NewSpanProcessor(exp)),
+		sdktrace.WithSpanProcessor(otlp.NewUnfinishedSpanProcessor(exp)))
+
+	provider.Tracer("shop").Start(ctx, "watch orders")
+	fmt.Println(provider.Shutdown(ctx), exp.Stats().Delivered)
+	// Output: <nil> 1
+}

@@ -17,6 +17,8 @@ import (
 //   - Its ForceFlush waits for the exporter's backlog too.
 //   - Spans that it holds or drops are in the exporter's [Stats].
 //   - It encodes a span as the span ends, and keeps only the bytes.
+//   - With a spool, the spans that it holds survive a crash, once they are 10 ms old. End
+//     waits up to 20 ms for the disk if its span has failed, and that survives at once.
 //
 // It takes the SDK's options and OTEL_BSP_* variables, of which the export
 // timeout has no effect. Its queue holds 16,384 spans unless they say otherwise.
@@ -28,7 +30,7 @@ func NewSpanProcessor(exp sdktrace.SpanExporter, opts ...sdktrace.BatchSpanProce
 	if !ok {
 		return sdktrace.NewBatchSpanProcessor(exp, opts...)
 	}
-	return spanProcessor{processor{batcher.New(batcher.SpanSettings(opts), e.pipeline, *e.source)}, e.filter}
+	return spanProcessor{processor{batcher.New(batcher.SpanSettings(opts), e.pipeline, *e.source, e.open)}, e.filter}
 }
 
 // A spanProcessor encodes each span as it ends.
@@ -45,7 +47,7 @@ func (p spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 		return
 	}
 	if item := encode.Span(s, &id, p.filter); item != nil {
-		p.batcher.Add(item)
+		p.batcher.AddSpan(item, encode.KeyOf(&id), s)
 		item.Release()
 	}
 }
@@ -55,6 +57,8 @@ func (p spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 //   - It does not wait for each response, so a slow backend cannot fill its queue.
 //   - With a spool, its Shutdown does not wait out an outage, and returns nil.
 //   - Records that it holds or drops are in the exporter's [Stats].
+//   - With a spool, the records that it holds survive a crash. For up to 1,000 a second,
+//     Emit waits for the disk, at most 20 ms. The others survive once they are 10 ms old.
 //
 // It takes the SDK's options and OTEL_BLRP_* variables, of which the export
 // timeout has no effect. Its queue holds 16,384 records unless they say otherwise.
@@ -65,7 +69,7 @@ func NewLogProcessor(exp sdklog.Exporter, opts ...sdklog.BatchProcessorOption) s
 	if !ok {
 		return sdklog.NewBatchProcessor(exp, opts...)
 	}
-	return logProcessor{processor{batcher.New(batcher.LogSettings(opts), e.pipeline, *e.source)}}
+	return logProcessor{processor{batcher.New(batcher.LogSettings(opts), e.pipeline, *e.source, nil)}}
 }
 
 type logProcessor struct{ processor }
@@ -74,7 +78,7 @@ func (logProcessor) Enabled(context.Context, sdklog.EnabledParameters) bool { re
 
 func (p logProcessor) OnEmit(_ context.Context, r *sdklog.Record) error {
 	item := encode.LogRecord(r)
-	p.batcher.Add(item)
+	p.batcher.AddLogRecord(item, r.Severity())
 	item.Release()
 	return nil
 }

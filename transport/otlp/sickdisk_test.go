@@ -93,7 +93,7 @@ func TestAProcessorLosesNothingToWritesThatHang(t *testing.T) {
 		}
 		r.sleep(10 * time.Second)
 		r.wantStats(otlp.Stats{Delivered: int64(800 * seconds)})
-		check.Equal(r, "reported", len(r.reports.with("a write to the spool hangs")) > 0, true)
+		check.Equal(r, "reported", len(r.reports.with("journal hangs")) > 0, true)
 
 		r.heal(disk)
 		check.NoError(r, processor.Shutdown(context.Background()))

@@ -8,7 +8,9 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/exporter"
 	"github.com/holdfast/holdfast/internal/otlp/selftrace"
+	"github.com/holdfast/holdfast/internal/otlp/unfinished"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/telemetry"
 )
 
 // TraceExporter is a [sdktrace.SpanExporter]. It is safe for concurrent use.
@@ -17,6 +19,7 @@ type TraceExporter struct {
 	baseExporter
 	source *record.Source
 	filter selftrace.Filter
+	open   *unfinished.Table
 }
 
 var _ sdktrace.SpanExporter = (*TraceExporter)(nil)
@@ -29,7 +32,15 @@ func NewTraceExporter(_ context.Context, opts ...Option) (*TraceExporter, error)
 	if err != nil {
 		return nil, err
 	}
-	return &TraceExporter{baseExporter{p}, &s.Source, s.Spans}, nil
+	return &TraceExporter{baseExporter{p}, &s.Source, s.Spans, unfinished.NewTable(s.Spans, p.Warn)}, nil
+}
+
+// Status returns the exporter's state, queue, forecast and losses. It implements
+// [telemetry.Reporter].
+func (e *TraceExporter) Status() telemetry.Status {
+	status := e.baseExporter.Status()
+	status.UntrackedSpans = e.open.LeftOut()
+	return status
 }
 
 // ExportSpans sends spans, or queues them. Nil means that they are delivered

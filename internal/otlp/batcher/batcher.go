@@ -11,9 +11,15 @@ import (
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/log"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/journal"
+	"github.com/holdfast/holdfast/internal/otlp/unfinished"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/setting"
@@ -31,6 +37,9 @@ type Batcher struct {
 	// program's room and share no batch with its items.
 	queue, own *queue
 	metrics    *record.Processor
+	// journal is nil without a spool, and open is nil for logs.
+	journal *journal.Stream
+	open    *unfinished.Table
 	// name is what errors call the batcher.
 	name string
 	// These count its drops by cause.
@@ -46,31 +55,68 @@ type Batcher struct {
 	orphaned sync.Once
 }
 
-// New returns a batcher for p, which records its metrics with source.
-func New(s Settings, p *delivery.Pipeline, source record.Source) *Batcher {
+// New returns a batcher for p, which records its metrics with source. It sends the spans
+// that are in open at its Shutdown, unless that is nil.
+func New(s Settings, p *delivery.Pipeline, source record.Source, open *unfinished.Table) *Batcher {
 	signal := p.Signal()
 	name := "the " + signal.Kind + " processor"
 	b := &Batcher{
-		pipeline: p, name: name, done: make(chan struct{}),
+		pipeline: p, name: name, journal: p.Journal(), open: open, done: make(chan struct{}),
 		full:    p.NewDropCounter(record.Typed("queue_full", setting.Limit("WithMaxQueueSize", name+"'s queue is full"))),
 		ownFull: p.NewDropCounter(record.Typed("queue_full", fmt.Errorf("%s's room for exporters' own spans is full", name))),
 		late:    p.NewDropCounter(record.Typed("shutdown", fmt.Errorf("they came too late for %s: %w", name, delivery.ErrShutdown))),
 	}
 	b.life, b.stop = context.WithCancel(context.Background())
-	b.queue = newQueue(s, p.Expect, func(d *encode.Batch, items int) { b.handOver(d, items, false) })
-	b.own = newQueue(Settings{QueueSize: ownQueueSize, BatchSize: s.BatchSize, Delay: s.Delay}, p.Expect,
-		func(d *encode.Batch, items int) { b.handOver(d, items, true) })
+	b.queue = newQueue(s, b.journal, p.Expect, func(ready batch) { b.handOver(ready, false) })
+	b.own = newQueue(Settings{QueueSize: ownQueueSize, BatchSize: s.BatchSize, Delay: s.Delay}, nil, p.Expect,
+		func(ready batch) { b.handOver(ready, true) })
 	b.metrics = record.NewProcessor(source, signal.Kind, signal.Unit, s.QueueSize, b.queue.size)
+	if open != nil {
+		open.Attach(b.journal)
+	}
 	return b
 }
 
-// Add copies an item.
-func (b *Batcher) Add(item *encode.Item) {
+// AddLogRecord copies a record. With a spool it waits briefly for the journal.
+func (b *Batcher) AddLogRecord(item *encode.Item, severity log.Severity) {
+	if b.add(item) != taken || b.journal == nil {
+		return
+	}
+	if severity >= log.SeverityError {
+		b.journal.Commit(journal.Error)
+	} else {
+		b.journal.Commit(journal.Ordinary)
+	}
+}
+
+// AddSpan copies the item that span was encoded to. With a spool it waits briefly for the
+// journal if the span has failed.
+func (b *Batcher) AddSpan(item *encode.Item, key encode.SpanKey, span sdktrace.ReadOnlySpan) {
+	// This comes first, so that no snapshot is taken of a span that is in a batch.
+	tracked := b.open.Remove(key)
 	if item.Own() {
 		b.addOwn(item)
 		return
 	}
-	switch b.queue.add(item) {
+	switch result := b.add(item); {
+	case b.journal == nil:
+	case result != taken && tracked:
+		b.journal.Forget(key)
+	case result == taken && failed(span):
+		b.journal.Commit(journal.Error)
+	}
+}
+
+// failed reports whether span has ended in an error or a panic. The SDK records the latter
+// as the last event, and sets no status.
+func failed(span sdktrace.ReadOnlySpan) bool {
+	events := span.Events()
+	return span.Status().Code == codes.Error || len(events) > 0 && events[len(events)-1].Name == semconv.ExceptionEventName
+}
+
+func (b *Batcher) add(item *encode.Item) admission {
+	result := b.queue.add(item)
+	switch result {
 	case full:
 		b.full.Add()
 		b.metrics.QueueFull()
@@ -78,6 +124,7 @@ func (b *Batcher) Add(item *encode.Item) {
 		b.late.Add()
 		b.metrics.AlreadyShutdown()
 	}
+	return result
 }
 
 // addOwn takes a span that an exporter caused, and never blocks. Sending the last
@@ -89,11 +136,17 @@ func (b *Batcher) addOwn(item *encode.Item) {
 	}
 }
 
-func (b *Batcher) handOver(draft *encode.Batch, items int, own bool) {
-	b.metrics.Processed(items)
-	payload := draft.Finish()
+func (b *Batcher) handOver(ready batch, own bool) {
+	b.metrics.Processed(ready.items)
+	payload := ready.draft.Finish()
 	payload.Own = own
-	switch err := b.pipeline.HandOver(b.life, payload); {
+	var err error
+	if ready.journaled != nil {
+		err = b.pipeline.HandOverJournaled(payload, ready.journaled)
+	} else {
+		err = b.pipeline.HandOver(b.life, payload)
+	}
+	switch {
 	case errors.Is(err, delivery.ErrShutdown):
 		// Once is enough. A handler that logs the error makes another batch.
 		b.orphaned.Do(func() { otel.Handle(err) })
@@ -137,6 +190,9 @@ func (b *Batcher) Shutdown(ctx context.Context) error {
 func (b *Batcher) finish(ctx context.Context) error {
 	b.queue.close()
 	b.own.close()
+	if b.open != nil {
+		b.open.Close(b.queue.addLast)
+	}
 	held := b.drain(ctx)
 	b.stop()
 	for before := held + 1; 0 < held && held < before; {

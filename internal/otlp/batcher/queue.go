@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/journal"
 )
 
 // An admission says whether a queue took an item, and if not, why.
@@ -20,6 +21,8 @@ const (
 type batch struct {
 	draft *encode.Batch // nil while there are no items
 	items int
+	// journaled is nil without a journal.
+	journaled *journal.Batch
 	// done, if not nil, is closed when the batch has been consumed.
 	done chan struct{}
 }
@@ -31,7 +34,9 @@ type queue struct {
 	// count is called under the lock for each item that is taken.
 	count func()
 	// consume is called without the lock.
-	consume func(draft *encode.Batch, items int)
+	consume func(batch)
+	// journal may be nil.
+	journal *journal.Stream
 
 	mu   sync.Mutex
 	room sync.Cond
@@ -47,8 +52,8 @@ type queue struct {
 	closed bool
 }
 
-func newQueue(s Settings, count func(), consume func(*encode.Batch, int)) *queue {
-	q := &queue{settings: s, count: count, consume: consume}
+func newQueue(s Settings, j *journal.Stream, count func(), consume func(batch)) *queue {
+	q := &queue{settings: s, journal: j, count: count, consume: consume}
 	q.room.L = &q.mu
 	return q
 }
@@ -65,15 +70,31 @@ func (q *queue) add(item *encode.Item) admission {
 	case q.isFull():
 		return full
 	}
+	q.take(item)
+	return taken
+}
+
+// addLast takes an item although the queue is closed, and even if it is full.
+func (q *queue) addLast(item *encode.Item) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.take(item)
+}
+
+func (q *queue) take(item *encode.Item) {
 	q.held++
 	q.count()
 	if q.open.items == 0 {
 		q.open.draft = encode.NewBatch()
+		if q.journal != nil {
+			q.open.journaled = q.journal.NewBatch()
+		}
 	}
 	q.open.draft.Add(item)
 	q.open.items++
+	large := q.open.journaled != nil && q.open.journaled.Add(item)
 	switch n := q.open.items; {
-	case n >= q.settings.BatchSize:
+	case n >= q.settings.BatchSize || large:
 		q.seal()
 	case n > 1:
 	case q.timer == nil:
@@ -81,7 +102,6 @@ func (q *queue) add(item *encode.Item) admission {
 	default:
 		q.timer.Reset(q.settings.Delay)
 	}
-	return taken
 }
 
 // isFull allows one batch on top of the queue's size, as the SDK does.
@@ -127,7 +147,7 @@ func (q *queue) seal() {
 
 func (q *queue) run(b batch) {
 	for ; b.items > 0; b = q.next() {
-		q.consume(b.draft, b.items)
+		q.consume(b)
 	}
 }
 

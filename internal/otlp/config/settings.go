@@ -8,6 +8,7 @@ import (
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
+	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 )
@@ -32,6 +33,8 @@ type Settings struct {
 	AllSignals bool
 	// Spans says which of exporters' own spans are sent.
 	Spans selftrace.Filter
+	// Opened, if it is not nil, is given the exporter's pipeline.
+	Opened func(*delivery.Pipeline)
 }
 
 // An Option sets fields of the settings.

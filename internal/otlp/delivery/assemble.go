@@ -32,6 +32,8 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 		Signal: cfg.Signal, Source: cfg.Source, Destinations: shown, MaxAttempts: maxAttempts, QueueBytes: cfg.Store.QueueBytes, Forecast: status.forecast,
 	})
 	spans, reports := observer.Spans, observer.Reports
+	journals := &journals{cfg: cfg.journal(reports.Warn)}
+	cfg.Store.Depositor = journals
 	stored, err := store.Open(cfg.Store, events, lock.update, reports.Warn)
 	if err != nil {
 		return nil, errors.Join(err, group.Close())
@@ -66,13 +68,14 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	spooler, admission := &spooler{monitor: lock, entries: stored.Entries, files: stored.Files, scheduler: scheduler, noun: noun}, &admission{usage: stored.Usage}
 	*status = reporter{
 		monitor: lock, queue: queue, usage: stored.Usage, rejects: stored.Rejects, destinations: group, admission: admission, ledger: counted, forecaster: forecaster, reports: reports,
-		name: cfg.Source.Name, noQueue: cfg.NoQueue, life: life,
+		journals: journals, name: cfg.Source.Name, noQueue: cfg.NoQueue, life: life,
 	}
+	handOvers := &handedOver{monitor: lock, intake: intake, spooler: spooler, queue: queue, reports: reports}
 	p := &Pipeline{
 		reporter: status, signal: cfg.Signal, name: cfg.Source.Name, life: life,
 		monitor: lock, evictor: stored.Evictor, maintainer: stored.Maintainer, entries: stored.Entries, ledger: counted, intake: intake, accounts: accounts, files: stored.Files, scheduler: scheduler,
 		sender: sender, gapSender: gapSender, flusher: flusher, observer: observer, done: make(chan struct{}),
-		own: &handedOver{monitor: lock, intake: intake, spooler: spooler, queue: queue, reports: reports},
+		own: handOvers, journaled: &journaled{handedOver: handOvers, spoolAtOnce: cfg.Store.SyncWrites, waiting: map[*call]struct{}{}},
 		stopper: &stopper{
 			monitor: lock, intake: intake, queue: queue, maintainer: stored.Maintainer, files: stored.Files, scheduler: scheduler,
 			sender: sender, gapSender: gapSender, destinations: group, spans: spans, stopSending: stopSending,

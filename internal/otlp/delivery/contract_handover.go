@@ -28,13 +28,16 @@ func (h *handedOver) export(_ context.Context, c *call, payload encode.Payload) 
 	if !payload.Own {
 		err = h.spooler.spoolOrCompress(c, handOverWrite)
 	}
-	h.monitor.update(func(now time.Time) {
-		h.intake.leave(c, func(b *batch) {
-			// The store writes what a slow disk has not, and reports one that hangs.
-			if h.queue.keepOrDrop(b, now); err != nil && !b.Finished() && !errors.Is(err, store.ErrSlowDisk) {
-				h.reports.Warn("write", err)
-			}
-		})
-	})
+	h.monitor.update(func(now time.Time) { h.leave(c, err, now) })
 	return nil
+}
+
+// leave ends c, whose write to the spool had that result. It is called under the lock.
+func (h *handedOver) leave(c *call, err error, now time.Time) {
+	h.intake.leave(c, func(b *batch) {
+		// The store writes what a slow disk has not, and reports one that hangs.
+		if h.queue.keepOrDrop(b, now); err != nil && !b.Finished() && !errors.Is(err, store.ErrSlowDisk) {
+			h.reports.Warn("write", err)
+		}
+	})
 }

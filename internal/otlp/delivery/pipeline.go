@@ -69,6 +69,7 @@ type Pipeline struct {
 	life context.Context
 	// These are the contracts of Export, HandOver and the exporters' own spans.
 	exports, handOvers, own contract
+	journaled               *journaled
 
 	monitor    *monitor
 	evictor    *store.Evictor
@@ -165,6 +166,7 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 		return nil
 	}
 	f := p.flusher.begin(ctx, feed, false)
+	p.journaled.spoolWaiting()
 	reason := p.flusher.drain(ctx, f)
 	p.monitor.update(func(time.Time) { p.maintainer.RetryNow() })
 	p.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool { return !p.maintainer.Writing() })
@@ -174,6 +176,7 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 		}
 	})
 	err = errors.Join(err, p.files.Sync(ctx))
+	p.journals.flush()
 	ctx, cancel := context.WithTimeout(ctx, worker.Grace)
 	defer cancel()
 	p.observer.CatchUp(ctx)
@@ -202,9 +205,11 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
 		return nil
 	}
 	defer close(p.done)
+	p.journaled.spoolWaiting()
 	reason := cmp.Or(p.flusher.drain(ctx, f), ErrShutdown)
 	closeErr := p.stopper.stop(ctx, record.Typed("shutdown", fmt.Errorf("at shutdown: %w", reason)))
 	p.monitor.locked(func(time.Time) { err = p.flusher.end(f).Err(p.signal.Noun) })
+	p.journals.close()
 	p.observer.Close()
 	return errors.Join(p.named(err), p.named(closeErr))
 }

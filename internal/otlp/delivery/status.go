@@ -26,6 +26,7 @@ type reporter struct {
 	ledger       *ledger.Ledger
 	forecaster   *forecast.Forecaster
 	reports      *observe.Reports
+	journals     *journals
 	history      ledger.History
 	name         string
 	noQueue      bool
@@ -98,6 +99,7 @@ func (r *reporter) Status() telemetry.Status {
 	stopped := r.life.Err() != nil
 	status := destinations.Status(r.name, stopped, time.Now())
 	status.Items, status.Queue, status.SetAside, status.Losses = queued.Items, queued.Queue, queued.SetAside, losses.Describe()
+	status.Crash = r.journals.lastCrash()
 	if !stopped {
 		status.Forecast, status.Stranded = queued.Forecast, queued.Stranded
 	}

@@ -38,7 +38,7 @@ func (s *Signal) Events(res []byte, events []Event) []byte {
 		var item int
 		b, item = Begin(b, 2)
 		if s == Logs {
-			b = events[i].appendAsLogRecord(b)
+			b = events[i].appendAsLogRecord(b, log.SeverityError)
 		} else {
 			b = events[i].appendAsSpan(b)
 		}
@@ -59,9 +59,16 @@ func (e *Event) appendAsSpan(b []byte) []byte {
 	return appendStatus(b, sdktrace.Status{Code: codes.Error, Description: e.Message})
 }
 
-func (e *Event) appendAsLogRecord(b []byte) []byte {
+// LogRecord returns the event as a log record of the same resource as another item.
+func (e *Event) LogRecord(of *Origin, severity log.Severity) Part {
+	b, mark := Begin(nil, 2)
+	origin := &Origin{of.Resource, appendScope(nil, &instrumentation.Scope{Name: telemetry.ScopeName})}
+	return Part{origin, End(e.appendAsLogRecord(b, severity), mark)}
+}
+
+func (e *Event) appendAsLogRecord(b []byte, severity log.Severity) []byte {
 	b = appendTime(b, 1, e.At)
-	b = appendString(appendCount(b, 2, int(log.SeverityError)), 3, log.SeverityError.String())
+	b = appendString(appendCount(b, 2, int(severity)), 3, severity.String())
 	// Many backends show and search only the body.
 	b = appendValue(b, 5, new(attribute.MapValue(attribute.String("event", e.Name), attribute.String("message", e.Message))))
 	b = appendAttributes(b, 6, e.Attributes)

@@ -25,6 +25,9 @@ var items = sync.Pool{New: func() any { return new(Item) }}
 // Own reports whether it is a span that an exporter caused.
 func (item *Item) Own() bool { return item.own }
 
+// Bytes returns the item as a field of its scope's message. They are valid until Release.
+func (item *Item) Bytes() []byte { return item.data }
+
 // Release offers the item for reuse. Nothing may refer to it.
 func (item *Item) Release() {
 	if cap(item.data) <= maxPooledItemBytes {

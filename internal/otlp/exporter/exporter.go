@@ -23,6 +23,9 @@ func New[O ~config.Option](signal *encode.Signal, opts []O) (p *delivery.Pipelin
 	if err != nil {
 		return nil, nil, cannotStart(signal, err)
 	}
+	if s.Opened != nil {
+		s.Opened(p)
+	}
 	return p, s, nil
 }
 

@@ -104,3 +104,30 @@ func (l *ownLock) close() error {
 	}
 	return l.lock.release()
 }
+
+// A Lock is held on the file NAME.lock, for files that are kept beside a spool.
+type Lock struct{ held *fileLock }
+
+// TryLock returns ErrLocked if somebody else has the lock. It never waits.
+func TryLock(dir, name string) (*Lock, error) {
+	held, err := tryLock(dir, part(name))
+	if err != nil {
+		return nil, err
+	}
+	return &Lock{held}, nil
+}
+
+// Lost reports whether the lock's file has been deleted.
+func (l *Lock) Lost() bool { return l.held.lost() }
+
+// Release lets go of the lock, and removes its file.
+func (l *Lock) Release() error { return l.held.release() }
+
+// IsLocked reports whether somebody has the lock that TryLock would take. It creates and
+// removes no file.
+func IsLocked(dir, name string) bool {
+	probe := flock.New(filepath.Join(dir, part(name).lockName()), flock.SetFlag(os.O_RDONLY))
+	defer probe.Close()
+	got, err := probe.TryRLock()
+	return !got && err == nil
+}

@@ -41,8 +41,6 @@ type opener struct {
 
 func (o *opener) add(f file) { o.unopened = append(o.unopened, f) }
 
-func (o *opener) idle() bool { return len(o.unopened) == 0 }
-
 // open adds the files to s. Those that cannot be read now are left for the next call.
 func (o *opener) open(s *Scan) {
 	slices.SortFunc(o.unopened, func(a, b file) int { return cmp.Compare(a.base, b.base) })

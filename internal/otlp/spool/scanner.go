@@ -85,11 +85,8 @@ func orphansAmong(files []file) map[string]bool {
 	return orphans
 }
 
-// again repeats the scan, if it can have anything new.
+// again repeats the scan.
 func (v *scanner) again() (Scan, error) {
-	if v.dir.part == "" && v.opener.idle() && len(v.stranded) == 0 {
-		return Scan{}, nil
-	}
 	files, err := list(v.dir.path)
 	if err != nil {
 		return Scan{}, err
@@ -172,7 +169,7 @@ func (v *scanner) sort(files []file, progress map[string]int64, stranded map[ver
 		case isGone(err):
 		case err != nil:
 			v.dir.warn("open", fmt.Errorf("a file in the spool cannot be read, and is left alone: %w", err))
-		case v.dir.identity.mayAdopt(f.mark, other.Terms):
+		case v.dir.identity.mayAdopt(f.mark, other.Terms), v.dir.part == "" && f.part == exclusiveDeposits:
 			wanted = append(wanted, f)
 		default:
 			stranded[key] = other

@@ -20,18 +20,23 @@ type Entry struct {
 
 	record *Record
 	reader *reader
+	// request takes the place of those two for a batch that is in no segment yet.
+	request []byte
 }
 
 // Read returns the whole batch's request. It may be called only until the walk
 // moves on.
 func (e *Entry) Read(codec *Codec) ([]byte, error) {
+	if e.record == nil {
+		return e.request, nil
+	}
 	request, _, err := e.reader.request(e.record, codec)
 	return request, e.explain(err)
 }
 
 // Labels is Read for the batch's labels.
 func (e *Entry) Labels() (Labels, error) {
-	if e.record.labelBytes == 0 {
+	if e.record == nil || e.record.labelBytes == 0 {
 		return nil, nil
 	}
 	labels, _, err := e.reader.body(e.record)

@@ -153,6 +153,10 @@ func (s *Entries) release(e *Entry) {
 			s.spool.Finish(e.record, settled)
 		}
 	}
+	if left := e.LeftMemory; left != nil && (e.removed || e.OnDisk()) {
+		e.LeftMemory = nil
+		left()
+	}
 	if e.pins > 0 {
 		return
 	}

@@ -14,6 +14,8 @@ type Entry struct {
 	spool.Batch
 	// Value is the user's own.
 	Value any
+	// LeftMemory, if it is not nil, is called once: when the entry is in the spool or removed.
+	LeftMemory func()
 
 	waiting spool.Ranges
 

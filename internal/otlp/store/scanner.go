@@ -101,6 +101,9 @@ func (s *scanner) next(adopt bool, now time.Time) (task, time.Time) {
 	}
 	s.due, s.disk.writtenSinceScan = now.Add(scanEvery), 0
 	return func() func(time.Time) {
+		if adopt && s.cfg.Depositor != nil {
+			s.cfg.Depositor.BeforeScan(false)
+		}
 		scan, err := s.spool.Scan(adopt)
 		if err != nil {
 			s.warn("directory", fmt.Errorf("the spool's directory cannot be used: %w", err))

@@ -43,6 +43,14 @@ type Config struct {
 	}
 	// Disk is the real one if it is nil.
 	Disk spool.Disk
+	// Depositor may be nil.
+	Depositor Depositor
+}
+
+// A Depositor adds segments to the spool's directory, for its next scan to adopt.
+type Depositor interface {
+	// BeforeScan is called without the lock. The first scan is that of Open.
+	BeforeScan(first bool)
 }
 
 // A Note is a few bytes that a spool keeps for its user, beside the batches.
@@ -89,6 +97,9 @@ func Open(cfg Config, listener Listener, update func(func(now time.Time)), warn 
 	var sp *spool.Spool
 	var first spool.Scan
 	if cfg.SpoolDir != "" {
+		if cfg.Depositor != nil {
+			cfg.Depositor.BeforeScan(true)
+		}
 		var err error
 		sp, first, err = spool.Open(spool.Config{
 			Path: cfg.SpoolDir, Shared: cfg.Shared, Identity: cfg.Identity, Disk: cfg.Disk, Warn: warn,

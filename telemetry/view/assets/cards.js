@@ -11,7 +11,7 @@ const unused = ({ items }) => items && !Object.values(items).some(Boolean);
 // failed, so that a card does not come and go with each failure. If those are
 // many, it picks only the ones that need attention.
 function withCards(statuses) {
-  const eventful = statuses.filter((status) => needsAttention(status) || status.since_ms || (status.items && !unused(status)));
+  const eventful = statuses.filter((status) => needsAttention(status) || status.since_ms || status.crash || (status.items && !unused(status)));
   return eventful.length > MOST_CARDS ? eventful.filter(needsAttention) : eventful;
 }
 
@@ -78,6 +78,7 @@ function since(status, now) {
 function exporterFacts(status, now) {
   const { queue, forecast, failover, pace } = status, loss = status.losses?.[0];
   return [
+    status.crash && h("p", { key: "crash", class: "forecast" }, status.crash.summary),
     itemCounts(status.items),
     loss && !status.last_error?.includes(loss.message) && h("p", { key: "loss", class: "last-loss" }, "Last loss:", message(loss.message, loss.status_code)),
     queue && h("div", { key: "queue", class: "queue" }, meter(queue.bytes, queue.capacity_bytes), queue.summary),
