@@ -27,7 +27,7 @@ func cat(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	}
 	var codec spool.Codec
 	for _, q := range queues {
-		for e := range q.chosen(ctx, spool.Walk(q.path()), out.problem) {
+		for e := range q.chosen(ctx, q.walk(), out.problem) {
 			if line, err := jsonOf(q, e, &codec); err != nil {
 				out.problem(err)
 			} else if _, err := stdout.Write(append(line, '\n')); err != nil {

@@ -2,9 +2,11 @@ package spoolcmd
 
 import (
 	"context"
+	"fmt"
 	"iter"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/journal"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
 
@@ -30,6 +32,57 @@ func (q queue) String() string {
 		return q.signal.Name + " of " + q.tenant.String()
 	}
 	return q.signal.Name
+}
+
+// walk yields what is in the queue's files, and what ended processes have left for it in
+// their journals.
+func (q queue) walk() iter.Seq2[*spool.Entry, error] {
+	return func(yield func(*spool.Entry, error) bool) {
+		for e, err := range spool.Walk(q.path()) {
+			if !yield(e, err) {
+				return
+			}
+		}
+		if !q.hasJournals() {
+			return
+		}
+		for r, err := range journal.Ended(q.dir) {
+			if err != nil && !yield(nil, err) || err == nil && !q.walkRemains(r, yield) {
+				return
+			}
+		}
+	}
+}
+
+func (q queue) walkRemains(r *journal.Remains, yield func(*spool.Entry, error) bool) (more bool) {
+	for _, d := range r.Deposits {
+		if d.Signal != q.signal {
+			continue
+		}
+		for e, err := range d.Walk() {
+			if err != nil {
+				err = fmt.Errorf("%s: in a journal, %w", q, err)
+			}
+			if !yield(e, err) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (q queue) hasJournals() bool { return !q.rejected && q.signal != encode.Metrics }
+
+// recoverJournals moves what ended processes have left in their journals into the spool.
+func (q queue) recoverJournals(problem func(error)) {
+	if !q.hasJournals() {
+		return
+	}
+	for _, err := range journal.Recover(q.dir, nil) {
+		if err != nil {
+			problem(err)
+		}
+	}
 }
 
 // chosen yields the entries of a walk that have one of the queue's marks, until ctx

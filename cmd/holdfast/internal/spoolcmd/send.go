@@ -68,6 +68,10 @@ func send(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		return errors.New("there is no data with that mark")
 	}
 
+	for _, t := range transfers { // one at a time, since the signals share their journals
+		t.queue.recoverJournals(t.problem)
+	}
+
 	// The exporters' reports would call data dropped that is still in the spool.
 	defer otel.SetErrorHandler(otel.GetErrorHandler())
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {}))

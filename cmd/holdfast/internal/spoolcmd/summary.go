@@ -37,7 +37,7 @@ type reason struct {
 
 // summarize returns a summary for each mark that has data in the queue.
 func summarize(ctx context.Context, q queue, problem func(error)) (summaries []*summary) {
-	for e := range q.chosen(ctx, spool.Walk(q.path()), problem) {
+	for e := range q.chosen(ctx, q.walk(), problem) {
 		i := slices.IndexFunc(summaries, func(s *summary) bool { return s.Mark == e.Mark })
 		if i < 0 {
 			i, summaries = len(summaries), append(summaries, newSummary(q, e))
