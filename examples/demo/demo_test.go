@@ -18,6 +18,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	runIfChild()
 	os.Setenv("OTEL_TRACES_SAMPLER", "always_off") // the demo must not heed it
 	useDefaults()
 	m.Run()
@@ -57,6 +58,17 @@ func TestLossIsMeasuredForBoth(t *testing.T) {
 	text, lost := results(t, scripted(otlptest.Fail(http.StatusBadRequest, "no")))
 	if lost["official"] == 0 || lost["holdfast"] == 0 {
 		t.Errorf("each lost a batch, but the demo says:\n%s", text)
+	}
+}
+
+func TestOnlyHoldfastDeliversTheRequestThatWasKilled(t *testing.T) {
+	var out strings.Builder
+	check.NoError(t, compareCrashes(t.Context(), &out))
+	official, holdfast, _ := strings.Cut(out.String(), "\n  holdfast\n")
+	for _, want := range []string{"GET /menu", "SELECT cart\n", "POST /checkout, unfinished", "2,000,000 lines", "holdfast.crash: the process ended"} {
+		if !strings.Contains(holdfast, want) || strings.Contains(official, want) != (want == "GET /menu") {
+			t.Errorf("%q is missing or out of place in:\n%s", want, &out)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 // Command demo sends the same spans through the official OTLP exporter and
 // through holdfast's, to collectors that throttle, go down and come back. It
-// prints what each collector received, and holdfast's timeline.
+// prints what each collector received, and holdfast's timeline. Then it kills a
+// program in the middle of a request under each, and prints what arrives of that.
 //
 // With -view it repeats those faults, adds accept failures, a failing dependency
 // and a log exporter with a spool and a fallback, and serves the live page.
@@ -20,6 +21,7 @@ import (
 )
 
 func main() {
+	runIfChild()
 	live := flag.Bool("view", false, "repeat the faults and serve the live page until interrupted")
 	port := flag.Uint("port", 0, "loopback port of the live page (default: any free one)")
 	flag.Parse()
@@ -40,7 +42,10 @@ func run(live bool, port uint) error {
 	context.AfterFunc(ctx, stop) // a second interrupt ends the program at once
 	useDefaults()
 	if !live {
-		return compare(ctx, os.Stdout, outage)
+		if err := compare(ctx, os.Stdout, outage); err != nil {
+			return err
+		}
+		return compareCrashes(ctx, os.Stdout)
 	}
 	ln, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 	if err != nil {
