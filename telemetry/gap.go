@@ -6,6 +6,10 @@ import "go.opentelemetry.io/otel/attribute"
 // its backend that data was lost. A gap also has [NameKey].
 const GapName = "telemetry.gap"
 
+// CanaryName names the one span, log record or gauge that an exporter sends to find out
+// whether its backend takes anything. It is that item's service.name too.
+const CanaryName = "holdfast.canary"
+
 // Attributes of a gap.
 const (
 	// GapItemsKey is the number of spans or log records that were lost.

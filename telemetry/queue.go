@@ -29,6 +29,20 @@ type Forecast struct {
 	// loss is in sight, or if a limit on attempts may cause one first.
 	LossAt time.Time
 	LossBy Limit
+	// ReplayLimited says that the backlog goes no faster because of the exporter's
+	// replay speed, and not because of the backend.
+	ReplayLimited bool
+}
+
+// Deferred is data that the backend refuses while it takes other data. It counts as
+// queued, holds nothing up, and is tried now and then. The zero value is none.
+type Deferred struct {
+	Items int64
+	// Since is when the oldest of it was deferred.
+	Since time.Time
+	// Message is the latest refusal in words, without secrets, and Reason its
+	// error.type. Message may hold a server's text: escape it before display.
+	Message, Reason string
 }
 
 // Trend is the direction of a backlog.
@@ -62,4 +76,7 @@ type Pace struct {
 	WindowBytes int
 	// Latency is how long the latest response took, or zero before the first.
 	Latency time.Duration
+	// MaxRequestItems and MaxRequestBytes bound each request, since the backend has
+	// refused larger ones. Both are zero if it has shown no such limit.
+	MaxRequestItems, MaxRequestBytes int
 }

@@ -12,7 +12,7 @@ type Reporter interface {
 type Status struct {
 	Name      string
 	Component Component
-	// State is failing for an exporter also while its backend rejects everything:
+	// State is failing for an exporter also while its backend refuses all of its data:
 	// two batches in a row, or all since the start or since an outage.
 	State State
 	// Since is when the component last began or ceased to fail. It is zero
@@ -40,12 +40,16 @@ type Status struct {
 
 	// Address is the backend's host and port.
 	Address string
-	Pace    Pace
+	// RefusesAll says that the backend has refused a canary too, so the fault is not
+	// the data's.
+	RefusesAll bool
+	Pace       Pace
 	// Failover is nil unless the exporter has fallbacks. The fields above then
 	// describe the destination that is in use.
 	Failover *Failover
 	Items    Items
 	Queue    Queue
+	Deferred Deferred
 	Forecast Forecast
 	// Losses is nil if nothing has been lost.
 	Losses   *Losses
@@ -92,8 +96,8 @@ type Items struct {
 	// Queued items are waiting or in flight, in memory or on disk.
 	Queued int64
 	// Resent is apart from those four. It counts each time that an item was sent
-	// again after a response was lost, and so bounds the duplicates that this
-	// process can have caused.
+	// again though the backend may have stored it: after a response was lost, or
+	// when a refused request was divided.
 	Resent int64
 }
 

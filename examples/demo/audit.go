@@ -20,8 +20,13 @@ var (
 	// The logs go to the fallback, and then wait in the spool while both are down.
 	primaryOutages  = []window{{8 * time.Second, 40 * time.Second}}
 	fallbackOutages = []window{{22 * time.Second, 40 * time.Second}}
-	// What is rejected then is set aside in the spool.
-	rejections = []window{{3 * time.Second, 5 * time.Second}}
+)
+
+// The backends refuse a record with this body. The exporter finds it among the others, and
+// sets it aside in the spool.
+const (
+	badRecord      = "an order has a thousand customers"
+	badRecordEvery = 4000
 )
 
 // audit exports logs through a spool and with a fallback, until ctx ends.
@@ -49,9 +54,13 @@ func (s *shop) audit(ctx context.Context, rec *view.Recorder) error {
 	}
 	rec.Watch(exp)
 	provider := sdklog.NewLoggerProvider(sdklog.WithProcessor(otlp.NewLogProcessor(exp)))
-	for logger := provider.Logger(loadScope); sleep(ctx, 5*time.Millisecond); {
+	logger := provider.Logger(loadScope)
+	for n := 0; sleep(ctx, 5*time.Millisecond); n++ {
 		var record log.Record
 		record.SetBody(attribute.StringValue("a customer changed the delivery address of an order"))
+		if n%badRecordEvery == 10 {
+			record.SetBody(attribute.StringValue(badRecord))
+		}
 		logger.Emit(ctx, record)
 	}
 	return errors.Join(ctx.Err(), provider.Shutdown(context.WithoutCancel(ctx)))
@@ -62,14 +71,27 @@ func (s *shop) logBackend(outages []window) (*otlptest.Collector, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Decide(func(otlptest.Request) otlptest.Reply {
+	c.Decide(func(req otlptest.Request) otlptest.Reply {
 		switch {
 		case s.within(outages):
 			return otlptest.Fail(http.StatusServiceUnavailable, "no healthy upstream")
-		case s.within(rejections):
+		case hasBadRecord(req):
 			return otlptest.Fail(http.StatusBadRequest, `label "customer" has too many values`)
 		}
 		return otlptest.Accept().After(20 * time.Millisecond)
 	})
 	return c, nil
+}
+
+func hasBadRecord(req otlptest.Request) bool {
+	for _, resource := range req.Logs.ResourceLogs().All() {
+		for _, scope := range resource.ScopeLogs().All() {
+			for _, record := range scope.LogRecords().All() {
+				if record.Body().Str() == badRecord {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }

@@ -55,7 +55,7 @@ func TestHoldfastLosesNothing(t *testing.T) {
 }
 
 func TestLossIsMeasuredForBoth(t *testing.T) {
-	text, lost := results(t, scripted(otlptest.Fail(http.StatusBadRequest, "no")))
+	text, lost := results(t, scripted(otlptest.Fail(http.StatusBadRequest, "entry too far behind")))
 	if lost["official"] == 0 || lost["holdfast"] == 0 {
 		t.Errorf("each lost a batch, but the demo says:\n%s", text)
 	}

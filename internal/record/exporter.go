@@ -29,6 +29,12 @@ type Backlog struct {
 	Oldest time.Time
 	// Stranded is the items in its spool that no running process may send.
 	Stranded int64
+	// Deferred is the items that the backend refuses while it takes others, and
+	// RefusesAll says that it takes none.
+	Deferred   int64
+	RefusesAll bool
+	// These are the backend's limits on a request, or zero.
+	MaxRequestItems, MaxRequestBytes int
 }
 
 // age is never negative, though a spool may come from a clock that was ahead.
@@ -77,9 +83,17 @@ func newExporter(s *Source, m metric.Meter, kind, unit string, backlog func() Ba
 		metric.WithDescription("The limit of an exporter's queue."))
 	age, err8 := m.Float64ObservableGauge("holdfast.queue.oldest_age", metric.WithUnit("s"),
 		metric.WithDescription("How long the oldest item in an exporter's queue has waited, or zero."))
-	stranded, err9 := m.Int64ObservableGauge("holdfast.spool.stranded", metric.WithUnit("{item}"),
+	stranded, err13 := m.Int64ObservableGauge("holdfast.spool.stranded", metric.WithUnit("{item}"),
 		metric.WithDescription("Items in an exporter's spool that no running process may send."))
-	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7, err8, err9); err != nil {
+	deferred, err9 := m.Int64ObservableUpDownCounter("holdfast.queue.deferred", metric.WithUnit("{item}"),
+		metric.WithDescription("Queued items that the backend refuses while it takes other data."))
+	refusesAll, err10 := m.Int64ObservableGauge("holdfast.backend.refuses_all",
+		metric.WithDescription("1 while the backend refuses everything, a canary included, and otherwise 0."))
+	maxItems, err11 := m.Int64ObservableGauge("holdfast.backend.max_request_items", metric.WithUnit("{item}"),
+		metric.WithDescription("The most items in a request, while the backend refuses larger ones."))
+	maxBytes, err12 := m.Int64ObservableGauge("holdfast.backend.max_request_size", metric.WithUnit("By"),
+		metric.WithDescription("The most bytes in a request, while the backend refuses larger ones."))
+	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7, err8, err9, err10, err11, err12, err13); err != nil {
 		return nil, err
 	}
 	e := &Exporter{source: s, exported: exported, lost: lost, resent: resent, duration: duration}
@@ -102,8 +116,18 @@ func newExporter(s *Source, m metric.Meter, kind, unit string, backlog func() Ba
 		o.ObserveInt64(capacity, b.DiskLimit, disk)
 		o.ObserveFloat64(age, b.age().Seconds(), all)
 		o.ObserveInt64(stranded, b.Stranded, all)
+		o.ObserveInt64(deferred, b.Deferred, all)
+		var refusing int64
+		if b.RefusesAll {
+			refusing = 1
+		}
+		o.ObserveInt64(refusesAll, refusing, all)
+		if b.MaxRequestItems > 0 {
+			o.ObserveInt64(maxItems, int64(b.MaxRequestItems), all)
+			o.ObserveInt64(maxBytes, int64(b.MaxRequestBytes), all)
+		}
 		return nil
-	}, inflight, size, capacity, age, stranded)
+	}, inflight, size, capacity, age, stranded, deferred, refusesAll, maxItems, maxBytes)
 	return e, err
 }
 

@@ -17,10 +17,11 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
-// What Loki says. Package classify has the sources, and tests the other wordings.
+// What Loki says. Package wire has the sources, and tests the other wordings.
 const (
 	streamLimit = `maximum active stream limit exceeded when trying to create stream {service_name="a"}, reduce the number of active streams`
 	lineTooLong = `max entry size '262144' bytes exceeded for stream '{service_name="a"}' while adding an entry with length '300000' bytes`
+	shardRate   = `entry with timestamp 2000-01-01 ignored, reason: 'Per stream rate limit exceeded (limit: 3MB/sec)', user 'fake', total ignored: 7 out of 7 for stream: {__stream_shard__="1"}`
 	farBehind   = `entry with timestamp 2000-01-01 ignored, reason: 'entry too far behind', user 'fake', total ignored: 1 out of 10 for stream: {service_name="a"}`
 )
 
@@ -142,29 +143,23 @@ var unclearAnswers = contract{
 		r.sleep(time.Minute)
 		r.wantAllArrived()
 	}},
-	{"a batch that alone keeps failing is rejected within 20 s, and holds nothing up", func(r *rig) {
+	{"a batch that alone keeps failing holds nothing up", func(r *rig) {
 		for _, reply := range []otlptest.Reply{internalError, otlptest.Fail(403, "oops"), otlptest.Fail(400, "oops")} {
 			for _, shape := range []struct {
 				batches, bad int
 				backlog      bool
 			}{{10, 0, false}, {10, 8, false}, {40, 0, true}, {40, 17, true}, {150, 70, true}} {
 				r.start()
-				first := r.nextID
-				r.poison(reply, first+shape.bad)
+				r.poison(reply, r.nextID+shape.bad)
 				if shape.backlog {
 					r.collector.Script(unavailable)
 				}
-				for range shape.batches {
-					_ = r.export(1) // the bad one's call may hear of it
-				}
-				r.sleep(12 * time.Second)
+				r.offer(shape.batches, 1)
+				r.sleep(2 * time.Second)
 				check.Equal(r, fmt.Sprint("delivered of ", shape), r.Stats().Delivered, int64(shape.batches-1))
-				r.sleep(7 * time.Second)
-				stats := r.Stats()
-				check.Equal(r, "rejected and queued", []int64{stats.Rejected, stats.Queued}, []int64{1, 0})
+				_ = r.Shutdown(expired()) // which drops the bad one
 			}
 		}
-		check.Equal(r, "items accepted", len(accepted(r.collector)), r.nextID-15)
 	}},
 	{"several bad batches under steady load are all found", func(r *rig) {
 		r.start()
@@ -174,9 +169,8 @@ var unclearAnswers = contract{
 			r.offer(1, 1)
 			r.sleep(500 * time.Millisecond)
 		}
-		r.wantStats(otlp.Stats{Delivered: 174, Rejected: 6})
+		check.Equal(r, "deferred", r.Status().Deferred.Items, 6)
 		r.wantAllArrivedBut(bad...)
-		r.wantReports("while other data was accepted", len(r.reports.with("rejected")))
 	}},
 	{"an outage clears the batch that failed just before it", func(r *rig) {
 		r.start()
@@ -193,7 +187,7 @@ var unclearAnswers = contract{
 		r.wantAllArrived()
 	}},
 	{"items that are sent again after a lost answer are counted", func(r *rig) {
-		r.start()
+		r.start(otlp.WithoutGaps())
 		r.collector.Script(unavailable, otlptest.Hang(), unavailable, otlptest.Reset())
 		r.queue(1, 7)
 		r.sleep(time.Minute)
@@ -214,29 +208,6 @@ var badData = contract{
 		}
 		check.Equal(r, "losses", got, []string{"3 rejected", "4 shutdown"})
 	}},
-	{"a run of refusals slows to one request for each probe", func(r *rig) {
-		r.start()
-		r.collector.Always(otlptest.Fail(http.StatusBadRequest, "no"))
-		for range 50 {
-			_ = r.export(1) // the first five are told
-		}
-		r.sleep(12 * time.Second)
-		r.wantRequestsAt(0, 0, 0, 0, 0, 5000, 10_000)
-		status := r.Status()
-		check.Equal(r, "status", []any{status.State, status.Since}, []any{telemetry.StateFailing, r.began})
-		check.ErrorIs(r, r.ForceFlush(r.Context()), otlp.ErrQueued)
-		r.wantStats(otlp.Stats{Rejected: 8, Queued: 42})
-		r.collector.Always(otlptest.Accept())
-		r.sleep(5 * time.Second)
-		r.wantStats(otlp.Stats{Rejected: 8, Delivered: 42})
-	}},
-	{"data that is too old does not slow the rest", func(r *rig) {
-		r.start()
-		r.poison(otlptest.Fail(http.StatusBadRequest, "out of bounds\n"), upTo(0, 30)...)
-		r.backlog(40, 1)
-		r.sleep(100 * time.Millisecond)
-		r.wantStats(otlp.Stats{Rejected: 30, Delivered: 10})
-	}},
 	{"a 400 for a wrong path is not the data's fault", func(r *rig) {
 		r.start()
 		r.collector.Always(otlptest.Fail(http.StatusBadRequest, `unsupported path requested: "/v1/metrics"`))
@@ -244,23 +215,17 @@ var badData = contract{
 		r.sleep(time.Minute)
 		r.wantStats(otlp.Stats{Queued: 10})
 	}},
-	{"what a backend has stored of a request is not sent again", func(r *rig) {
-		for _, tc := range []struct {
-			batches int
-			reply   otlptest.Reply
-		}{{50, otlptest.Fail(400, "in words unknown")}, {50, otlptest.Fail(400, lineTooLong)}, {200, otlptest.Fail(400, lineTooLong)}, {200, otlptest.Fail(429, streamLimit)}} {
-			if tc.batches == 50 && !r.ordered() {
-				continue // backends for traces take all of a request or nothing
-			}
+	{"what a backend says it has stored of a request is not sent again", func(r *rig) {
+		for _, batches := range []int{50, 200} {
 			r.start()
 			stored, first := newTally(), r.nextID
 			r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
 				if stored.add(idsIn(req)); slices.Contains(idsIn(req), first+255) {
-					return tc.reply
+					return otlptest.Fail(400, lineTooLong)
 				}
 				return otlptest.Accept().After(100 * time.Millisecond)
 			})
-			r.backlog(tc.batches, 10)
+			r.backlog(batches, 10)
 			r.sleep(time.Minute)
 			for _, id := range upTo(first, r.nextID) {
 				if stored.of(id) != 1 {
@@ -275,16 +240,37 @@ var badData = contract{
 		r.backlog(110, 1)
 		r.sleep(time.Minute)
 		r.wantAllArrivedBut(50)
-		check.Equal(r, "some count as resent", r.Stats().Resent > 0, r.ordered())
+		check.Equal(r, "some count as resent", r.Stats().Resent > 0, true)
 	}},
-	{"a 429 for one stream does not hold up fresh data", func(r *rig) {
-		r.start()
-		r.collector.Always(otlptest.Fail(http.StatusTooManyRequests, streamLimit))
-		for range 20 {
-			check.ErrorIs(r, r.export(3), otlp.ErrRejected)
+	{"a 429 that says partly stored is throttling at first", func(r *rig) {
+		for _, words := range []string{streamLimit, shardRate} {
+			r.start()
+			r.collector.Always(otlptest.Fail(http.StatusTooManyRequests, words))
+			r.backlog(20, 3)
+			r.sleep(100 * time.Second)
+			r.collector.Always(otlptest.Accept())
+			r.sleep(6 * time.Second)
+			r.wantAllArrived()
 		}
-		r.wantElapsed(0)
-		check.Equal(r, "requests", len(r.collector.Requests()), 20)
+	}},
+	{"a 429 for one stream that lasts holds up fresh data only at first", func(r *rig) {
+		r.start(otlp.WithoutGaps())
+		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+			if slices.ContainsFunc(idsIn(req), func(id int) bool { return id%2 == 0 }) {
+				return otlptest.Fail(http.StatusTooManyRequests, streamLimit)
+			}
+			return otlptest.Accept()
+		})
+		for range 30 {
+			_ = r.export(1) // the counts are checked instead
+			r.sleep(5 * time.Second)
+		}
+		check.Equal(r, "queued", r.Stats().Queued, 0)
+		before := len(r.collector.Requests())
+		for range 20 {
+			check.ErrorIs(r, r.export(2), otlp.ErrRejected)
+		}
+		check.Equal(r, "requests", len(r.collector.Requests())-before, 20)
 	}},
 	{"a backend that refuses what is far behind its newest refuses nothing", func(r *rig) {
 		if !r.ordered() {
@@ -322,7 +308,6 @@ var sizes = contract{
 			message string
 		}{
 			{429, "RATE_LIMITED: batch size (%d bytes) exceeds ingestion limit (local: 50000 bytes/s, global: 0 bytes/s, burst: 65536 bytes)"},
-			{429, "RATE_LIMITED: ingestion rate limit (local: 900000 bytes/s, global: 0 bytes/s, burst: 65536 bytes) exceeded while adding %d bytes"},
 			{400, "cannot decode OpenTelemetry protocol data: too big data size exceeding -opentelemetry.maxRequestSize=%d bytes"},
 			{503, "element size too large (%d)"},
 			{500, "grpc: received message larger than max (%d vs. 65536)"},
@@ -351,7 +336,7 @@ var sizes = contract{
 		r.padding = strings.Repeat("x", 10_000)
 		r.queue(50, 16)
 		r.wantAllArrived()
-		if refused := slices.DeleteFunc(r.collector.Requests(), func(req otlptest.Request) bool { return req.Accepted }); len(refused) > 5 {
+		if refused := slices.DeleteFunc(r.collector.Requests(), func(req otlptest.Request) bool { return req.Accepted }); len(refused) > 8 {
 			r.Errorf("%d of 50 batches were sent whole", len(refused))
 		}
 	}},

@@ -107,7 +107,7 @@ func TestAClientReturnsARefusal(t *testing.T) {
 		r.collector.Script(otlptest.Fail(http.StatusBadRequest, "no such tenant"))
 		client := newClient()
 		err := client.UploadTraces(r.Context(), protoSpans("a"))
-		check.ErrorIs(r, err, otlp.ErrRejected)
+		check.ErrorIs(r, err, otlp.ErrQueued)
 		check.ErrorHas(r, err, "no such tenant")
 		check.NoError(r, client.Stop(r.Context()))
 	})

@@ -76,7 +76,7 @@ var exportCalls = contract{
 		r.sleep(5 * time.Second)
 		r.wantAllArrived()
 		r.collector.Script(otlptest.Fail(http.StatusBadRequest, "no"))
-		check.ErrorIs(r, r.export(1), otlp.ErrRejected)
+		check.ErrorHas(r, r.export(1), "still queued", "no")
 	}},
 	{"without a queue a call retries, then drops", func(r *rig) {
 		r.start(otlp.WithoutQueue())
@@ -115,7 +115,7 @@ var exportCalls = contract{
 		check.Equal(r, "headers", sent, []string{"blue token-1", "blue token-3"})
 	}},
 	{"a token that the server quotes stays secret", func(r *rig) {
-		r.start(otlp.WithHeaders(map[string]string{"Authorization": "Bearer acme_hunter22", "Tenant": "acme"}))
+		r.start(otlp.WithHeaders(map[string]string{"Authorization": "Bearer acme_hunter22", "Tenant": "acme"}), otlp.WithoutGaps())
 		r.collector.Script(otlptest.Fail(http.StatusUnauthorized, "bad token acme_hunter22\x1b[2J"),
 			otlptest.Partial(1, "acme_hunter22 is over quota"), otlptest.Fail(http.StatusServiceUnavailable, "see http://u:hunter33@h/?k=hunter44"))
 		shown := fmt.Sprint(r.export(1), r.export(2), r.export(1), r.Status())
@@ -141,7 +141,7 @@ var exportCalls = contract{
 
 var backoff = contract{
 	{"the curve, then the breaker's probes", func(r *rig) {
-		r.start()
+		r.start(otlp.WithoutGaps()) // and so without canaries
 		r.collector.Script(slices.Repeat([]otlptest.Reply{unavailable}, 6)...)
 		r.queue(1, 3)
 		r.sleep(2 * time.Second)
@@ -168,7 +168,7 @@ var backoff = contract{
 		r.wantReports("", 2)
 	}},
 	{"every retryable failure is retried", func(r *rig) {
-		r.start(otlp.WithBreaker(100, time.Second))
+		r.start(otlp.WithBreaker(100, time.Second), otlp.WithoutGaps())
 		r.collector.Script(otlptest.Fail(429, ""), otlptest.Fail(502, ""), otlptest.Fail(503, ""), otlptest.Fail(504, ""), otlptest.Reset(), otlptest.Hang())
 		r.queue(1, 3)
 		r.sleep(time.Minute)
@@ -218,7 +218,7 @@ var backoff = contract{
 		r.wantRequestsAt(0, 600_000)
 	}},
 	{"jitter only lengthens, by up to a fifth", func(r *rig) {
-		r.sender = open(r.T, r.signal, append(r.wire.options(r.T, r.collector), otlp.WithTracerProvider(r.recording.TracerProvider))...)
+		r.sender = open(r.T, r.signal, append(r.wire.options(r.T, r.collector), otlp.WithTracerProvider(r.recording.TracerProvider), otlp.WithoutGaps())...)
 		r.collector.Script(append([]otlptest.Reply{unavailable, unavailable}, slices.Repeat([]otlptest.Reply{otlptest.Throttle(10 * time.Second)}, 8)...)...)
 		r.queue(1, 1)
 		r.sleep(time.Hour)
@@ -249,10 +249,10 @@ var backoff = contract{
 			check.Equal(r, "requests in each second", perSecond, map[time.Duration]int{0: 1, 1: 2, 2: 4, 3: 4, 4: 4})
 		}
 	}},
-	{"batches that always fail hold up only metrics", func(r *rig) {
+	{"batches that always fail hold up nothing", func(r *rig) {
 		r.start()
 		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
-			if idsIn(req)[0] < 8 {
+			if holdsBelow(req, 8) {
 				return unavailable
 			}
 			return otlptest.Accept()
@@ -261,11 +261,7 @@ var backoff = contract{
 		r.sleep(time.Minute)
 		r.queue(10, 1)
 		r.sleep(6 * time.Second)
-		if r.signal.name == "metrics" {
-			r.wantStats(otlp.Stats{Queued: 18})
-		} else {
-			r.wantStats(otlp.Stats{Delivered: 10, Queued: 8})
-		}
+		r.wantStats(otlp.Stats{Delivered: 10, Queued: 8})
 	}},
 	{"batches that always hang leave the others a slot", func(r *rig) {
 		if r.signal.name == "metrics" {
@@ -273,7 +269,7 @@ var backoff = contract{
 		}
 		r.start()
 		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
-			if idsIn(req)[0] < 6 {
+			if holdsBelow(req, 6) {
 				return otlptest.Hang()
 			}
 			return otlptest.Accept().After(20 * time.Millisecond)
@@ -390,8 +386,9 @@ var verdicts = contract{
 			}
 			return otlptest.Accept()
 		})
-		check.ErrorIs(r, r.export(100), otlp.ErrRejected)
-		r.wantStats(otlp.Stats{Delivered: 99, Rejected: 1})
+		r.offer(1, 100)
+		r.sleep(5 * time.Second)
+		check.Equal(r, "delivered", r.Stats().Delivered, 99)
 		check.Equal(r, "items", accepted(r.collector), append(upTo(0, 41), upTo(42, 100)...))
 	}},
 	{"a batch over the request size is halved before it is sent", func(r *rig) {
@@ -413,8 +410,11 @@ var verdicts = contract{
 	{"splitting can be turned off", func(r *rig) {
 		r.start(otlp.WithoutSplitting())
 		r.collector.Always(otlptest.Fail(http.StatusRequestEntityTooLarge, ""))
-		check.ErrorIs(r, r.export(8), otlp.ErrRejected)
-		r.wantRequestsAt(0)
+		r.offer(1, 8)
+		r.sleep(time.Minute)
+		for _, req := range r.collector.Requests() {
+			check.Equal(r, "a request is the batch or a canary", req.Items == 8 || isCanary(req), true)
+		}
 	}},
 	{"a bad batch in a backlog loses nothing else", func(r *rig) {
 		r.start()
@@ -430,8 +430,7 @@ var verdicts = contract{
 		})
 		r.queue(30, 2)
 		r.sleep(time.Minute)
-		check.Equal(r, "items", sorted(accepted(r.collector)), append(upTo(0, 20), upTo(22, 60)...))
-		r.wantStats(otlp.Stats{Delivered: 58, Rejected: 2})
+		r.wantAllArrivedBut(20)
 		r.wantReports("bad item", 1)
 	}},
 }

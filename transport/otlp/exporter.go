@@ -19,8 +19,7 @@ var (
 	ErrDropped = ledger.ErrDropped
 	// ErrQueued means that items are still queued, and will be sent again:
 	// ForceFlush stopped before they were delivered, or their export call got a
-	// response that may be the fault of the backend, a proxy or the credentials. Do
-	// not export them again.
+	// refusal that is not yet known to be their fault. Do not export them again.
 	ErrQueued = delivery.ErrQueued
 	// ErrNotSpooled means that a batch could not be written to the spool. It
 	// is queued in memory, so do not export it again.

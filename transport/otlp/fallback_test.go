@@ -80,10 +80,12 @@ var fallbacks = contract{
 		second.Script(otlptest.Throttle(time.Hour))
 		r.queue(1, 1)
 		r.sleep(time.Second)
-		r.queue(1, 1)
-		r.sleep(time.Second)
+		for range 2 {
+			r.queue(1, 1)
+			r.sleep(3 * time.Second)
+		}
 		attempts := r.recording.Attempts()
-		check.Equal(r, "attempts", attempts.Strings(telemetry.DestinationKey), []string{"primary", "primary", "primary", "fallback", "far", "primary"})
+		check.Equal(r, "attempts", attempts.Strings(telemetry.DestinationKey), []string{"primary", "primary", "primary", "fallback", "far", "primary", "primary"})
 		check.Equal(r, "address", attempts.Strings(semconv.ServerAddressKey)[4], "far")
 		check.Equal(r, "switches", r.switches(), []string{"failing", "throttled", "recovered"})
 		check.Equal(r, "from", r.recording.With(telemetry.SwitchFromKey).Strings(telemetry.SwitchFromKey), []string{"primary", "fallback", "far"})
@@ -116,12 +118,34 @@ var fallbacks = contract{
 		check.Equal(r, "items", sorted(accepted(spare)), upTo(0, 20))
 		r.wantRequestsAt(0)
 	}},
+	{"of three that are down, the last is found when it returns", func(r *rig) {
+		for _, fault := range []otlptest.Reply{unavailable, internalError, otlptest.Hang()} {
+			second, secondOpt := r.spare()
+			third, thirdOpt := r.spare()
+			r.sender = open(r.T, r.signal, append(r.wire.options(r.T, r.collector), secondOpt, thirdOpt)...) // with jitter
+			for _, c := range []*otlptest.Collector{r.collector, second, third} {
+				c.Always(fault)
+			}
+			r.offer(5, 1)
+			r.sleep(90 * time.Second)
+			third.Always(otlptest.Accept())
+			r.sleep(20 * time.Second)
+			check.Equal(r, "items at the third", len(accepted(third)), 5)
+		}
+	}},
+	{"a destination that refuses only this program is left, and what it refused follows", func(r *rig) {
+		spare, fallback := r.spare()
+		m := (&model{status: 400, refusesProgram: true}).serve(r)
+		r.start(fallback)
+		m.steadily(r, 3, time.Second, 30*time.Second)
+		check.Equal(r, "items at the fallback", sorted(accepted(spare)), upTo(0, r.nextID))
+	}},
 	{"probes cost no data, even where all is refused", func(r *rig) {
 		_, fallback := r.spare()
 		r.start(fallback)
 		r.collector.Always(otlptest.Fail(http.StatusBadRequest, "no"))
 		r.trickle(time.Minute)
-		r.wantStats(otlp.Stats{Rejected: 5, Delivered: int64(r.nextID - 5)})
+		r.wantStats(otlp.Stats{Delivered: int64(r.nextID)})
 	}},
 	{"shutdown turns back from a fallback that hangs", func(r *rig) {
 		spare, fallback := r.spare()

@@ -2,7 +2,6 @@ package otlp_test
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -52,8 +51,8 @@ var flushing = contract{
 	{"newer batches are no progress for a flush", func(r *rig) {
 		r.start()
 		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
-			if slices.Contains(idsIn(req), 0) {
-				return unavailable
+			if slices.Contains(idsIn(req), 0) || isCanary(req) {
+				return otlptest.Reset()
 			}
 			return otlptest.Accept()
 		})
@@ -77,7 +76,7 @@ var flushing = contract{
 		r.wantElapsed(2 * time.Second)
 	}},
 	{"a flush tries once in a long outage", func(r *rig) {
-		r.start()
+		r.start(otlp.WithoutGaps())
 		r.collector.Always(unavailable)
 		r.queue(1, 1)
 		r.sleep(6 * time.Second)
@@ -207,7 +206,7 @@ var flushing = contract{
 	}},
 	{"a flush tells of what was refused meanwhile", func(r *rig) {
 		r.start()
-		r.collector.Script(unavailable, otlptest.Fail(http.StatusBadRequest, "no"))
+		r.collector.Script(unavailable, otlptest.Partial(1, "no"))
 		r.queue(1, 1)
 		check.ErrorIs(r, r.ForceFlush(r.Context()), otlp.ErrRejected)
 	}},

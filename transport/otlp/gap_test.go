@@ -109,7 +109,7 @@ func TestGapsAreAddedUp(t *testing.T) {
 
 func TestARefusedGapCausesNoOther(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
-		r.start(otlp.WithSpool(r.TempDir()))
+		r.start(otlp.WithStrictRetries(), otlp.WithSpool(r.TempDir()))
 		r.collector.Always(refused)
 		check.ErrorIs(r, r.export(2), otlp.ErrRejected)
 		r.sleep(time.Hour)
@@ -134,7 +134,7 @@ func TestAGapWaitsForAHint(t *testing.T) {
 func TestAFlushSendsGapsAndIsNotFailedByThem(t *testing.T) {
 	for _, reply := range []otlptest.Reply{otlptest.Accept().After(time.Second), unavailable, otlptest.Hang()} {
 		inBubble(t, logs, protobufWire, func(r *rig) {
-			r.start()
+			r.start(otlp.WithStrictRetries())
 			r.collector.Script(refused)
 			r.collector.Always(reply)
 			check.ErrorIs(r, r.export(2), otlp.ErrRejected)
@@ -149,7 +149,7 @@ func TestAFlushSendsGapsAndIsNotFailedByThem(t *testing.T) {
 
 func TestAGapThatHangsGivesWayToAFlush(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
-		r.start(otlp.WithConcurrency(1))
+		r.start(otlp.WithStrictRetries(), otlp.WithConcurrency(1))
 		r.collector.Script(refused, otlptest.Hang())
 		check.ErrorIs(r, r.export(2), otlp.ErrRejected)
 		r.sleep(10 * time.Second)
@@ -231,7 +231,7 @@ func TestAGapInLogsIsNotAheadOfTheBacklog(t *testing.T) {
 
 func TestWithoutGaps(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
-		r.start(otlp.WithoutGaps())
+		r.start(otlp.WithStrictRetries(), otlp.WithoutGaps())
 		r.collector.Script(refused)
 		check.ErrorIs(r, r.export(2), otlp.ErrRejected)
 		r.sleep(time.Hour)

@@ -140,7 +140,7 @@ func TestAnySuccessBodyIsOneDelivery(t *testing.T) {
 		"text as protobuf":  labelled("application/x-protobuf", "OK, thanks"),
 		"JSON as protobuf":  labelled("application/x-protobuf", `{"partialSuccess":{}}`),
 		"text as JSON":      labelled("application/json", "OK"),
-		"a page":            labelled("text/html", "<p>\n\x02\b\x03"),
+		"protobuf as HTML":  labelled("text/html", "\n\x02\b\x03"),
 		"a malformed label": labelled(";;", "x"),
 		"truncated": func(w http.ResponseWriter, req *http.Request) {
 			w.Header().Set("Content-Length", "100")
@@ -165,19 +165,6 @@ func TestAnySuccessBodyIsOneDelivery(t *testing.T) {
 	}
 }
 
-func TestASuccessThatIsAWebPageIsReported(t *testing.T) {
-	for body, reports := range map[string]int{"<html>Sign in</html>": 1, "": 0} {
-		inBubble(t, traces, protobufWire, func(r *rig) {
-			r.start(through(func(*http.Request) (*http.Response, error) {
-				return answer(200, http.Header{"Content-Type": {"Text/HTML; charset=utf-8"}}, []byte(body)), nil
-			}))
-			r.queue(5, 1)
-			r.wantStats(otlp.Stats{Delivered: 5})
-			r.wantReports("answered with a web page", reports)
-		})
-	}
-}
-
 type endless struct{ read atomic.Int64 }
 
 func (e *endless) Read(p []byte) (int, error) {
@@ -189,7 +176,7 @@ func TestAtMost4MiBOfAnAnswerIsRead(t *testing.T) {
 	body := new(endless)
 	exp := openAt(t, "", through(func(*http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusBadRequest, Body: io.NopCloser(body)}, nil
-	}))
+	}), otlp.WithStrictRetries())
 	err := exp.send(t.Context(), []int{1}, "")
 	check.ErrorIs(t, err, otlp.ErrRejected)
 	check.Equal(t, "bytes read", body.read.Load(), 4<<20)

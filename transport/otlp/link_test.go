@@ -68,7 +68,7 @@ func (r *rig) stream(bytesPerSecond, batchBytes int, d time.Duration, done func(
 func (r *rig) wantNothingLost() {
 	r.Helper()
 	r.sleep(time.Minute)
-	r.wantStats(otlp.Stats{Delivered: int64(r.nextID)})
+	check.Equal(r, "delivered", r.Stats().Delivered, int64(r.nextID))
 }
 
 func TestABacklogIsCaughtUpThroughANarrowLink(t *testing.T) {
@@ -280,7 +280,7 @@ func TestAFreshSpanThatFailsOnceStaysAheadOfTheBacklog(t *testing.T) {
 		r.start(otlp.WithConcurrency(1), otlp.WithoutSplitting())
 		var failed atomic.Bool
 		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
-			if idsIn(req)[0] == 500 && !failed.Swap(true) {
+			if slices.Contains(idsIn(req), 500) && !failed.Swap(true) {
 				return unavailable
 			}
 			return otlptest.Accept().After(100 * time.Millisecond)
@@ -298,8 +298,8 @@ func TestSlowFailuresSeldomRiskTheOrderOfMetrics(t *testing.T) {
 		r.start()
 		r.collector.Always(otlptest.Fail(522, "").After(3 * time.Second))
 		r.queue(20, 1)
-		r.sleep(4 * time.Minute)
-		outOfTurn := slices.DeleteFunc(r.collector.Requests(), func(req otlptest.Request) bool { return idsIn(req)[0] == 0 })
+		r.sleep(8 * time.Minute)
+		outOfTurn := slices.DeleteFunc(r.collector.Requests(), func(req otlptest.Request) bool { return holdsBelow(req, 1) || isCanary(req) })
 		check.Equal(r, "requests out of turn", len(outOfTurn), 1)
 	})
 }

@@ -40,7 +40,7 @@ func WithEndpointURL(u string) Option {
 // WithFallback adds a destination that gets the data while those before it are not
 // working: after three failures in a row, a timeout, or a Retry-After of more than
 // 2 s. It may be given several times. All destinations share one queue, and traffic
-// returns to a preferred one when it answers a probe.
+// returns to a preferred one when it has accepted probes for 3 s.
 //
 // The options give the fallback's endpoint, which it needs, and its TLS, headers,
 // compression and name. It inherits none of those, from options or variables. It

@@ -47,9 +47,9 @@ func WithRetry(rc RetryConfig) Option {
 }
 
 // WithStrictRetries retries only what the OTLP specification calls retryable, and
-// rejects a batch on any other response. By default the exporter also keeps a batch
-// whose failure may be the fault of the backend, a proxy or the credentials, such
-// as a 500, a 404 or a 401.
+// rejects a batch on any other response. By default the exporter keeps a batch after
+// any refusal, even a 400, and rejects only the items that the backend goes on refusing
+// while it takes others.
 func WithStrictRetries() Option {
 	return func(s *config.Settings) { s.Primary.Backend.Strict = true }
 }
@@ -99,6 +99,14 @@ func WithLimiter(l *resilience.Limiter) Option {
 // request at a time.
 func WithConcurrency(n int) Option {
 	return func(s *config.Settings) { s.Primary.Backend.Concurrency = positive(s, "WithConcurrency", n) }
+}
+
+// WithReplaySpeed holds a backlog of traces to factor times the rate at which it came, or
+// to 1,000 spans a second if that is more. Trace backends discard a flood while they answer
+// with success. The default is 10, and zero or less means no limit. Fresh spans and flushes
+// are not held back.
+func WithReplaySpeed(factor float64) Option {
+	return func(s *config.Settings) { s.Schedule.ReplaySpeed = factor }
 }
 
 // WithAnswerWait sets how long an export call waits for a healthy backend's

@@ -52,7 +52,8 @@ func WithRejectedBytes(n int64) Option {
 
 // WithoutGaps sends the backend nothing about losses. By default it gets a span
 // or log record named [telemetry.GapName] for each reason for loss, with the
-// number of items and the time that they covered.
+// number of items and the time that they covered. The option also turns off the item
+// named [telemetry.CanaryName], which shows whether a refusing backend takes anything.
 func WithoutGaps() Option {
 	return func(s *config.Settings) { s.NoGaps = true }
 }

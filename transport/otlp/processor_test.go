@@ -297,7 +297,7 @@ func TestAnIdleProgramFallsSilent(t *testing.T) {
 					script(r.collector)
 					a := newApp(r, sdktrace.WithSampler(sampler))
 					plain := &http.Transport{DialContext: r.collector.Dial}
-					a.install(ours(), otlp.WithBreaker(1, time.Second), otlp.WithExportedSuccessSpans(), through(func(req *http.Request) (*http.Response, error) {
+					a.install(ours(), otlp.WithBreaker(1, time.Second), otlp.WithMaxAge(15*time.Second), otlp.WithExportedSuccessSpans(), through(func(req *http.Request) (*http.Response, error) {
 						_, span := a.provider.Tracer("http").Start(req.Context(), "POST")
 						defer span.End()
 						return plain.RoundTrip(req)

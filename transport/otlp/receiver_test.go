@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -18,8 +19,8 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
-func receiverBefore(t *testing.T, collector *otlptest.Collector) (*otlp.Forwarder, string) {
-	fwd, err := otlp.NewForwarder(t.Context(), append(patient, otlp.WithEndpoint(collector.URL()), otlp.WithMaxRequestSize(4000))...)
+func receiverBefore(t *testing.T, collector *otlptest.Collector, opts ...otlp.Option) (*otlp.Forwarder, string) {
+	fwd, err := otlp.NewForwarder(t.Context(), slices.Concat(patient, opts, []otlp.Option{otlp.WithEndpoint(collector.URL()), otlp.WithMaxRequestSize(4000)})...)
 	check.NoError(t, err)
 	t.Cleanup(func() { _ = fwd.Shutdown(t.Context()) })
 	return fwd, serve(t, fwd.Handler().ServeHTTP)
@@ -31,8 +32,8 @@ func TestReceiverPassesOnDataAndVerdicts(t *testing.T) {
 			for _, compression := range []otlp.Compression{otlp.NoCompression, otlp.GzipCompression} {
 				collector := startCollector(t)
 				collector.Script(otlptest.Accept(), otlptest.Partial(2, "too old"), otlptest.Fail(http.StatusBadRequest, "no good"), unavailable)
-				fwd, url := receiverBefore(t, collector)
-				exp := open(t, s, append(patient, otlp.WithEndpoint(url), otlp.WithEncoding(encoding), otlp.WithCompression(compression))...)
+				fwd, url := receiverBefore(t, collector, otlp.WithStrictRetries())
+				exp := open(t, s, append(patient, otlp.WithStrictRetries(), otlp.WithEndpoint(url), otlp.WithEncoding(encoding), otlp.WithCompression(compression))...)
 
 				check.NoError(t, exp.send(t.Context(), upTo(0, 3), ""))
 				check.ErrorHas(t, exp.send(t.Context(), upTo(3, 6), ""), "too old")

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -73,20 +74,9 @@ var (
 			return exp.ExportSpans(ctx, spansOf(ids, padding))
 		}}, err
 	}}
-	metrics = signal{"metrics", func(opts ...otlp.Option) (sender, error) {
-		exp, err := otlp.NewMetricExporter(context.Background(), opts...)
-		return sender{exp, func(ctx context.Context, ids []int, padding string) error {
-			var data metricdata.Sum[int64]
-			data.Temporality = metricdata.CumulativeTemporality
-			for _, id := range ids {
-				data.DataPoints = append(data.DataPoints, metricdata.DataPoint[int64]{Attributes: attribute.NewSet(itemAttributes(id, padding)...)})
-			}
-			return exp.Export(ctx, &metricdata.ResourceMetrics{ScopeMetrics: []metricdata.ScopeMetrics{{
-				Metrics: []metricdata.Metrics{{Name: "m", Data: data}},
-			}}})
-		}}, err
-	}}
-	logs = signal{"logs", func(opts ...otlp.Option) (sender, error) {
+	metrics = sums(metricdata.CumulativeTemporality)
+	deltas  = sums(metricdata.DeltaTemporality)
+	logs    = signal{"logs", func(opts ...otlp.Option) (sender, error) {
 		exp, err := otlp.NewLogExporter(context.Background(), opts...)
 		return sender{exp, func(ctx context.Context, ids []int, padding string) error {
 			records := make([]sdklog.Record, len(ids))
@@ -112,6 +102,21 @@ var (
 	signals = []signal{traces, metrics, logs, pdata}
 )
 
+func sums(temporality metricdata.Temporality) signal {
+	return signal{"metrics", func(opts ...otlp.Option) (sender, error) {
+		exp, err := otlp.NewMetricExporter(context.Background(), opts...)
+		return sender{exp, func(ctx context.Context, ids []int, padding string) error {
+			data := metricdata.Sum[int64]{Temporality: temporality}
+			for _, id := range ids {
+				data.DataPoints = append(data.DataPoints, metricdata.DataPoint[int64]{Attributes: attribute.NewSet(itemAttributes(id, padding)...)})
+			}
+			return exp.Export(ctx, &metricdata.ResourceMetrics{ScopeMetrics: []metricdata.ScopeMetrics{{
+				Metrics: []metricdata.Metrics{{Name: "m", Data: data}},
+			}}})
+		}}, err
+	}}
+}
+
 type forwardedTraces struct{ *otlp.Forwarder }
 
 func (f forwardedTraces) Stats() otlp.Stats        { return f.Forwarder.Stats().Traces }
@@ -131,6 +136,9 @@ func spansOf(ids []int, padding string) []sdktrace.ReadOnlySpan {
 
 // idsIn returns the numbers of a request's items, skipping those without one.
 func idsIn(req otlptest.Request) (ids []int) {
+	if isCanary(req) {
+		return nil
+	}
 	add := func(attrs map[string]any) {
 		if id, ok := attrs["id"].(int64); ok {
 			ids = append(ids, int(id))
@@ -150,6 +158,26 @@ func idsIn(req otlptest.Request) (ids []int) {
 		}
 	}
 	return ids
+}
+
+func isCanary(req otlptest.Request) bool {
+	var resource pcommon.Resource
+	switch {
+	case req.Traces.SpanCount() > 0:
+		resource = req.Traces.ResourceSpans().At(0).Resource()
+	case req.Metrics.DataPointCount() > 0:
+		resource = req.Metrics.ResourceMetrics().At(0).Resource()
+	case req.Logs.LogRecordCount() > 0:
+		resource = req.Logs.ResourceLogs().At(0).Resource()
+	default:
+		return false
+	}
+	return resource.Attributes().AsRaw()["service.name"] == telemetry.CanaryName
+}
+
+// holdsBelow reports whether a request has an item with a number under n.
+func holdsBelow(req otlptest.Request, n int) bool {
+	return slices.ContainsFunc(idsIn(req), func(id int) bool { return id < n })
 }
 
 func spansIn(data ptrace.Traces) (spans []ptrace.Span) {
@@ -268,6 +296,8 @@ type rig struct {
 	began     time.Time
 	nextID    int
 	padding   string
+	// always are options for every exporter that it starts.
+	always []otlp.Option
 }
 
 func inBubble(t *testing.T, s signal, w wire, test func(*rig)) {
@@ -300,7 +330,7 @@ func (r *rig) options(opts ...otlp.Option) []otlp.Option {
 		otlp.WithoutJitter(),
 		otlp.WithTracerProvider(r.recording.TracerProvider),
 		otlp.WithMeterProvider(r.recording.MeterProvider),
-	}, opts)
+	}, r.always, opts)
 }
 
 func (r *rig) start(opts ...otlp.Option) {

@@ -77,7 +77,7 @@ func TestCountersOfLossStartAtZero(t *testing.T) {
 		check.Equal(p, "processed", p.byErrorType("otel.sdk.processor."+p.kind+".processed"), map[string]int64{"": 0, "queue_full": 0, "already_shutdown": 0})
 		check.Equal(p, "lost", p.byErrorType("holdfast.export.lost"), map[string]int64{"": 0})
 
-		for _, reply := range []otlptest.Reply{otlptest.Partial(1, ""), otlptest.Fail(http.StatusBadRequest, "")} {
+		for _, reply := range []otlptest.Reply{otlptest.Partial(1, ""), otlptest.Fail(http.StatusBadRequest, lineTooLong)} {
 			p.collector.Script(reply) // the flush sends a gap next
 			p.emit(3)
 			check.ErrorIs(p, p.provider.ForceFlush(p.Context()), otlp.ErrRejected)
@@ -101,7 +101,7 @@ func TestAnOperationIsABatchWithAllItsAttempts(t *testing.T) {
 			inBubble(t, metrics, tc.wire, func(r *rig) {
 				r.start(otlp.WithSpool(r.TempDir()))
 				r.collector.Script(otlptest.Throttle(3*time.Second), otlptest.Accept().After(time.Second),
-					otlptest.Partial(1, "").After(time.Second/2), otlptest.Fail(http.StatusBadRequest, "").After(time.Second/4))
+					otlptest.Partial(1, "").After(time.Second/2), otlptest.Fail(http.StatusBadRequest, lineTooLong).After(time.Second/4))
 				r.collector.Always(unavailable)
 				for range 4 { // the last is left in the spool, and has not ended
 					_ = r.export(2) // the metric tells how it went

@@ -70,7 +70,7 @@ func simulate(t *testing.T, seed uint64) {
 	w := &world{
 		t: t, signal: pick(random, signals...), concurrency: pick(random, 1, 2, 4, 32), random: rand.New(rand.NewPCG(seed, 1)),
 		answered: map[int]bool{}, refused: map[int]bool{},
-		poison: map[int]behavior{}, flukes: map[int]int{},
+		poison: map[int]behavior{},
 	}
 	w.order = orderCheck{signal: w.signal.name, batches: map[int]*exported{}}
 	s := &simulation{T: t, random: random, world: w, recording: spantest.New(), roomy: random.IntN(3) > 0}
@@ -107,11 +107,11 @@ func simulate(t *testing.T, seed uint64) {
 	for _, site := range w.sites {
 		site.setMood(time.Millisecond, accept)
 	}
-	// A bad batch is known only by the good ones around it. Among metrics on a slow
-	// link, each in a row can take 5 minutes.
+	// A bad batch is known only by the good ones around it. After an unclear answer
+	// that takes 10 minutes.
 	for end := time.Now().Add(30 * time.Minute); s.Stats().Queued > 0 && time.Now().Before(end); {
 		s.export(context.Background(), 1, accept)
-		time.Sleep(5 * time.Second)
+		time.Sleep(20 * time.Second)
 		synctest.Wait()
 	}
 	check.Equal(t, "queued, long after recovery", s.Stats().Queued, 0)
@@ -156,7 +156,7 @@ func (s *simulation) step() {
 	case n < 50:
 		s.export(ctx, 1+s.random.IntN(6), pick(s.random, append(slices.Repeat([]behavior{accept}, 30), broken, refuse)...))
 	case n < 75:
-		s.sleep(pick(s.random, 7*time.Millisecond, 430*time.Millisecond, 3100*time.Millisecond, 12*time.Second))
+		time.Sleep(pick(s.random, 7*time.Millisecond, 430*time.Millisecond, 3100*time.Millisecond, 12*time.Second))
 	case n < 90:
 		fault := func() behavior { return pick(s.random, behaviors...) }
 		pick(s.random, s.world.sites...).setMood(pick(s.random, time.Millisecond, 300*time.Millisecond, 3*time.Second),
@@ -166,17 +166,6 @@ func (s *simulation) step() {
 	default:
 		s.restart(ctx)
 	}
-}
-
-// sleep keeps exporting while the answers are unclear. Only other data can show
-// that a batch which keeps getting them is not at fault.
-func (s *simulation) sleep(d time.Duration) {
-	for ; d > time.Second && s.world.answersUnclearly(); d -= time.Second {
-		time.Sleep(time.Second)
-		s.export(context.Background(), 1, accept)
-		synctest.Wait()
-	}
-	time.Sleep(d)
 }
 
 func (s *simulation) export(ctx context.Context, items int, always behavior) {

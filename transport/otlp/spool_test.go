@@ -537,9 +537,12 @@ func TestRejectedDataIsSetAsideWithItsReason(t *testing.T) {
 			opts := []otlp.Option{otlp.WithSpool(dir), otlp.WithMaxRequestSize(1800), otlp.WithHeaders(map[string]string{"key": "hunter22"})}
 			r.start(opts...)
 			r.sleep(time.Minute)
-			check.ErrorIs(r, r.export(1), otlp.ErrRejected)
+			for range 5 { // the first is bad too, and the others show that
+				r.offer(1, 1)
+				r.sleep(10 * time.Second)
+			}
 			check.NoError(r, r.Shutdown(context.Background()))
-			r.wantStats(otlp.Stats{Delivered: 5, Rejected: 2})
+			r.wantStats(otlp.Stats{Delivered: 9, Rejected: 2})
 			check.Equal(r, "items set aside", r.setAside(dir), []int{3, 6})
 
 			files, _ := filepath.Glob(filepath.Join(dir, "*", "rejected", "*"))

@@ -29,7 +29,7 @@ func TestABackendThatRejectsEverythingIsFailingSinceItsFirstRefusal(t *testing.T
 	for name, reply := range map[string]otlptest.Reply{"400": badRequest, "rejected": otlptest.Partial(1, "no tenant")} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, traces, protobufWire, func(r *rig) {
-				r.start()
+				r.start(otlp.WithStrictRetries())
 				r.queue(1, 1)
 				r.sleep(time.Minute)
 				r.collector.Always(reply)
@@ -59,7 +59,8 @@ func TestABackendThatHasOnlyEverRejectedIsFailingAtOnce(t *testing.T) {
 	everywhere(t, func(r *rig) {
 		r.start()
 		r.collector.Always(badRequest)
-		check.ErrorIs(r, r.export(1), otlp.ErrRejected)
+		check.ErrorIs(r, r.export(1), otlp.ErrQueued)
+		r.sleep(0)
 		r.wantState(telemetry.StateFailing, r.began)
 	})
 }
@@ -68,10 +69,9 @@ func TestOneBadBatchIsNoFailureOfTheBackend(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		r.start()
 		r.queue(1, 1)
-		r.collector.Always(otlptest.Fail(http.StatusRequestEntityTooLarge, ""))
-		check.ErrorIs(r, r.export(2), otlp.ErrRejected) // in halves
-		r.collector.Always(otlptest.Accept())
-		r.sleep(time.Hour)
+		r.poison(badRequest, 1, 2)
+		check.ErrorIs(r, r.export(2), otlp.ErrQueued)
+		r.sleep(time.Minute)
 		r.wantState(telemetry.StateHealthy, time.Time{})
 
 		r.collector.Always(unavailable)
@@ -192,7 +192,7 @@ func TestHistoryHoldsTheLastHour(t *testing.T) {
 func TestSetAsideCountsWhatIsOnTheDisk(t *testing.T) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		dir := r.TempDir()
-		r.start(otlp.WithSpool(dir))
+		r.start(otlp.WithSpool(dir), otlp.WithStrictRetries())
 		r.collector.Script(badRequest)
 		_ = r.export(1)
 		r.sleep(0)

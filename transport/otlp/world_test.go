@@ -1,7 +1,6 @@
 package otlp_test
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -36,14 +35,11 @@ const (
 	notFound     behavior = "404"
 	broken       behavior = "500"
 	refuse       behavior = "400"
-	tooOld       behavior = "400, out of order"
-	partlyStored behavior = "429, partly stored"
+	partlyStored behavior = "400, partly stored"
 	tooLarge     behavior = "413"
 )
 
-var behaviors = []behavior{accept, partial, throttle, rateLimited, overload, hang, reset, deny, notFound, broken, refuse, tooOld, partlyStored, tooLarge}
-
-func (b behavior) unclear() bool { return b == deny || b == broken || b == notFound }
+var behaviors = []behavior{accept, partial, throttle, rateLimited, overload, hang, reset, deny, notFound, broken, refuse, partlyStored, tooLarge}
 
 // A world is the backends of a simulation, and checks what reaches them.
 type world struct {
@@ -57,7 +53,6 @@ type world struct {
 	random *rand.Rand
 	order  orderCheck
 	poison map[int]behavior // what a request with that item always gets
-	flukes map[int]int      // unclear answers that an item got among successes
 
 	answered, refused map[int]bool
 	delivered         int64
@@ -88,7 +83,7 @@ func (w *world) addSite(link *testkit.Link) otlp.Option {
 }
 
 func (s *site) RoundTrip(req *http.Request) (*http.Response, error) {
-	ids, lost := s.decode(req) // a request of gaps has no ids
+	ids, lost := s.decode(req) // a request of gaps has no ids, and neither has a canary
 	began := time.Now()
 	act, latency, hint := s.arrive(ids, began)
 	if act == hang {
@@ -114,25 +109,28 @@ func (s *site) RoundTrip(req *http.Request) (*http.Response, error) {
 	if testing.Verbose() {
 		s.t.Logf("%s to %s at site %d: %v got %s", began.Format("04:05.000"), now.Format("04:05.000"), slices.Index(s.sites, s), ids, act)
 	}
-	failed := slices.Contains([]behavior{throttle, overload, hang, reset, deny, broken, notFound, rateLimited}, act)
-	mayBeItsFault := lost > 0 && act.unclear() || lost == 0 && s.order.batches[ids[0]].failingFor(0)
+	failed := act != accept && act != partial
+	// Only a retryable answer to one item that has not failed before is sure to start an outage.
+	mayBeItsFault := !slices.Contains([]behavior{throttle, overload, hang, reset, rateLimited}, act) || len(ids) != 1 || s.order.batches[ids[0]].failed
 	switch {
-	case !failed && act != refuse && act != tooLarge:
+	case !failed || mayBeItsFault:
 		if s.servedAt = now; !began.Before(s.failedAt) {
 			s.failedAt = time.Time{}
 		}
-	case failed && s.failedAt.IsZero() && (s.servedAt.IsZero() || began.Sub(s.servedAt) > time.Second) && !mayBeItsFault:
+	case s.failedAt.IsZero() && (s.servedAt.IsZero() || began.Sub(s.servedAt) > time.Second):
 		s.failedAt = now
 	}
-	switch taken := act == accept || act == partial; {
-	case lost > 0 && taken:
+	switch {
+	case len(ids) == 0 && !failed:
 		s.toldLost, act = s.toldLost+lost, accept
-	case lost > 0:
+	case len(ids) == 0:
 	case failed:
-		s.order.failed(ids, now)
-	case taken:
-		s.order.accepted(s.t, ids, s.newest, began)
-		s.newest = max(s.newest, slices.Max(ids))
+		s.order.failed(ids)
+	default:
+		s.order.accepted(s.t, ids, s.newest)
+		if len(ids) > 1 {
+			s.newest = max(s.newest, slices.Max(ids))
+		}
 	}
 	mark := func(set map[int]bool) {
 		for _, id := range ids {
@@ -166,13 +164,10 @@ func (s *site) RoundTrip(req *http.Request) (*http.Response, error) {
 	case refuse, tooLarge:
 		mark(s.refused)
 		return answer(map[behavior]int{refuse: 400, tooLarge: 413}[act], nil, nil), nil
-	case tooOld:
-		mark(s.refused)
-		return answer(http.StatusBadRequest, nil, []byte("out of order sample")), nil
 	case partlyStored:
 		mark(s.answered)
 		s.rejected += int64(len(ids))
-		return answer(http.StatusTooManyRequests, nil, []byte(streamLimit)), nil
+		return answer(http.StatusBadRequest, nil, []byte(lineTooLong)), nil
 	case hang:
 		return nil, req.Context().Err()
 	}
@@ -192,13 +187,6 @@ func (s *site) arrive(ids []int, now time.Time) (act behavior, latency, hint tim
 		s.t.Errorf("%d requests are in flight after a failure", s.inFlight)
 	}
 	latency, act = 1+time.Duration(s.random.Int64N(int64(s.latency))), pick(s.random, s.mood...)
-	// A backend that failed one batch again and again, and took the others, would
-	// be calling it bad.
-	if len(ids) > 0 && act.unclear() && slices.Contains(s.mood, accept) {
-		if s.flukes[ids[0]]++; s.flukes[ids[0]] > 2 {
-			act = accept
-		}
-	}
 	for _, id := range ids {
 		if poison, ok := s.poison[id]; ok && (act == accept || act == partial) {
 			act = poison
@@ -234,12 +222,6 @@ func (s *site) setMood(latency time.Duration, mood ...behavior) {
 	s.latency, s.mood = latency, mood
 }
 
-func (w *world) answersUnclearly() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.ContainsFunc(w.sites, func(s *site) bool { return slices.ContainsFunc(s.mood, behavior.unclear) })
-}
-
 // expect tells the world of a batch, and of what it always gets if it is bad.
 func (w *world) expect(ids []int, always behavior) {
 	w.mu.Lock()
@@ -252,45 +234,32 @@ func (w *world) expect(ids []int, always behavior) {
 	}
 }
 
-// An orderCheck holds logs and metrics to their order. A batch may be passed
-// only once it has been failing for 5 s, or, among logs, by those up to 15 s
-// younger.
+// An orderCheck holds logs and metrics to their order. A batch may be passed only once it
+// has failed, by a single item that checks the backend or, among logs, by batches up to
+// 15 s younger.
 type orderCheck struct {
 	signal  string
 	batches map[int]*exported // by item
-	// lateFailures are when a batch that had been failing for 5 s failed again. A
-	// request that follows at once may pass the batches below it, even if another
-	// destination fails before it is answered.
-	lateFailures []time.Time
-	excusedBelow int
 }
 
 // exported is what an orderCheck knows of a batch.
-type exported struct{ at, failingSince time.Time }
-
-func (e *exported) failingFor(d time.Duration) bool {
-	return !e.failingSince.IsZero() && time.Since(e.failingSince) >= d
+type exported struct {
+	at     time.Time
+	failed bool
 }
 
-func (o *orderCheck) failed(ids []int, now time.Time) {
+func (o *orderCheck) failed(ids []int) {
 	for _, id := range ids {
-		o.batches[id].failingSince = cmp.Or(o.batches[id].failingSince, now)
-	}
-	if o.batches[ids[0]].failingFor(5 * time.Second) {
-		o.lateFailures = append(o.lateFailures, now)
+		o.batches[id].failed = true
 	}
 }
 
 // accepted checks a request to a backend whose newest item is the given one.
-func (o *orderCheck) accepted(t *testing.T, ids []int, newest int, began time.Time) {
+func (o *orderCheck) accepted(t *testing.T, ids []int, newest int) {
 	first := o.batches[ids[0]]
-	switch late := o.batches[newest].at.Sub(first.at); {
-	case ids[0] >= newest || ids[0] < o.excusedBelow:
-	case o.signal == "metrics", o.signal == "logs" && late > 15*time.Second && !first.failingFor(5*time.Second):
+	late := o.batches[newest].at.Sub(first.at)
+	if o.batches[newest] != first && ids[0] < newest && !first.failed && (o.signal == "metrics" || o.signal == "logs" && late > 15*time.Second) {
 		t.Errorf("item %d was accepted after item %d, which is %v younger", ids[0], newest, late)
-	}
-	if slices.ContainsFunc(o.lateFailures, began.Equal) {
-		o.excusedBelow = max(o.excusedBelow, slices.Max(ids))
 	}
 }
 

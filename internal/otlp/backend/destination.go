@@ -1,9 +1,10 @@
-// Package backend decides when a backend may be sent to, and how much at
-// once. It holds the backend's wire, breaker, pause and pace, and knows nothing of
-// batches. It has no clock and no lock.
+// Package backend decides where a request may go, when, and how large it may be. It is
+// the one place that says whether a backend is failing. It knows nothing of batches, and
+// has no clock and no lock.
 package backend
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -48,6 +49,7 @@ type Destination struct {
 	wire     wire.Wire
 	health   healthTracker
 	refusals refusals
+	evidence Evidence
 	pace     pace.Controller
 
 	// Requests are numbered. Those before roundStart were in flight when the
@@ -55,6 +57,7 @@ type Destination struct {
 	// requests that fail together count as one failure.
 	requests, roundStart, newestSuccess uint64
 	redial                              bool
+	checks                              checks
 }
 
 // A Permit allows one request. It records the breaker's generation and the
@@ -66,10 +69,10 @@ type Permit struct {
 	// before, and may have died since without a sign.
 	MayBeStale bool
 
-	ticket circuit.Ticket
-	pace   pace.Ticket
-	number uint64
-	redial bool
+	ticket        circuit.Ticket
+	pace          pace.Ticket
+	number        uint64
+	redial, check bool
 }
 
 // New returns a healthy destination that owns w.
@@ -86,13 +89,8 @@ func (d *Destination) Health() Health { return d.health.Health }
 // rejected, though such a backend is sent to as usual.
 func (d *Destination) Condition() Health { return d.refusals.include(d.Health()) }
 
-// KeptData notes that the backend kept some of the program's data.
-func (d *Destination) KeptData(now time.Time) { d.refusals.delivered(now) }
-
-// RejectedData notes that it kept none of a batch, and its health until then.
-func (d *Destination) RejectedData(batch uint64, cause error, before Health, now time.Time) {
-	d.refusals.refused(batch, cause, before, now)
-}
+// Limit returns the size to which requests are held, or zero.
+func (d *Destination) Limit() Size { return d.evidence.Limit.Known() }
 
 // Latency returns how long an answer has lately taken, or zero before the first.
 func (d *Destination) Latency() time.Duration { return d.pace.Latency() }
@@ -104,28 +102,45 @@ func (d *Destination) InFlight() int { return d.pace.InFlight() }
 type Capacity struct {
 	// MergeBytes bounds a request of several batches.
 	MergeBytes int
+	// FillBytes is the size from which no more batches are added to it.
+	FillBytes int
 	// MaxBytes is the size at which to split one batch.
 	MaxBytes int
 	// WholeBytes is the same where the backlog is too short to drown any link.
 	WholeBytes int
+	// MinBytes is the least to which a batch is split, since it helps nothing to send less at once.
+	MinBytes int
 	// Slots is how many requests may be in flight.
 	Slots int
 	// Latency is how long an answer has lately taken.
 	Latency time.Duration
 	// Probe says that the request will test a failing backend.
 	Probe bool
+	// Check says that it must be a check, which a Judgment has asked for, and Late that
+	// the backend may well have recovered since.
+	Check, Late bool
+	Evidence    *Evidence
 }
 
 // Capacity returns what the destination can take now. If that is nothing, it
 // returns when to ask again, which is zero for when a request completes.
 func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.Time) {
-	if now.Before(d.health.PausedUntil) {
-		return c, false, d.health.PausedUntil
+	pause := d.health.PausedUntil
+	if d.checks.due && !d.checks.late && d.health.PausedBy != telemetry.WaitServer {
+		pause = d.health.HintEnds
+	}
+	if now.Before(pause) {
+		return c, false, pause
 	}
 	room, ok := d.pace.Room(now)
-	c = Capacity{MaxBytes: room.MaxBytes, WholeBytes: room.WholeBytes, Slots: room.Slots, Latency: d.pace.Latency(), Probe: d.health.Failing}
+	ok = ok && !d.checks.inFlight
+	c = Capacity{
+		MaxBytes: room.MaxBytes, WholeBytes: room.WholeBytes, MinBytes: room.MinBytes, Slots: room.Slots, Latency: d.pace.Latency(),
+		Probe: d.health.Failing, Check: d.checks.due, Late: d.checks.late, Evidence: &d.evidence,
+	}
 	if !c.Probe {
-		c.MergeBytes = min(room.FillBytes, d.cfg.MergeBytes)
+		c.MergeBytes = min(max(room.FillBytes, 2*room.MinBytes), d.cfg.MergeBytes)
+		c.FillBytes = max(room.FillBytes, room.MinBytes)
 	}
 	return c, ok, time.Time{}
 }
@@ -134,43 +149,118 @@ func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.T
 // one slot whenever the breaker is not closed or a redial is due; so the
 // breaker cannot refuse, and a request that redials is alone. Give the permit
 // back with Complete, Release or Cancel.
-func (d *Destination) Acquire(bytes int, now time.Time) Permit {
-	ticket, _ := d.health.breaker.Admit(now)
+func (d *Destination) Acquire(size Size, check bool, now time.Time) Permit {
+	var ticket circuit.Ticket
+	if !check || !d.health.Failing { // a check goes past an open breaker, and leaves it as it is
+		ticket, _ = d.health.breaker.Admit(now)
+	}
+	if check {
+		d.checks.due, d.checks.inFlight = false, true
+	}
+	d.evidence.Limit.sent(size)
 	d.requests++
 	p := Permit{
 		Started: now, TimesOut: now.Add(d.cfg.AttemptTimeout), MayBeStale: d.newestSuccess > 0 && !d.redial,
-		ticket: ticket, pace: d.pace.Start(bytes, now), number: d.requests, redial: d.redial,
+		ticket: ticket, pace: d.pace.Start(size.Bytes, now), number: d.requests, redial: d.redial, check: check,
 	}
 	d.redial = false
 	return p
 }
 
+// SkipCheck forgets a check that is due.
+func (d *Destination) SkipCheck() { d.checks.due = false }
+
 // Send makes the request that p allows.
 func (d *Destination) Send(ctx context.Context, p Permit, r wire.Request) wire.Result {
-	r.Redial, r.Strict = p.redial, d.cfg.Strict
-	return d.wire.Send(ctx, r)
+	r.Redial = p.redial
+	result := d.wire.Send(ctx, r)
+	if d.cfg.Strict {
+		result.Meaning = result.Strictly()
+	}
+	return result
 }
 
-// Complete takes a request's result. If the data is to blame for a failure, it
-// does not count against the backend.
-func (d *Destination) Complete(p Permit, r *wire.Result, dataToBlame bool, now time.Time) {
-	switch failed := r.Verdict.Failed(); {
-	case r.Verdict == wire.TooLarge:
-		d.pace.TooLarge(p.pace)
-		d.Release(p, r.Unsent, now)
-	case r.Unsent && !r.Verdict.Retryable(), failed && dataToBlame, p.number < d.roundStart:
-		d.Release(p, r.Unsent, now)
-	case failed && p.number < d.newestSuccess && !r.Throttled && r.Hint == 0:
-		d.Release(p, r.Unsent, now) // the backend has served a later request
-	case failed:
-		d.fail(p, r, now)
-	default: // even a refusal shows that the backend is there
-		d.health.succeed(p.ticket, now)
-		d.pace.Served(p.pace, now)
-		d.newestSuccess = max(d.newestSuccess, p.number)
+// A Judgment is what a result says of the backend, given what was sent. The zero value
+// takes the result at face value.
+type Judgment struct {
+	// Inconclusive says that it shows nothing, and DataAtFault that it is a refusal by a
+	// backend that works.
+	Inconclusive, DataAtFault bool
+	// Check asks for a check.
+	Check bool
+	// Took says that the backend took some of the program's data. Refused, if it is not
+	// zero, is the ID of a batch of which it would take nothing.
+	Took    bool
+	Refused uint64
+}
+
+// Complete takes a request's result.
+func (d *Destination) Complete(p Permit, r *wire.Result, j Judgment, now time.Time) {
+	failed := r.Verdict != wire.Accepted
+	if !failed {
+		d.evidence.accepted, d.health.RefusesAll = now, false
 	}
-	if r.Hint > 0 && (r.Verdict.Retryable() || !d.cfg.Strict) {
+	if j.Took {
+		d.refusals.taken(now)
+	} else if j.Refused > 0 {
+		cause := r.Err
+		if !failed {
+			cause = record.Typed("rejected", cause) // by a partial success
+		}
+		d.refusals.refused(j.Refused, cause, d.Health(), now)
+	}
+	switch {
+	case p.check:
+		d.checked(p, r, now)
+	case j.Inconclusive, p.number < d.roundStart:
+		d.Release(p, r.Unsent, now)
+	case !failed || j.DataAtFault:
+		d.succeed(p, r, now)
+	case p.number < d.newestSuccess && !r.Throttled && r.Hint == 0:
+		d.Release(p, r.Unsent, now) // the backend has served a later request
+	default:
+		d.fail(p, r, now)
+	}
+	if !failed && j.Inconclusive && d.checks.lateOnly { // or the rate limit would refuse the next experiment
+		d.health.pause(now.Add(d.cfg.Policy.Delay(d.health.Failures)), telemetry.WaitCurve)
+	}
+	if j.Check && !d.cfg.Strict {
+		var since time.Time
+		if d.health.Failing && !d.evidence.AcceptedSince(now.Add(-longSilence)) {
+			since = d.health.Since
+		}
+		d.checks.ask(r, since, now)
+	}
+	if r.Hint > 0 && !(r.Final && d.cfg.Strict) {
 		d.health.obey(r.Hint, now)
+	}
+}
+
+// checked takes the result of a check. That it passed ends no pause: an overloaded
+// backend takes one item, and must not be sent a backlog for that.
+func (d *Destination) checked(p Permit, r *wire.Result, now time.Time) {
+	refused := r.Verdict != wire.Accepted
+	if !refused {
+		d.evidence.checked = now
+	}
+	d.checks.ended(r)
+	if refused && !d.health.Failing {
+		failure := *r
+		failure.Err = cmp.Or(d.health.Cause, r.Err) // the user is told what happened to the data
+		d.fail(p, &failure, now)
+	} else {
+		d.Release(p, r.Unsent, now)
+	}
+	d.health.RefusesAll = refused && r.Reached() && d.health.Failing
+}
+
+func (d *Destination) succeed(p Permit, r *wire.Result, now time.Time) {
+	d.health.succeed(p.ticket, now)
+	d.newestSuccess = max(d.newestSuccess, p.number)
+	if r.Verdict == wire.NotNow {
+		d.pace.End(p.pace) // it may have been a timeout
+	} else {
+		d.pace.Served(p.pace, now)
 	}
 }
 
@@ -200,6 +290,7 @@ func (d *Destination) fail(p Permit, r *wire.Result, now time.Time) {
 func (d *Destination) Release(p Permit, unsent bool, now time.Time) {
 	d.pace.End(p.pace)
 	d.health.breaker.Report(p.ticket, circuit.Unknown, now)
+	d.checks.inFlight = d.checks.inFlight && !p.check
 	d.redial = d.redial || unsent && p.redial
 }
 
@@ -230,7 +321,7 @@ func (d *Destination) Hurry(now time.Time) {
 // WaitAfter returns the wait, for its span, of a batch that has failed that
 // often in a row and backs off for backoff.
 func (d *Destination) WaitAfter(failures int, backoff time.Duration, now time.Time) record.Wait {
-	wait := record.Wait{Curve: d.cfg.Policy.Delay(max(failures, d.health.retries)), Chosen: backoff, Source: telemetry.WaitCurve}
+	wait := record.Wait{Curve: d.cfg.Policy.Delay(max(failures, d.health.Failures)), Chosen: backoff, Source: telemetry.WaitCurve}
 	if pause := d.health.PausedUntil.Sub(now); pause >= backoff {
 		wait.Chosen, wait.Source = pause, d.health.PausedBy
 	}

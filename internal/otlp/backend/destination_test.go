@@ -47,7 +47,7 @@ func (r *rig) start() (backend.Permit, time.Duration) {
 	if _, ok, again := r.Capacity(r.now); !ok {
 		r.now = again
 	}
-	p := r.Acquire(100, r.now)
+	p := r.Acquire(backend.Size{Items: 1, Bytes: 100}, false, r.now)
 	r.Send(context.Background(), p, wire.Request{})
 	return p, r.now.Sub(began)
 }
@@ -56,7 +56,7 @@ func (r *rig) start() (backend.Permit, time.Duration) {
 func (r *rig) answer(results ...*wire.Result) (waits []time.Duration) {
 	for _, res := range results {
 		p, wait := r.start()
-		r.Complete(p, res, false, r.now)
+		r.Complete(p, res, backend.Judgment{}, r.now)
 		waits = append(waits, wait/time.Millisecond)
 	}
 	return waits
@@ -67,7 +67,7 @@ func (r *rig) slots() int {
 	return c.Slots
 }
 
-var ok, notNow, bad = result(wire.Accepted), result(wire.NotNow), result(wire.BadData)
+var ok, notNow = result(wire.Accepted), result(wire.NotNow)
 
 func TestAnOutageFollowsTheCurveAndThenTheBreaker(t *testing.T) {
 	r := newRig()
@@ -90,9 +90,9 @@ func TestRequestsInFlightTogetherFailAsOne(t *testing.T) {
 	_, open, _ := r.Capacity(r.now)
 	check.Equal(t, "room for a fifth", open, false)
 	for _, p := range permits[:3] {
-		r.Complete(p, notNow, false, r.now)
+		r.Complete(p, notNow, backend.Judgment{}, r.now)
 	}
-	r.Complete(permits[3], ok, false, r.now)
+	r.Complete(permits[3], ok, backend.Judgment{}, r.now)
 	check.Equal(t, "failures, which a late success does not clear", r.Health().Failures, 1)
 }
 
@@ -115,19 +115,27 @@ func TestAFailureThatIsNotTheBackendsIsNotCounted(t *testing.T) {
 	slow, _ := r.start()
 	r.answer(ok)
 	r.now = r.now.Add(10 * time.Second)
-	r.Complete(slow, notNow, false, r.now)
+	r.Complete(slow, notNow, backend.Judgment{}, r.now)
 	blamed, _ := r.start()
-	r.Complete(blamed, notNow, true, r.now)
-	unsent := wire.Unsent(wire.Refused, errors.New("cannot be encoded"))
-	r.answer(result(wire.TooLarge), &unsent)
+	r.Complete(blamed, notNow, backend.Judgment{Inconclusive: true}, r.now)
 	check.Equal(t, "failures", r.Health().Failures, 0)
 }
 
-func TestOnlyARunOfBadDataSlows(t *testing.T) {
-	r := newRig()
-	old := result(wire.Refused)
-	check.Equal(t, "waits", r.answer(old, old, old, old, old, old, bad, bad, bad, bad, bad, bad), []time.Duration{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 5000})
-	check.Equal(t, "failing", r.Health().Failing, true)
+func TestACheckWaitsOnlyForAHintAndEndsNoPause(t *testing.T) {
+	for hint, wait := range map[time.Duration]time.Duration{0: 0, time.Minute: time.Minute} {
+		r := newRig()
+		r.answer(notNow, notNow)
+		p, _ := r.start()
+		refusal := *notNow
+		refusal.Hint = hint
+		r.Complete(p, &refusal, backend.Judgment{Check: true}, r.now)
+		_, early, _ := r.Capacity(r.now.Add(wait - 1))
+		room, open, _ := r.Capacity(r.now.Add(wait))
+		check.Equal(t, "room before and at that time, and for what", []bool{early && hint > 0, open, room.Check}, []bool{false, true, true})
+		r.Complete(r.Acquire(backend.Size{Items: 1}, true, r.now), ok, backend.Judgment{}, r.now)
+		_, open, _ = r.Capacity(r.now)
+		check.Equal(t, "room, and failing", []bool{open, r.Health().Failing}, []bool{false, true})
+	}
 }
 
 func TestAHintHoldsAgainstAFlushUpToTheCeiling(t *testing.T) {
@@ -145,9 +153,9 @@ func TestALaterFailureDoesNotShortenAHint(t *testing.T) {
 	r := newRig()
 	first, _ := r.start()
 	second, _ := r.start()
-	hinted := result(wire.PartlyStored)
+	hinted := result(wire.BadData)
 	hinted.Hint = time.Minute
-	r.Complete(first, hinted, false, r.now)
-	r.Complete(second, notNow, false, r.now.Add(2*time.Second))
+	r.Complete(first, hinted, backend.Judgment{}, r.now)
+	r.Complete(second, notNow, backend.Judgment{}, r.now.Add(2*time.Second))
 	check.Equal(t, "wait", r.answer(ok), []time.Duration{60_000})
 }

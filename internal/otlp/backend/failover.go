@@ -10,49 +10,38 @@ import (
 )
 
 const (
-	// A destination is down after downAfter failures in a row, a timeout, or a
-	// hint of more than longHint.
-	downAfter = 3
-	longHint  = 2 * time.Second
-
-	// probeTimeout bounds a probe while another destination works, so that one
-	// which hangs does not hide a return for long. A destination that was slower
-	// gets probeLatencies times its latency.
-	probeTimeout   = 3 * time.Second
-	probeLatencies = 4
-	// One probe in every fullProbeEvery has the whole timeout, in case the
-	// destination has come back slower.
+	// A destination is down after downAfter failures in a row, a timeout, or a hint of more
+	// than longPause. So it is if it refuses that many batches, and takes none for refusingFor.
+	downAfter, refusingFor = 3, 10 * time.Second
+	// holdDown is how long it must then answer probes before traffic returns to it. It is
+	// also a probe's timeout, so that one which hangs does not keep data from the others.
+	holdDown = 3 * time.Second
+	// One probe in every fullProbeEvery has the whole timeout, in case the destination
+	// has come back slower.
 	fullProbeEvery = 2 * time.Minute
-
-	// A destination that goes down within relapseWithin of its return must next
-	// answer a probe every probeSpacing for firstProbation, and four times as long
-	// after each further relapse, up to lastProbation.
-	relapseWithin                 = 10 * time.Second
-	probeSpacing                  = 500 * time.Millisecond
-	firstProbation, lastProbation = 3 * time.Second, time.Minute
+	// probeSpacing follows a failed probe, since not every refusal starts a pause.
+	probeSpacing = 500 * time.Millisecond
 )
 
-// A Group is an exporter's destinations, in order of preference.
+// A Group is an exporter's destinations, in order of preference. The first that is up
+// gets the data, and those before it get probes. If none is up, they take turns.
 type Group struct {
 	members []member
 	active  int
 	since   time.Time
+	// last is the index of the latest request's destination.
+	last int
 	// closing says that a destination which hangs gets no more probes.
 	closing bool
 }
 
 type member struct {
 	*Destination
-	down bool
-	// cameBack is when it last ceased to be down.
-	cameBack time.Time
-	// probation is how long it must answer probes before it is up, and
-	// answeringSince when it began to.
-	probation                                time.Duration
+	down                                     bool
 	answeringSince, nextProbe, nextFullProbe time.Time
 }
 
-// New returns a group of one or more destinations.
+// NewGroup returns a group of one or more destinations.
 func NewGroup(destinations ...*Destination) *Group {
 	g := new(Group)
 	for _, d := range destinations {
@@ -70,15 +59,20 @@ type Route struct {
 	// Standby says that another destination is working. If the request fails, its
 	// data can go there at once, with nothing held against it.
 	Standby bool
-	// short says that the request gets probeTimeout.
-	short bool
 }
 
 // Route returns where the next request goes. If none may go now, it returns when
 // to ask again, which is zero for when a request completes.
 func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
-	working := !g.members[g.active].down
-	for i := range g.members {
+	working, first := !g.members[g.active].down, 0
+	if !working {
+		first = g.last + 1
+		if checks := g.members[g.last].checks; checks.due && !checks.late {
+			first = g.last // a check must follow its refusal at once
+		}
+	}
+	for turn := range g.members {
+		i := (first + turn) % len(g.members)
 		m, standby := &g.members[i], working && i != g.active
 		if standby && (i > g.active || g.closing && m.Health().Hanging || m.InFlight() > 0 || now.Before(m.nextProbe)) {
 			continue
@@ -89,7 +83,7 @@ func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
 				// The batch is chosen as for the destination in use, where it may end up.
 				room.Probe, room.MergeBytes = false, 0
 			}
-			return Route{To: m.Destination, Index: i, Room: room, Standby: standby, short: standby && now.Before(m.nextFullProbe)}, true, time.Time{}
+			return Route{To: m.Destination, Index: i, Room: room, Standby: standby}, true, time.Time{}
 		}
 		if again.IsZero() || !at.IsZero() && at.Before(again) {
 			again = at
@@ -99,19 +93,24 @@ func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
 }
 
 // Acquire allows a request of that size on the route.
-func (r Route) Acquire(bytes int, now time.Time) Permit {
-	permit := r.To.Acquire(bytes, now)
-	if limit := now.Add(max(probeTimeout, probeLatencies*r.To.Latency())); r.short && limit.Before(permit.TimesOut) {
+func (g *Group) Acquire(r Route, size Size, now time.Time) Permit {
+	m, permit := &g.members[r.Index], r.To.Acquire(size, r.Room.Check, now)
+	g.last = r.Index
+	if !m.down || len(g.members) == 1 {
+		return permit
+	}
+	if !now.Before(m.nextFullProbe) {
+		m.nextFullProbe = now.Add(fullProbeEvery)
+	} else if limit := now.Add(max(holdDown, 4*m.Latency())); limit.Before(permit.TimesOut) {
 		permit.TimesOut = limit
 	}
 	return permit
 }
 
-// Failed reports whether result is a failed probe while another destination works.
-// Any refusal counts: the other may take the data, and strict retries call a 500 a
-// refusal too.
+// Failed reports whether result is a failed probe while another destination works. A
+// limit on size is no failure, and of what is partly stored the other must get no copy.
 func (r Route) Failed(result *wire.Result) bool {
-	return r.Standby && (result.Verdict.Failed() || result.Verdict == wire.Refused)
+	return r.Standby && result.Verdict != wire.Accepted && !result.TooLarge && (!result.PartlyStored || !result.Final)
 }
 
 // Reasons for a switch.
@@ -127,49 +126,34 @@ var errNoAnswer = errors.New("no response")
 type Switch struct {
 	From, To int
 	Reason   string
-	// Cause is the latest failure of the destination that was left, if any.
+	// Cause is the latest failure of the destination that was left, if that is why.
 	Cause error
 }
 
 // Update follows a destination's Complete, and returns the switch that it causes.
 func (g *Group) Update(r Route, result *wire.Result, now time.Time) (Switch, bool) {
 	m := &g.members[r.Index]
-	if r.Standby && result.Verdict != wire.TooLarge {
-		m.nextProbe = now.Add(probeSpacing)
-		if !r.short {
-			m.nextFullProbe = now.Add(fullProbeEvery)
-		}
-	}
-	switch health := m.Health(); {
-	case health.HintEnds.Sub(now) > longHint:
+	health, accepted := m.Health(), result.Verdict == wire.Accepted
+	switch {
+	case health.HintEnds.Sub(now) > longPause, m.refusals.count >= downAfter && now.Sub(m.refusals.began) >= refusingFor:
 		m.markDown(now)
-		m.probation = min(m.probation, firstProbation) // it has said when it will be ready
+	case accepted && g.members[g.active].down: // any that takes something is better than none
+		m.down = false
 	case health.Failing && (health.Failures >= downAfter || health.Hanging || health.BreakerOpen):
 		m.markDown(now)
-	case !m.down:
-	case result.Verdict.Failed(), r.Failed(result):
-		m.answeringSince = time.Time{}
-	case !health.Failing && !result.Unsent:
-		if m.answeringSince.IsZero() {
-			m.answeringSince = now
-		}
-		if now.Sub(m.answeringSince) >= m.probation || g.members[g.active].down {
-			m.down, m.cameBack = false, now
-		}
+	case accepted && m.down:
+		m.answeringSince = cmp.Or(m.answeringSince, now)
+		m.down = now.Sub(m.answeringSince) < holdDown
+	}
+	if r.Failed(result) {
+		m.answeringSince, m.nextProbe = time.Time{}, now.Add(probeSpacing)
 	}
 	return g.choose(now)
 }
 
 func (m *member) markDown(now time.Time) {
-	m.answeringSince = time.Time{}
-	if m.down {
-		return
-	}
-	m.down, m.nextFullProbe = true, now.Add(fullProbeEvery)
-	if !m.cameBack.IsZero() && now.Sub(m.cameBack) < relapseWithin {
-		m.probation = min(max(4*m.probation, firstProbation), lastProbation)
-	} else {
-		m.probation = 0
+	if m.answeringSince = (time.Time{}); !m.down {
+		m.down, m.nextFullProbe = true, now.Add(fullProbeEvery)
 	}
 }
 
@@ -181,11 +165,12 @@ func (g *Group) choose(now time.Time) (Switch, bool) {
 	}
 	left := g.members[g.active]
 	s := Switch{From: g.active, To: first, Reason: Recovered}
-	if health := left.Health(); left.down {
+	if health := left.Condition(); left.down {
 		s.Reason, s.Cause = Failing, cmp.Or(health.Cause, errNoAnswer)
 		if now.Before(health.HintEnds) {
 			s.Reason = Throttled
 		}
+		left.SkipCheck()
 	}
 	g.active, g.since = first, now
 	return s, true
@@ -205,7 +190,7 @@ func (g *Group) Abandon(now time.Time) (Switch, bool) {
 	if g.HasSpare() {
 		m := &g.members[g.active]
 		m.markDown(now)
-		m.nextProbe = now.Add(probeTimeout)
+		m.nextProbe = now.Add(holdDown)
 	}
 	return g.choose(now)
 }
@@ -240,6 +225,16 @@ func (g *Group) Condition() Health { return g.Active().Condition() }
 
 // Latency is that of the destination in use.
 func (g *Group) Latency() time.Duration { return g.Active().Latency() }
+
+// SkipChecks forgets the checks that are due.
+func (g *Group) SkipChecks() {
+	for _, m := range g.members {
+		m.SkipCheck()
+	}
+}
+
+// Limit is that of the destination in use.
+func (g *Group) Limit() Size { return g.Active().Limit() }
 
 // ExpectBacklog has the destination in use start with small requests.
 func (g *Group) ExpectBacklog() { g.Active().ExpectBacklog() }

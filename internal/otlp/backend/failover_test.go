@@ -35,7 +35,7 @@ func play(g *backend.Group, d time.Duration, answer func(index int, at time.Dura
 		now := start.Add(at)
 		if route, ok, _ := g.Route(now); ok {
 			result := answer(route.Index, at)
-			route.To.Complete(route.Acquire(100, now), &result, false, now)
+			route.To.Complete(g.Acquire(route, backend.Size{}, now), &result, backend.Judgment{}, now)
 			if s, ok := g.Update(route, &result, now); ok {
 				switches = append(switches, fmt.Sprint(at, " ", s.From, ">", s.To, " ", s.Reason))
 			}
@@ -54,20 +54,18 @@ func TestTheFirstThatWorksIsUsed(t *testing.T) {
 		}
 		return up
 	})
-	check.Equal(t, "switches", switches, []string{"300ms 0>1 failing", "400ms 1>2 throttled", "10.4s 2>1 recovered", "21.5s 1>0 recovered"})
+	check.Equal(t, "switches", switches, []string{"300ms 0>1 failing", "400ms 1>2 throttled", "13.4s 2>1 recovered", "24.5s 1>0 recovered"})
 }
 
-func TestEachRelapseLengthensTheProbation(t *testing.T) {
-	// The primary answers for 6 s, fails for 2 s, and so on.
+func TestADestinationThatKeepsFailingIsHeldDown(t *testing.T) {
+	// The primary answers for 2 s, fails for 2 s, and so on.
 	switches := play(newGroup(2), 5*time.Minute, func(index int, at time.Duration) wire.Result {
-		if index == 0 && at%(8*time.Second) >= 6*time.Second {
+		if index == 0 && at%(4*time.Second) >= 2*time.Second {
 			return down
 		}
 		return up
 	})
-	if len(switches) < 3 || len(switches) > 5 {
-		t.Errorf("switches: %q", switches)
-	}
+	check.Equal(t, "switches", len(switches), 1)
 }
 
 func TestAProbeIsShortAndAlone(t *testing.T) {
@@ -75,7 +73,7 @@ func TestAProbeIsShortAndAlone(t *testing.T) {
 	play(g, time.Second, func(index int, _ time.Duration) wire.Result { return []wire.Result{down, up}[index] })
 	now := start.Add(time.Minute)
 	probe, _, _ := g.Route(now)
-	permit := probe.Acquire(100, now)
+	permit := g.Acquire(probe, backend.Size{}, now)
 	next, _, _ := g.Route(now)
 	check.Equal(t, "routes", []any{probe.Index, probe.Standby, permit.TimesOut.Sub(now), next.Index}, []any{0, true, 3 * time.Second, 1})
 }

@@ -28,6 +28,8 @@ type Health struct {
 	// Failures is the length of the present run of failures, and Cause the latest.
 	Failures int
 	Cause    error
+	// RefusesAll says that it has refused a canary too.
+	RefusesAll bool
 	// Hanging says that the latest failure was a timeout.
 	Hanging bool
 	// BreakerOpen says that the breaker is open or half-open.
@@ -53,9 +55,7 @@ type healthTracker struct {
 	Health
 	cfg     *Config
 	breaker circuit.Machine
-	// retries counts the retryable failures in the present run, which began at
-	// runStart.
-	retries  int
+	// runStart is when the present run of failures began.
 	runStart time.Time
 
 	lastSuccess time.Time
@@ -70,24 +70,22 @@ func (h *healthTracker) succeed(ticket circuit.Ticket, now time.Time) {
 	if h.Failing {
 		h.Failing, h.Since = false, now
 	}
-	h.Failures, h.Cause, h.Hanging, h.BreakerOpen = 0, nil, false, false
-	h.retries, h.nextCounted = 0, time.Time{}
+	h.Failures, h.Cause, h.RefusesAll, h.Hanging, h.BreakerOpen = 0, nil, false, false, false
+	h.nextCounted = time.Time{}
 	h.lastSuccess, h.isolated = now, min(h.isolated+isolatedPerSuccess, maxIsolated)
 }
 
 // fail takes the failure of a request that began at started. It returns false if
 // that failure is isolated.
 func (h *healthTracker) fail(ticket circuit.Ticket, r *wire.Result, started, now time.Time) bool {
-	first, retryable := h.Cause == nil, r.Verdict.Retryable()
+	first := h.Cause == nil
 	if first {
 		h.runStart = now
 	}
 	h.Cause, h.Hanging = r.Err, r.TimedOut
-	isolated := first // one refusal of bad data says nothing of the next
-	if retryable {
-		isolated = !h.Failing && r.Hint == 0 && h.isolated > 0 && now.Sub(h.lastSuccess) < isolatedWithin
-	}
-	if isolated && retryable {
+	amidSuccesses := !h.Failing && r.Hint == 0 && h.isolated > 0 && now.Sub(h.lastSuccess) < isolatedWithin
+	isolated := amidSuccesses || first && r.Verdict != wire.NotNow // which may be about the data
+	if amidSuccesses {
 		h.isolated--
 		if r.Throttled && !first {
 			h.pause(h.nextCounted, telemetry.WaitCurve)
@@ -97,11 +95,11 @@ func (h *healthTracker) fail(ticket circuit.Ticket, r *wire.Result, started, now
 		}
 	}
 
-	wait, source := h.count(ticket, retryable, now)
+	wait, source := h.count(ticket, now)
 	if isolated && !h.BreakerOpen {
 		return false
 	}
-	if !h.Failing && (retryable || h.BreakerOpen) {
+	if !h.Failing {
 		h.Failing, h.Since, h.isolated = true, h.runStart, 0
 	}
 	h.pause(now.Add(h.withJitter(wait, math.MaxInt64)), source)
@@ -110,15 +108,12 @@ func (h *healthTracker) fail(ticket circuit.Ticket, r *wire.Result, started, now
 
 // count adds a failure to the run, and returns the longer of the curve's wait and
 // the breaker's.
-func (h *healthTracker) count(ticket circuit.Ticket, retryable bool, now time.Time) (wait time.Duration, _ telemetry.WaitSource) {
+func (h *healthTracker) count(ticket circuit.Ticket, now time.Time) (wait time.Duration, _ telemetry.WaitSource) {
 	h.breaker.Report(ticket, circuit.Failure, now)
 	state, open := h.breaker.Peek(now)
 	h.Failures, h.BreakerOpen = h.breaker.Failures(), state != circuit.Closed
-	if retryable {
-		h.retries++
-		wait = h.cfg.Policy.Delay(h.retries)
-		h.nextCounted = now.Add(wait)
-	}
+	wait = h.cfg.Policy.Delay(h.Failures)
+	h.nextCounted = now.Add(wait)
 	if open >= wait {
 		return open, telemetry.WaitBreaker
 	}

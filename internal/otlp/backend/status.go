@@ -37,7 +37,10 @@ func (g *Group) Snapshot(now time.Time) Snapshot {
 
 func (d *Destination) snapshot(now time.Time) snapshot {
 	requests, bytes := d.pace.Allowed(now)
-	return snapshot{d, d.Condition(), telemetry.Pace{InFlight: d.InFlight(), MaxInFlight: requests, WindowBytes: bytes, Latency: d.Latency()}}
+	return snapshot{d, d.Condition(), telemetry.Pace{
+		InFlight: d.InFlight(), MaxInFlight: requests, WindowBytes: bytes, Latency: d.Latency(),
+		MaxRequestItems: d.Limit().Items, MaxRequestBytes: d.Limit().Bytes,
+	}}
 }
 
 // Status describes the destinations of the exporter with that name. It calls the Error
@@ -60,6 +63,7 @@ func (s snapshot) status(stopped bool, now time.Time) telemetry.Status {
 	status := telemetry.Status{
 		Name: s.of.name, Component: telemetry.ComponentExporter, State: telemetry.StateHealthy,
 		Since: health.Since, Failures: health.Failures, MaxFailures: s.of.cfg.BreakerFailures, Address: address(s.of.server), Pace: s.pace,
+		RefusesAll: health.RefusesAll,
 	}
 	if stopped {
 		status.State = telemetry.StateStopped

@@ -38,7 +38,7 @@ func defaultQueue(signal *encode.Signal) Queue {
 	q := Queue{Config: delivery.Config{
 		Signal:           signal,
 		Source:           record.Source{Component: telemetry.ComponentExporter},
-		Schedule:         schedule.Config{Split: true},
+		Schedule:         schedule.Config{Split: true, ReplaySpeed: 10},
 		Store:            store.Config{QueueBytes: 32 << 20, SpoolBytes: 1 << 30, RejectedBytes: 64 << 20},
 		AnswerWait:       time.Second,
 		FlushPatience:    5 * time.Second,
@@ -77,6 +77,7 @@ func (q *Queue) complete(primary *Destination, allSignals bool, p *Problems) {
 		q.Store.Identity, q.Store.Signal = q.Owner.identity(primary, q.Source.Name, q.Store.MaxAge), q.Signal
 	}
 	q.Store.MaxAge = cmp.Or(q.Store.MaxAge, maxAgeInMemory)
+	q.Canaries = !q.NoGaps
 	q.NoGaps = q.NoGaps || q.Signal == encode.Metrics // the counter of lost points reports their losses
 
 	q.Schedule.Policy = primary.Backend.Policy

@@ -40,23 +40,31 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	}
 	life, stopSending := context.WithCancel(context.Background())
 	counted, forecaster := new(ledger.Ledger), forecast.New(attemptsLimited, time.Now())
-	scheduler, noun := schedule.New(cfg.Schedule, stored.Entries.LoadedUpTo), cfg.Signal.Noun
+	waiting := schedule.Queue{Horizon: stored.Entries.LoadedUpTo, Canaries: cfg.Canaries}
+	if !cfg.NoQueue {
+		waiting.Changed = func(b *schedule.Batch) { stored.Entries.SetDeferred(b.Value.(*batch).entry, b.Deferred()) }
+	}
+	scheduler, noun := schedule.New(cfg.Schedule, waiting), cfg.Signal.Noun
 
 	gaps := &gaps{off: cfg.NoGaps, files: stored.Files, reports: reports}
 	accounts := &accounts{ledger: counted, counts: observer.Counts, reports: reports, gaps: gaps}
-	queue := &queue{entries: stored.Entries, rejects: stored.Rejects, scheduler: scheduler, spans: spans, ledger: counted, accounts: accounts, gaps: gaps}
+	queue := &queue{
+		signal: cfg.Signal, entries: stored.Entries, rejects: stored.Rejects, scheduler: scheduler, spans: spans, ledger: counted, accounts: accounts, gaps: gaps,
+	}
 	*events = storeEvents{
 		queue: queue, scheduler: scheduler, destinations: group, spans: spans, ledger: counted, accounts: accounts, gaps: gaps, forecaster: forecaster,
 	}
 	router := &router{destinations: group, scheduler: scheduler, observer: observer}
+	ownRequests := &ownRequests{monitor: lock, destinations: group, router: router, life: life, inFlight: map[*ownRequest]struct{}{}}
 	sender := &sender{
 		monitor: lock, queue: queue, scheduler: scheduler, destinations: group, router: router, gaps: gaps, spans: spans, reports: reports,
 		files: stored.Files, signal: cfg.Signal, policy: cfg.Schedule.Policy, flightLimit: cfg.FlightLimit, life: life,
-		tokens: tokenFetcher{limiter: cfg.Limiter, monitor: lock},
+		canaries: &canarySender{requests: ownRequests, scheduler: scheduler, signal: cfg.Signal, off: !cfg.Canaries},
+		tokens:   tokenFetcher{limiter: cfg.Limiter, monitor: lock},
 	}
 	gapSender := &gapSender{
-		monitor: lock, gaps: gaps, usage: stored.Usage, scheduler: scheduler, destinations: group, router: router,
-		signal: cfg.Signal, name: cfg.Source.Name, patience: cfg.FlushPatience, attemptsLimited: attemptsLimited, life: life,
+		monitor: lock, requests: ownRequests, gaps: gaps, usage: stored.Usage, scheduler: scheduler, destinations: group, router: router,
+		signal: cfg.Signal, name: cfg.Source.Name, patience: cfg.FlushPatience, attemptsLimited: attemptsLimited,
 	}
 	intake := &intake{
 		queue: queue, ledger: counted, accounts: accounts, scheduler: scheduler, destinations: group, stopped: life.Done(), calls: map[*call]struct{}{},
@@ -67,7 +75,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	}
 	spooler, admission := &spooler{monitor: lock, entries: stored.Entries, files: stored.Files, scheduler: scheduler, noun: noun}, &admission{usage: stored.Usage}
 	*status = reporter{
-		monitor: lock, queue: queue, usage: stored.Usage, rejects: stored.Rejects, destinations: group, admission: admission, ledger: counted, forecaster: forecaster, reports: reports,
+		monitor: lock, queue: queue, scheduler: scheduler, usage: stored.Usage, rejects: stored.Rejects, destinations: group, admission: admission, ledger: counted, forecaster: forecaster, reports: reports,
 		journals: journals, name: cfg.Source.Name, noQueue: cfg.NoQueue, life: life,
 	}
 	handOvers := &handedOver{monitor: lock, intake: intake, spooler: spooler, queue: queue, reports: reports}
@@ -78,7 +86,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 		own: handOvers, journaled: &journaled{handedOver: handOvers, spoolAtOnce: cfg.Store.SyncWrites, waiting: map[*call]struct{}{}},
 		stopper: &stopper{
 			monitor: lock, intake: intake, queue: queue, maintainer: stored.Maintainer, files: stored.Files, scheduler: scheduler,
-			sender: sender, gapSender: gapSender, destinations: group, spans: spans, stopSending: stopSending,
+			sender: sender, ownRequests: ownRequests, destinations: group, spans: spans, stopSending: stopSending,
 		},
 	}
 	p.handOvers = p.own
@@ -100,7 +108,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 			exports.quickBelow = cfg.Store.QueueBytes / 4
 		}
 	}
-	lock.advance, sender.completed = p.advance, p.completed
+	lock.advance, sender.completed, ownRequests.completed = p.advance, p.completed, intake.wakeIfFailing
 
 	observer.Start(status.backlog)
 	lock.update(stored.Maintainer.Start)

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -87,6 +88,7 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 	var state flush.State
 	fl.monitor.locked(func(now time.Time) {
 		fl.gapSender.giveWay(now)
+		fl.scheduler.RetryDeferred(f.Final)
 		facts := fl.facts(ctx, f, now)
 		f.quietSince = now
 		if now.Sub(fl.lastGaveUp) > f.Patience {
@@ -122,6 +124,11 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 	})
 	if step.Reason == nil {
 		fl.gapSender.flush(ctx)
+		fl.monitor.locked(func(time.Time) {
+			if items, _, cause := fl.scheduler.Deferred(); items > 0 {
+				step.Reason = fmt.Errorf("the backend refuses them and takes other data: %w", cause)
+			}
+		})
 	}
 	return step.Reason
 }
@@ -156,9 +163,12 @@ func (fl *flusher) end(f *flushCall) ledger.Losses {
 func (fl *flusher) active() bool { return len(fl.calls) > 0 }
 
 // completed tells the flushes of a request's result. It is called under the lock.
-func (fl *flusher) completed(r *request, result *wire.Result, now time.Time) {
+func (fl *flusher) completed(r *request, result *wire.Result, c *schedule.Completion, now time.Time) {
 	health := fl.destinations.Health()
-	failed := result.Verdict.Failed()
+	// Finding data at fault is progress too.
+	failed := !slices.ContainsFunc(c.Outcomes, func(o schedule.Outcome) bool {
+		return o.Delivered > 0 || o.Deferred > 0 || o.Loss.Items > 0 && (c.DataAtFault || !health.Failing)
+	})
 	if !failed {
 		fl.waited = 0
 	}
@@ -174,10 +184,11 @@ func (fl *flusher) completed(r *request, result *wire.Result, now time.Time) {
 			f.watchdog.Reset(f.FeedPatience(health.HintEnds, now))
 		}
 		switch {
-		case result.Verdict == wire.BadData && !health.Failing, !failed:
+		case !failed:
 			if r.batches[0].ID <= f.upTo {
 				f.progressed, f.quietSince = true, now
 			}
+		case c.Inconclusive, c.DataAtFault, c.Check && !health.Failing:
 		case r.forFlush && !stale && r.route.To == fl.destinations.Active() && !fl.destinations.HasSpare():
 			f.failed = true
 		}

@@ -7,18 +7,16 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger/gap"
-	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
-	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 	"github.com/holdfast/holdfast/internal/otlp/store"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
-// A gapSender tells the backend of gaps. They go in a request of their own, which
-// is no batch: it is not counted, makes no spans, and cannot be lost. It is used
-// under the lock, but for flush, and the request has a goroutine.
+// A gapSender tells the backend of gaps, in a request of their own. It is used under the
+// lock, but for flush.
 type gapSender struct {
 	monitor         *monitor
+	requests        *ownRequests
 	gaps            *gaps
 	usage           *store.Usage
 	scheduler       *schedule.Scheduler
@@ -28,14 +26,9 @@ type gapSender struct {
 	name            string
 	patience        time.Duration
 	attemptsLimited bool
-	life            context.Context
 
 	// hurried says that a flush is waiting for the next request.
-	hurried bool
-	// cancel is nil unless a request is in flight, since started.
-	cancel   context.CancelFunc
-	started  time.Time
-	canceled bool
+	hurried, sending bool
 }
 
 // dispatch starts the request if it is due, and returns when to look again.
@@ -50,58 +43,42 @@ func (s *gapSender) dispatch(now time.Time) time.Time {
 		return due
 	}
 	room, ok, again := to.Capacity(now)
-	if !ok {
+	if !ok || room.Check {
 		return again
 	}
-	route := backend.Route{To: to, Index: s.destinations.ActiveIndex(), Room: room}
-	report, permit := s.gaps.Begin(), route.Acquire(gap.RequestBytes, now)
-	ctx, cancel := context.WithDeadline(selftrace.Request(s.life, true), permit.TimesOut)
-	s.hurried, s.cancel, s.started, s.canceled = false, cancel, now, false
-	s.router.transitions(route, observe.Untraced())
-	// A log record that was newer than the backlog could get that refused.
-	at := earliest(s.usage.Oldest(), now)
-	go func() {
-		result := attempt(ctx, to, permit, wire.Request{
-			Data: report.Request(s.signal, s.name, at), Sent: wire.Sent{Items: report.Items()},
-		})
-		cancel()
-		s.monitor.update(func(now time.Time) { s.complete(route, permit, &result, now) })
-	}()
+	// A log record that was newer than the backlog could get that refused, and one as old
+	// as deferred data could be refused itself.
+	at := s.usage.Oldest()
+	if deferred, _, _ := s.scheduler.Deferred(); deferred > 0 {
+		at = s.scheduler.OldestInLine()
+	}
+	route, report := backend.Route{To: to, Index: s.destinations.ActiveIndex(), Room: room}, s.gaps.Begin()
+	s.hurried, s.sending = false, true
+	build := func() []byte { return report.Request(s.signal, s.name, earliest(at, now)) }
+	s.requests.start(route, report.Items(), build, now, func(result *wire.Result, now time.Time) backend.Judgment {
+		s.sending = false
+		refused := result.Verdict == wire.BadData || result.Final
+		if refused || result.Verdict == wire.Accepted {
+			s.gaps.Told()
+			s.gaps.save()
+		} else {
+			s.gaps.Failed(now)
+		}
+		// A backend that dislikes gaps must not seem to be failing for that.
+		return backend.Judgment{Inconclusive: refused || result.Verdict == wire.Unclear && !room.Probe}
+	})
 	return time.Time{}
 }
-
-func (s *gapSender) complete(route backend.Route, permit backend.Permit, result *wire.Result, now time.Time) {
-	s.cancel = nil
-	if result.Verdict.Retryable() {
-		s.gaps.Failed(now)
-	} else {
-		s.gaps.Told()
-		s.gaps.save()
-	}
-	if (s.canceled || s.life.Err() != nil) && result.Verdict == wire.NotNow && result.Hint == 0 {
-		route.To.Cancel(permit, now)
-		return
-	}
-	if result.Verdict == wire.TooLarge { // which says nothing of the size that data may have
-		route.To.Release(permit, result.Unsent, now)
-		return
-	}
-	// A backend that dislikes gaps must not seem to be failing for that.
-	aboutGaps := result.Verdict == wire.BadData || result.Verdict == wire.Unclear && !route.Room.Probe
-	route.To.Complete(permit, result, aboutGaps, now)
-	s.router.transitions(route, observe.Untraced())
-	s.router.review(route, result, observe.Untraced(), now)
-}
-
-func (s *gapSender) idle() bool { return s.cancel == nil }
 
 // giveWay cancels a request that may be hanging in the slot that a flush needs
 // for data.
 func (s *gapSender) giveWay(now time.Time) {
-	to := s.destinations.Active()
-	if !s.idle() && !s.scheduler.Empty() && (to.Health().Failing || now.Sub(s.started) >= gap.FlushWait(to.Latency())) {
-		s.canceled = true
-		s.cancel()
+	switch {
+	case s.scheduler.Empty():
+	case s.destinations.Health().Failing:
+		s.requests.cancelBefore(now)
+	default:
+		s.requests.cancelBefore(now.Add(-gap.FlushWait(s.destinations.Latency())))
 	}
 }
 
@@ -117,6 +94,6 @@ func (s *gapSender) flush(ctx context.Context) {
 			s.router.hurry(now)
 		}
 	})
-	s.monitor.awaitUntil(ctx, until, func() bool { return !s.hurried && s.idle() })
+	s.monitor.awaitUntil(ctx, until, func() bool { return !s.hurried && !s.sending })
 	s.monitor.locked(func(time.Time) { s.hurried = false })
 }

@@ -28,7 +28,9 @@ type call struct {
 	// then reported, and not returned.
 	expected bool
 	losses   ledger.Losses
-	batch    *batch
+	// delivered are the items that are known to have arrived, if it retries.
+	delivered schedule.Ranges
+	batch     *batch
 	// ref pins the batch, so that it is not evicted before the call has been
 	// able to put it in the spool.
 	ref store.Ref
@@ -131,22 +133,25 @@ func (in *intake) leave(c *call, decide func(*batch)) {
 	c.batch.call, c.batch.Awaited = nil, false
 }
 
-// failed ends the wait of the calls whose request has failed and will be retried,
-// and of all calls if the backend is failing.
-func (in *intake) failed(batches []*batch, result *wire.Result) {
-	for _, b := range batches {
-		if b.Awaited && !b.call.retries {
+// failed ends the wait of the calls whose data was refused and stays queued. One that was
+// only too large goes on at once, and so does its call.
+func (in *intake) failed(batches []*batch, outcomes []schedule.Outcome, result *wire.Result) {
+	for i, b := range batches {
+		if o := outcomes[i]; b.Awaited && !b.call.retries && (o.Failures > 0 || o.Deferred > 0) {
 			b.call.wake()
-			if result.Verdict == wire.Unclear {
+			if result.Verdict != wire.NotNow {
 				b.call.refusal = result.Err
 			}
 		}
 	}
-	if in.failing() {
-		for c := range in.calls {
-			if !c.retries {
-				c.wake()
-			}
+	in.wakeIfFailing()
+}
+
+// wakeIfFailing ends the wait of all calls if the backend is failing.
+func (in *intake) wakeIfFailing() {
+	for c := range in.calls {
+		if in.failing() && !c.retries {
+			c.wake()
 		}
 	}
 }

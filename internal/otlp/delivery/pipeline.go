@@ -52,6 +52,8 @@ type Config struct {
 	FlushPatience time.Duration
 	NoQueue       bool
 	NoGaps        bool
+	// Canaries allows a check of the backend with an item of holdfast's own.
+	Canaries bool
 	// QuickFullBatches lets the call of a full batch return before AnswerWait.
 	QuickFullBatches bool
 	// SpoolOrRefuse is for callers that keep what is not taken, and have no spans of
@@ -116,11 +118,11 @@ func (p *Pipeline) advance(now time.Time) (next time.Time) {
 }
 
 // completed tells those who wait of a request's result.
-func (p *Pipeline) completed(r *request, result *wire.Result, now time.Time) {
-	if result.Verdict.Retryable() {
-		p.intake.failed(r.batches, result)
+func (p *Pipeline) completed(r *request, result *wire.Result, c *schedule.Completion, now time.Time) {
+	if result.Verdict != wire.Accepted {
+		p.intake.failed(r.batches, c.Outcomes, result)
 	}
-	p.flusher.completed(r, result, now)
+	p.flusher.completed(r, result, c, now)
 }
 
 // Signal returns the signal that the pipeline carries.
@@ -130,9 +132,15 @@ func (p *Pipeline) Signal() *encode.Signal { return p.signal }
 // The error says what was lost of this batch before it returned, or that the
 // batch could not be spooled.
 func (p *Pipeline) Export(ctx context.Context, payload encode.Payload) error {
+	_, err := p.Deliver(ctx, payload)
+	return err
+}
+
+// Deliver is Export, and without a queue also returns the items that have arrived.
+func (p *Pipeline) Deliver(ctx context.Context, payload encode.Payload) (schedule.Ranges, error) {
 	c := new(call)
 	err := p.exports.export(ctx, c, payload)
-	return p.named(errors.Join(c.losses.Err(p.signal.Noun), err))
+	return c.delivered, p.named(errors.Join(c.losses.Err(p.signal.Noun), err))
 }
 
 // ExportOwn takes a batch of the exporters' own spans, and does not wait. Sending

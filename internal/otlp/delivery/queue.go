@@ -1,7 +1,9 @@
 package delivery
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
@@ -27,6 +29,7 @@ type batch struct {
 // A queue keeps the store, the scheduler, the spans and the accounts in step as
 // batches come and go. It is used under the lock.
 type queue struct {
+	signal    *encode.Signal
 	entries   *store.Entries
 	rejects   *store.Rejects
 	scheduler *schedule.Scheduler
@@ -51,18 +54,20 @@ func (q *queue) add(payload encode.Payload, now time.Time) *batch {
 		q.accounts.lose(loss, nil) // which leaves no gap in the program's data
 		return nil
 	}
-	return q.track(q.entries.Add(payload.Data, payload.Items, payload.Own, now), payload.Own)
+	b := q.track(q.entries.Add(payload.Data, payload.Items, payload.Own, now), payload.Own)
+	b.Time = cmp.Or(q.signal.FirstLogTime(payload.Data), now)
+	return b
 }
 
 // track makes a batch of an entry.
 func (q *queue) track(e *store.Entry, own bool) *batch {
 	b := &batch{
-		Batch: schedule.Batch{ID: e.ID, Born: e.Born, Items: e.Items, Size: e.Size, Background: own},
+		Batch: schedule.Batch{ID: e.ID, Born: e.Born, Items: e.Items, Size: e.Size, Own: own},
 		entry: e,
 		spans: q.spans.Queued(e.Born, e.Items, e.Size, own),
 	}
 	b.Value, e.Value = b, b
-	q.scheduler.Add(&b.Batch, e.Waiting()[0].Lo)
+	q.scheduler.Add(&b.Batch, slices.Clone(e.Waiting()), e.Deferred())
 	return b
 }
 
@@ -76,7 +81,7 @@ func (q *queue) keep(b *batch) bool { return q.entries.Keep(b.entry) }
 
 // keepOrDrop is keep, and drops a batch that is too large while there is a call to tell.
 func (q *queue) keepOrDrop(b *batch, now time.Time) {
-	if !q.keep(b) && b.State() == schedule.Waiting {
+	if !q.keep(b) && !b.Sending() {
 		q.drop(b, store.ErrOversized, now)
 	}
 }
@@ -85,6 +90,9 @@ func (q *queue) keepOrDrop(b *batch, now time.Time) {
 func (q *queue) count(b *batch, o schedule.Outcome) {
 	if o.Delivered > 0 {
 		q.accounts.delivered(o.Delivered)
+		if b.call != nil && b.call.retries && o.Loss.Items == 0 {
+			b.call.delivered.AddAll(o.Settled, 0)
+		}
 	}
 	if o.Resent > 0 {
 		q.accounts.resent(o.Resent)
@@ -92,15 +100,20 @@ func (q *queue) count(b *batch, o schedule.Outcome) {
 	if o.Loss.Items > 0 {
 		b.spans.Lost(o.Loss, o.GaveUp)
 		q.accounts.lose(o.Loss, b.call.returnedLosses())
-		if !b.Background {
+		if !b.Own {
 			q.gaps.add(o.Loss.During(b.Born, b.Born))
 		}
 	}
-	// A partial success does not say which items it rejects, so they are not kept.
-	if o.GaveUp != "" && errors.Is(o.Loss.Kind, ledger.ErrRejected) {
-		q.rejects.Add(b.entry, b.Settled()-o.Loss.Items, b.Settled(), o.Loss.Cause)
+	for _, items := range o.Settled {
+		// A partial success does not say which items it rejects, so they are not kept.
+		if o.GaveUp != "" && errors.Is(o.Loss.Kind, ledger.ErrRejected) {
+			q.rejects.Add(b.entry, items.Lo, items.Hi, o.Loss.Cause)
+		}
+		q.entries.Settle(b.entry, items.Lo, items.Hi)
 	}
-	q.entries.Settle(b.entry, 0, b.Settled())
+	if b.Deferred() { // perhaps since the last of its good items have gone
+		q.entries.SetDeferred(b.entry, true)
+	}
 }
 
 // retire lets go of b if the scheduler has finished with it.

@@ -17,6 +17,8 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 )
 
+var errTooEarly = errors.New("held back until older log records have arrived")
+
 // A request carries part of a batch, or one or more whole batches. The slices
 // have an element for each part.
 type request struct {
@@ -34,6 +36,8 @@ type request struct {
 
 	// unread is the batch whose file kept send from building the request.
 	unread *batch
+	// times are those of the batches that it has read, if they are logs.
+	times []time.Time
 	// resource is that of its data, if the gaps want one.
 	resource      []byte
 	wantsResource bool
@@ -44,16 +48,17 @@ type request struct {
 func (r *request) send(ctx context.Context, signal *encode.Signal, files *store.Files) wire.Result {
 	var result wire.Result
 	if data, err := r.build(signal); err != nil {
-		result = wire.Unsent(wire.NotNow, err)
+		result = wire.Unsent(err)
 	} else {
 		if r.wantsResource {
 			r.resource = bytes.Clone(encode.FirstResource(data))
 		}
-		out := wire.Request{Data: data, Resends: r.Resends, Sent: wire.Sent{Items: r.Items, Divisible: r.Divisible}}
+		out := wire.Request{Data: data, Resends: r.Resends}
 		if len(r.Parts) > 1 {
 			out.MaxBytes = backend.MaxMergedBytes
 		}
 		result = attempt(ctx, r.route.To, r.permit, out)
+		r.HasDelta = result.Verdict != wire.Accepted && len(r.Parts) == 1 && signal.HasDelta(data)
 	}
 	if result.Verdict == wire.Accepted {
 		for i, part := range r.Parts {
@@ -74,6 +79,9 @@ func attempt(ctx context.Context, to *backend.Destination, permit backend.Permit
 	return result
 }
 
+// interrupted reports whether a result is only what canceling its request has caused.
+func interrupted(result *wire.Result) bool { return result.Verdict == wire.NotNow && result.Hint == 0 }
+
 func (r *request) build(signal *encode.Signal) ([]byte, error) {
 	pieces := make([][]byte, len(r.Parts))
 	for i, part := range r.Parts {
@@ -84,6 +92,12 @@ func (r *request) build(signal *encode.Signal) ([]byte, error) {
 				return nil, store.Unreadable(err)
 			}
 			return nil, record.Typed("disk", fmt.Errorf("reading the spool: %w", err))
+		}
+		if signal == encode.Logs {
+			r.times = append(r.times, signal.FirstLogTime(data))
+			if !r.NotAfter.IsZero() && r.times[i].After(r.NotAfter) {
+				return nil, errTooEarly
+			}
 		}
 		pieces[i] = data
 		if !part.Whole() {

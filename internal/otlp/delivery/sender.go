@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
-	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/selftrace"
@@ -18,10 +18,6 @@ import (
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/resilience"
 )
-
-// errWebPage is only a warning, since a receiver that mislabels its answers would
-// otherwise be sent the same data for ever.
-var errWebPage = errors.New("the backend answered with a web page, which counts as delivered; if it is no OTLP endpoint, the data is lost")
 
 // A sender starts the requests that the scheduler and a destination agree on,
 // and gives each result to both. It is used under the lock, and each request
@@ -39,10 +35,11 @@ type sender struct {
 	signal       *encode.Signal
 	policy       resilience.Retry
 	flightLimit  *FlightLimit
+	canaries     *canarySender
 	tokens       tokenFetcher
 	// completed hears of each request, but for those that were canceled, and
 	// failed probes while another destination works.
-	completed func(*request, *wire.Result, time.Time)
+	completed func(*request, *wire.Result, *schedule.Completion, time.Time)
 
 	// life ends the requests when sending stops for good.
 	life     context.Context
@@ -61,7 +58,7 @@ func (s *sender) dispatch(forFlush bool, now time.Time) time.Time {
 	}
 	s.flightLimit.lock()
 	defer s.flightLimit.unlock()
-	for !s.scheduler.Empty() {
+	for !s.scheduler.Idle() {
 		if !s.flightLimit.allows(len(s.inFlight) == 0) {
 			return now.Add(flightRetry)
 		}
@@ -69,15 +66,18 @@ func (s *sender) dispatch(forFlush bool, now time.Time) time.Time {
 		if !ok {
 			return again
 		}
-		choice, ok, readyAt := s.scheduler.Next(route.Room, now)
-		if !ok {
+		switch choice, ok, readyAt := s.scheduler.Next(route.Room, forFlush, now); {
+		case !ok && route.Room.Check:
+			s.canaries.start(route, now)
+		case !ok:
 			return readyAt
+		case !choice.Urgent && !s.limiterAllows(forFlush):
+			return time.Time{}
+		default:
+			s.start(s.scheduler.Start(choice, route.Room, forFlush, now), route, forFlush, now)
 		}
-		if !choice.Urgent && !s.limiterAllows(forFlush) {
-			break
-		}
-		s.start(s.scheduler.Start(choice, route.Room, now), route, forFlush, now)
 	}
+	s.destinations.SkipChecks() // which no data needs any longer
 	return time.Time{}
 }
 
@@ -92,7 +92,7 @@ func (s *sender) limiterAllows(forFlush bool) bool {
 }
 
 func (s *sender) start(planned schedule.Request, route backend.Route, forFlush bool, now time.Time) {
-	r := &request{Request: planned, route: route, permit: route.Acquire(planned.Bytes, now), forFlush: forFlush}
+	r := &request{Request: planned, route: route, permit: s.destinations.Acquire(route, planned.Size, now), forFlush: forFlush}
 	r.wantsResource = s.gaps.wantsResource()
 	for _, part := range r.Parts {
 		b := part.Batch.Value.(*batch)
@@ -103,7 +103,7 @@ func (s *sender) start(planned schedule.Request, route backend.Route, forFlush b
 	s.spans.RequestStarted(r.spans, now)
 	s.router.transitions(route, r.spans[0])
 
-	ownOnly := !slices.ContainsFunc(r.batches, func(b *batch) bool { return !b.Background })
+	ownOnly := !slices.ContainsFunc(r.batches, func(b *batch) bool { return !b.Own })
 	ctx, cancel := context.WithDeadline(selftrace.Request(s.life, ownOnly), r.permit.TimesOut)
 	r.cancel, s.inFlight = cancel, append(s.inFlight, r)
 	go func() {
@@ -116,11 +116,12 @@ func (s *sender) start(planned schedule.Request, route backend.Route, forFlush b
 func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	s.inFlight = slices.DeleteFunc(s.inFlight, func(other *request) bool { return other == r })
 	s.flightLimit.add(r, -1)
-	canceled := r.canceled && result.Verdict == wire.NotNow && result.Hint == 0
-	before := r.route.To.Health()
-	outcomes := s.apply(r, result, canceled, now)
+	for i, at := range r.times {
+		r.batches[i].Time = cmp.Or(at, r.batches[i].Born)
+	}
+	c, counts := s.apply(r, result, now)
+	outcomes := c.Outcomes
 	s.gaps.SeeOldResource(r.resource)
-	s.noteRefusal(r, outcomes, before, now)
 
 	for i, b := range r.batches {
 		s.queue.unpin(&r.refs[i])
@@ -136,56 +137,51 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 		s.router.transitions(r.route, &b.spans)
 		s.queue.retire(b, now)
 	}
-	if result.Verdict == wire.Accepted && result.Rejected <= 0 && result.Err != nil {
-		s.reports.Warn("remark", fmt.Errorf("the collector accepted the data with a warning: %w", result.Err))
-	}
-	if result.WebPage {
-		s.reports.Warn("page", errWebPage)
-	}
+	s.report(r, result, &c)
 	s.router.review(r.route, result, r.spans[0], now)
-	if !canceled && !r.route.Failed(result) {
-		s.completed(r, result, now)
+	if counts {
+		s.completed(r, result, &c, now)
 	}
 }
 
-// noteRefusal notes whether the destination kept any of the program's data, or
-// rejected it all.
-func (s *sender) noteRefusal(r *request, outcomes []schedule.Outcome, before backend.Health, now time.Time) {
-	var cause error
-	for i, o := range outcomes {
-		switch {
-		case r.batches[i].Background:
-		case o.Delivered > 0:
-			r.route.To.KeptData(now)
-			return
-		case errors.Is(o.Loss.Kind, ledger.ErrRejected):
-			cause = o.Loss.Cause
-		}
-	}
-	if cause != nil {
-		r.route.To.RejectedData(r.batches[0].ID, cause, before, now)
+// report tells the error handler what a request has shown.
+func (s *sender) report(r *request, result *wire.Result, c *schedule.Completion) {
+	switch noun := s.signal.Noun; {
+	case result.Verdict == wire.Accepted && result.Rejected <= 0 && result.Err != nil:
+		s.reports.Warn("remark", fmt.Errorf("the collector accepted the data with a warning: %w", result.Err))
+	case c.LearnedLimit:
+		limit := r.route.To.Limit()
+		s.reports.Warn("limit", fmt.Errorf("the backend refuses large requests, so each now has at most %d %s and %d bytes: %w", limit.Items, noun, limit.Bytes, result.Err))
+	case c.Outcomes[0].Deferred > 0:
+		items, _, _ := s.scheduler.Deferred()
+		s.reports.Warn("deferred", fmt.Errorf("%d %s are deferred, because the backend refuses them and takes other data: %w", items, noun, result.Err))
 	}
 }
 
-// apply gives a result to the scheduler and the destination.
-func (s *sender) apply(r *request, result *wire.Result, canceled bool, now time.Time) []schedule.Outcome {
+// apply gives a result to the scheduler and the destination. It counts unless it says
+// nothing of the data's fate.
+func (s *sender) apply(r *request, result *wire.Result, now time.Time) (c schedule.Completion, counts bool) {
+	to := r.route.To
 	switch {
 	case r.unread != nil:
-		r.route.To.Release(r.permit, true, now)
-		outcomes := s.scheduler.Return(&r.Request, result)
-		outcomes[slices.Index(r.batches, r.unread)] = s.readFailed(r.unread, result.Err, now)
-		return outcomes
-	case canceled:
-		r.route.To.Cancel(r.permit, now)
-		return s.scheduler.Return(&r.Request, result)
+		to.Release(r.permit, true, now)
+		c.Outcomes, counts = s.scheduler.Return(&r.Request, result), true
+		c.Outcomes[slices.Index(r.batches, r.unread)] = s.readFailed(r.unread, result.Err, now)
+	case result.Err == errTooEarly: //nolint:errorlint // under the lock, no method of the program's errors may be called
+		to.Release(r.permit, true, now)
+		c.Outcomes = s.scheduler.Return(&r.Request, result)
+	case r.canceled && interrupted(result):
+		to.Cancel(r.permit, now)
+		c.Outcomes = s.scheduler.Return(&r.Request, result)
 	case r.route.Failed(result):
-		r.route.To.Complete(r.permit, result, false, now)
-		return s.scheduler.Return(&r.Request, result)
+		to.Complete(r.permit, result, backend.Judgment{Inconclusive: r.Suspect() && result.Reached()}, now)
+		c.Outcomes = s.scheduler.Return(&r.Request, result)
+	default:
+		s.diskFaults = 0
+		c, counts = s.scheduler.Complete(&r.Request, result, now), true
+		to.Complete(r.permit, result, c.Judgment, now)
 	}
-	s.diskFaults = 0
-	outcomes, dataToBlame := s.scheduler.Complete(&r.Request, result, now)
-	r.route.To.Complete(r.permit, result, dataToBlame, now)
-	return outcomes
+	return c, counts
 }
 
 // readFailed handles a batch that the spool could not read, which is no fault of

@@ -22,7 +22,7 @@ type stopper struct {
 	files        *store.Files
 	scheduler    *schedule.Scheduler
 	sender       *sender
-	gapSender    *gapSender
+	ownRequests  *ownRequests
 	destinations *backend.Group
 	spans        *observe.Spans
 	stopSending  context.CancelFunc
@@ -67,12 +67,13 @@ func (s *stopper) stop(ctx context.Context, cause error) error {
 // quiesce waits, a grace period each, for the requests and the export calls, which may
 // be writing to the spool, and for the store's last tasks.
 func (s *stopper) quiesce() {
-	s.monitor.update(func(time.Time) {
+	s.monitor.update(func(now time.Time) {
 		s.sender.cancelAll()
+		s.ownRequests.cancelBefore(now)
 		s.stopSending()
 	})
 	s.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool {
-		return s.sender.idle() && s.gapSender.idle() && s.intake.idle()
+		return s.sender.idle() && s.ownRequests.idle() && s.intake.idle()
 	})
 	s.monitor.update(func(time.Time) { s.maintainer.Stop() })
 	s.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool { return !s.maintainer.Busy() })

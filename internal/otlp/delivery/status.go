@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
+	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/store"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
@@ -19,6 +20,7 @@ import (
 type reporter struct {
 	monitor      *monitor
 	queue        *queue
+	scheduler    *schedule.Scheduler
 	usage        *store.Usage
 	rejects      *store.Rejects
 	destinations *backend.Group
@@ -45,7 +47,7 @@ func (r *reporter) sample(now time.Time) {
 	r.forecaster.Observe(forecast.Sample{
 		Taken: r.ledger.Taken(), TakenBytes: r.queue.takenBytes, Answered: counts.Delivered + counts.Rejected,
 		Queued: counts.Queued, Bytes: memory + disk, Oldest: r.usage.Oldest(),
-		Failing: health.Failing, HintEnds: health.HintEnds, Latency: r.destinations.Latency(),
+		Failing: health.Failing, HintEnds: health.HintEnds, Latency: r.destinations.Latency(), ReplayRate: r.scheduler.ReplayRate(now),
 	}, now)
 }
 
@@ -55,7 +57,8 @@ func (r *reporter) publish(now time.Time) time.Time {
 	r.sample(now)
 	c := r.destinations.Condition()
 	return r.reports.Publish(observe.Condition{
-		Failing: c.Failing, Since: c.Since, Failures: c.Failures, Cause: c.Cause, Queued: r.ledger.Counts().Queued, Stopped: r.life.Err() != nil,
+		Failing: c.Failing, Since: c.Since, Failures: c.Failures, Cause: c.Cause, RefusesAll: c.RefusesAll,
+		Queued: r.ledger.Counts().Queued, Stopped: r.life.Err() != nil,
 	}, now)
 }
 
@@ -72,6 +75,8 @@ func (r *reporter) forecast(now time.Time) (_ telemetry.Queue, _ telemetry.Forec
 func (r *reporter) backlog() (b record.Backlog) {
 	r.monitor.locked(func(time.Time) {
 		b.Items, b.Oldest = r.ledger.Counts().Queued, r.usage.Oldest()
+		b.Deferred, _, _ = r.scheduler.Deferred()
+		b.RefusesAll, b.MaxRequestItems, b.MaxRequestBytes = r.destinations.Health().RefusesAll, r.destinations.Limit().Items, r.destinations.Limit().Bytes
 		b.MemoryBytes, b.DiskBytes = r.usage.Used()
 		b.MemoryLimit, b.DiskLimit = r.usage.Limits()
 		b.Stranded = r.usage.Stranded().Items()
@@ -90,16 +95,21 @@ func (r *reporter) Status() telemetry.Status {
 	var destinations backend.Snapshot
 	var losses ledger.Losses
 	var queued telemetry.Status
+	var refusal error
 	r.monitor.locked(func(now time.Time) {
 		r.sample(now)
 		destinations, losses = r.destinations.Snapshot(now), r.ledger.Lost()
 		queued.Items, queued.SetAside, queued.Stranded = r.ledger.Counts(), r.rejects.Describe(), r.usage.Stranded()
+		queued.Deferred.Items, queued.Deferred.Since, refusal = r.scheduler.Deferred()
 		queued.Queue, queued.Forecast, _ = r.forecast(now)
 	})
 	stopped := r.life.Err() != nil
 	status := destinations.Status(r.name, stopped, time.Now())
 	status.Items, status.Queue, status.SetAside, status.Losses = queued.Items, queued.Queue, queued.SetAside, losses.Describe()
 	status.Crash = r.journals.lastCrash()
+	if status.Deferred = queued.Deferred; refusal != nil {
+		status.Deferred.Message, status.Deferred.Reason = record.Message(refusal), record.ErrorType(refusal)
+	}
 	if !stopped {
 		status.Forecast, status.Stranded = queued.Forecast, queued.Stranded
 	}

@@ -47,12 +47,15 @@ func (s *Signal) Events(res []byte, events []Event) []byte {
 	return End(End(b, byScope), byResource)
 }
 
-func (e *Event) appendAsSpan(b []byte) []byte {
+func appendRandomIdentity(b []byte) []byte {
 	var id trace.SpanContextConfig
 	_, _ = rand.Read(id.TraceID[:]) // it never fails
 	_, _ = rand.Read(id.SpanID[:])
-	b = appendIdentity(b, new(trace.NewSpanContext(id)))
-	b = appendString(b, 5, e.Name)
+	return appendIdentity(b, new(trace.NewSpanContext(id)))
+}
+
+func (e *Event) appendAsSpan(b []byte) []byte {
+	b = appendString(appendRandomIdentity(b), 5, e.Name)
 	b = appendCount(b, 6, int(trace.SpanKindInternal))
 	b = appendTime(appendTime(b, 7, e.Start), 8, e.End)
 	b = appendAttributes(b, 9, e.Attributes)

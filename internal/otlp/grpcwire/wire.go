@@ -39,7 +39,7 @@ func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
 		err = w.redial(ctx)
 	}
 	if err != nil {
-		return wire.Unsent(wire.NotNow, err)
+		return wire.Unsent(err)
 	}
 	if len(headers) > 0 {
 		md := metadata.New(headers)
@@ -77,11 +77,11 @@ func (w *grpcWire) Send(ctx context.Context, r wire.Request) wire.Result {
 		result = wire.NoAnswer(err, false)
 	case s.Code() == codes.ResourceExhausted && strings.Contains(s.Message(), strconv.Itoa(w.responseLimit)):
 		// The response was too large to read, which the specification makes final.
-		result = wire.Result{Meaning: wire.Meaning{Verdict: wire.PartlyStored}, Err: err}
+		result = wire.Result{Meaning: wire.Meaning{Verdict: wire.BadData, MaybeStored: true, PartlyStored: true, Final: true}, Err: err}
 	case len(trailer) == 0 && brokeOff(s):
 		result = wire.NoAnswer(err, true)
 	default:
-		result = wire.Result{Meaning: wire.GRPCMeaning(grpcstatus.Name(s), s.Message(), hasHint, r.Sent), Err: err, Hint: hint}
+		result = wire.Result{Meaning: wire.GRPCMeaning(grpcstatus.Name(s), s.Message(), hasHint), Err: err, Hint: hint}
 	}
 	result.Attributes = attributes
 	return result

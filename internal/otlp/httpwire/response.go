@@ -1,9 +1,12 @@
 package httpwire
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"mime"
 	"net/http"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -15,21 +18,27 @@ import (
 	"github.com/holdfast/holdfast/internal/retryafter"
 )
 
+var errWebPage = record.Typed("web_page", errors.New("the response is a web page, so this is no OTLP endpoint"))
+
 // resultOf reads a response to a request that was sent with those headers.
-func resultOf(resp *http.Response, body []byte, sent wire.Sent, headers wire.Headers) wire.Result {
+func resultOf(resp *http.Response, body []byte, headers wire.Headers) wire.Result {
 	result := wire.Result{Attributes: []attribute.KeyValue{semconv.HTTPResponseStatusCode(resp.StatusCode)}}
 	var mediaType, message string
 	if len(body) > 0 {
 		mediaType, _, _ = mime.ParseMediaType(resp.Header.Get("Content-Type"))
 	}
-	if resp.StatusCode/100 == 2 {
+	if wire.HTTPMeaning(resp.StatusCode, "").Verdict == wire.Accepted {
+		if result.WebPage = isHTML(mediaType, body); result.WebPage {
+			result.Meaning, result.Err = wire.NoOTLP, errWebPage
+			return result
+		}
 		switch mediaType {
 		case protobufType:
 			result.Rejected, message = decode.PartialSuccess(body)
 		case jsonType:
 			result.Rejected, message = decode.PartialSuccessJSON(body)
 		}
-		result.WebPage, result.Err = mediaType == "text/html", headers.Remark(result.Rejected, message)
+		result.Err = headers.Remark(result.Rejected, message)
 		return result
 	}
 
@@ -45,10 +54,15 @@ func resultOf(resp *http.Response, body []byte, sent wire.Sent, headers wire.Hea
 	if message != "" {
 		text += ": " + message
 	}
-	result.Meaning = wire.HTTPMeaning(resp.StatusCode, message, sent)
+	result.Meaning = wire.HTTPMeaning(resp.StatusCode, message)
 	result.Err = record.Typed(status.ErrorType(), headers.Quote(text))
 	result.Hint = retryafter.Parse(resp.Header, time.Now())
 	return result
+}
+
+// isHTML reports whether a body is a document, and not just a word that is labeled as one.
+func isHTML(mediaType string, body []byte) bool {
+	return mediaType == "text/html" && bytes.ContainsRune(body, '<') || strings.HasPrefix(http.DetectContentType(body), "text/html")
 }
 
 // suggestsWrongURL reports whether a status suggests a wrong URL or credentials for

@@ -51,7 +51,7 @@ func (w *Wire) Send(ctx context.Context, r wire.Request) wire.Result {
 	if w.cfg.JSON {
 		var err error
 		if body, err = newJSONContent(w.cfg.Signal, r.Data); err != nil {
-			return wire.Unsent(wire.Refused, ledger.Unencodable(err))
+			return wire.Unsendable(ledger.Unencodable(err))
 		}
 		contentType = jsonType
 	}
@@ -60,19 +60,19 @@ func (w *Wire) Send(ctx context.Context, r wire.Request) wire.Result {
 	}
 	headers, err := w.cfg.AttemptHeaders(ctx, false)
 	if err != nil {
-		return wire.Unsent(wire.NotNow, err)
+		return wire.Unsent(err)
 	}
 	if r.Redial {
 		w.client.redial()
 	}
-	result := w.post(ctx, r.Sent, headers, contentType, compress(w.cfg.Compression, body))
+	result := w.post(ctx, headers, contentType, compress(w.cfg.Compression, body))
 	if r.Resends > 0 {
 		result.Attributes = append(result.Attributes, semconv.HTTPRequestResendCount(r.Resends))
 	}
 	return result
 }
 
-func (w *Wire) post(ctx context.Context, sent wire.Sent, headers wire.Headers, contentType string, body content) wire.Result {
+func (w *Wire) post(ctx context.Context, headers wire.Headers, contentType string, body content) wire.Result {
 	shared := &sharedBody{content: body}
 	defer shared.end()
 	target := *w.cfg.URL // a user's transport may edit it
@@ -106,7 +106,7 @@ func (w *Wire) post(ctx context.Context, sent wire.Sent, headers wire.Headers, c
 	if resp.Body != http.NoBody {
 		answer, _ = io.ReadAll(io.LimitReader(resp.Body, w.cfg.MaxResponseSize))
 	}
-	result := resultOf(resp, answer, sent, headers)
+	result := resultOf(resp, answer, headers)
 	if suggestsWrongURL(resp.StatusCode) {
 		result.Err = fmt.Errorf("%s: %w", w.cfg.URL, result.Err)
 	}

@@ -18,8 +18,18 @@ type Condition struct {
 	Since    time.Time
 	Failures int
 	Cause    error
-	Queued   int64
-	Stopped  bool
+	// RefusesAll says that the backend has refused a canary too.
+	RefusesAll bool
+	Queued     int64
+	Stopped    bool
+}
+
+// extent returns the middle of a report's sentence.
+func (c Condition) extent() string {
+	if c.RefusesAll {
+		return "; the backend refuses everything, so the data is kept"
+	}
+	return ""
 }
 
 // A ForecastFunc returns the queue, what is likely to become of it, and whether a
@@ -61,7 +71,7 @@ func (o *outages) due(c Condition, now time.Time) (next time.Time, report error)
 	}
 	o.since, o.lossAt = c.Since, forecast.LossAt
 	o.throttle.Allow(reviewKind, now)
-	return time.Time{}, fmt.Errorf("delivery is failing: %w%s", c.Cause, o.describe(queue, forecast, now))
+	return time.Time{}, fmt.Errorf("delivery is failing: %w%s%s", c.Cause, c.extent(), o.describe(queue, forecast, now))
 }
 
 // review returns a report if less than half of the time that was announced is left,
@@ -75,7 +85,7 @@ func (o *outages) review(c Condition, now time.Time) error {
 		return nil
 	}
 	o.lossAt = forecast.LossAt
-	return fmt.Errorf("delivery is still failing: %w%s", c.Cause, o.describe(queue, forecast, now))
+	return fmt.Errorf("delivery is still failing: %w%s%s", c.Cause, c.extent(), o.describe(queue, forecast, now))
 }
 
 // describe returns the end of a report's sentence.

@@ -3,195 +3,165 @@ package schedule
 import (
 	"container/list"
 	"iter"
+	"slices"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/backend"
+	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
 
-// State is where a batch is in its life:
-//
-//	Waiting ⇄ Sending → Delivered | Rejected | Dropped
-//
-// A batch that ends with part of it lost has the state of its latest loss.
-type State uint8
-
-// The states.
-const (
-	Waiting State = iota
-	Sending
-	Delivered
-	Rejected
-	Dropped
+// A Range is some of a batch's items, by their place in it, and Ranges a set of them.
+type (
+	Range  = spool.Range
+	Ranges = spool.Ranges
 )
 
 // A Batch is the data of one export call. Set the exported fields before Add.
+//
+// Each of its items is in line, deferred, or settled: delivered, rejected or dropped.
 type Batch struct {
 	ID    uint64
 	Born  time.Time
 	Items int
 	Size  int
-	// Background batches are used as probes only if there are no others.
-	Background bool
-	// Awaited says that an export call waits for the batch's answer. It then
-	// shares no request, since a shared answer does not say whose items it is
+	// Time is that of its first log record, or zero until that is known.
+	Time time.Time
+	// Own says that it holds the exporters' own spans, which prove nothing about the
+	// program's data.
+	Own bool
+	// Awaited says that an export call waits for the batch's response. It then
+	// shares no request, since a shared response does not say whose items it is
 	// about. It may be cleared at any time.
 	Awaited bool
 	// Value is the user's own.
 	Value any
 
-	state State
-	// ending is the state that the batch will end in.
-	ending State
-	place  *list.Element
+	// inLine are the items that are sent in their turn. No request holds items from
+	// both sides of a cut.
+	inLine Ranges
+	cuts   []int
+	// place is nil unless it has items in line, and sending says that any of its items
+	// are in flight, as those of only one request may be.
+	place   *list.Element
+	sending bool
+	// deferred are its elements in the list of deferred data.
+	deferred []*list.Element
 
-	// A batch that is too large is sent in parts, in order. The items before
-	// settled are done with, and cuts is a stack of the parts' ends.
-	settled int
-	cuts    []int
+	// maybeStored are the items that the backend may have stored without saying so.
+	maybeStored Ranges
+	// delta says that it is known to have delta points, which count twice if stored twice.
+	delta bool
 	// maxGroup, if it is not zero, bounds the batches in a request that it shares.
 	maxGroup int
-	attempts int
-	// The items from settled up to maybeStored were in a request whose answer
-	// was lost.
-	maybeStored int
-	// retry is nil unless the present part has failed.
-	retry *retry
+	// dividedUpTo is the end of the items that were refused together, and go in pieces.
+	dividedUpTo int
+	// attempts counts its requests, and experiments those that looked for a fault in it.
+	attempts, experiments int
+	// run is nil unless its latest request failed.
+	run *run
 }
 
-// A retry is the run of failures of a batch's present part.
-type retry struct {
-	failures int
-	// alone counts those of them that were in a request of its own.
-	alone    int
-	since    time.Time
-	timedOut bool
-	history  history
-	// Each batch backs off on its own, so that one that always fails takes few
-	// turns from the others. The time is void once the scheduler's epoch has
-	// moved on.
-	notBefore time.Time
-	epoch     int
-}
+// Finished reports whether all of the batch is settled.
+func (b *Batch) Finished() bool { return len(b.inLine) == 0 && len(b.deferred) == 0 }
 
-// State returns the batch's state.
-func (b *Batch) State() State { return b.state }
+// Sending reports whether some of the batch is in a request.
+func (b *Batch) Sending() bool { return b.sending }
 
-// Finished reports whether all of the batch is delivered or lost.
-func (b *Batch) Finished() bool { return b.state >= Delivered }
+// Deferred reports whether all that is left of the batch is deferred.
+func (b *Batch) Deferred() bool { return len(b.inLine) == 0 && len(b.deferred) > 0 }
 
-// Settled returns the number of items, from the first, that are delivered or lost.
-func (b *Batch) Settled() int { return b.settled }
-
-func (b *Batch) failures() int {
-	if b.retry == nil {
-		return 0
+// next returns the first items in line, up to a cut.
+func (b *Batch) next() Range {
+	r := b.inLine[0]
+	if i, _ := slices.BinarySearch(b.cuts, r.Lo+1); i < len(b.cuts) {
+		r.Hi = min(r.Hi, b.cuts[i])
 	}
-	return b.retry.failures
+	return r
 }
 
-func (b *Batch) failuresAlone() int {
-	if b.retry == nil {
-		return 0
-	}
-	return b.retry.alone
-}
-
-// continues reports whether the next request goes on with a batch that has been
-// sent before, and is no retry of a failure.
-func (b *Batch) continues() bool { return b.attempts > 0 && b.retry == nil }
-
-// partEnd returns the end of the items to send next.
-func (b *Batch) partEnd() int {
-	if len(b.cuts) == 0 {
-		return b.Items
-	}
-	return b.cuts[len(b.cuts)-1]
-}
-
-// bytesOf estimates the size of that many of the batch's items.
-func (b *Batch) bytesOf(items int) int { return int(int64(b.Size) * int64(items) / int64(b.Items)) }
-
-// cutTo shortens the next part to about that many bytes, or to one item. It cuts
-// what remains into equal parts, so that the last is not a sliver.
-func (b *Batch) cutTo(bytes int) {
-	items := b.partEnd() - b.settled
-	if parts := (b.bytesOf(items) + bytes - 1) / bytes; parts > 1 && items > 1 {
-		b.cuts = append(b.cuts, b.settled+max(items/parts, 1))
+func (b *Batch) cut(at int) {
+	if i, found := slices.BinarySearch(b.cuts, at); !found {
+		b.cuts = slices.Insert(b.cuts, i, at)
 	}
 }
 
-// settle marks the items up to end as done with, and returns their number.
-func (b *Batch) settle(end int) (items int) {
-	items, b.settled, b.retry = end-b.settled, end, nil
-	for len(b.cuts) > 0 && b.partEnd() <= end {
-		b.cuts = b.cuts[:len(b.cuts)-1]
-	}
-	return items
+// sizeOf estimates the size of a request for those items.
+func (b *Batch) sizeOf(r Range) backend.Size {
+	items := r.Hi - r.Lo
+	return backend.Size{Items: items, Bytes: int(int64(b.Size) * int64(items) / int64(b.Items))}
 }
 
-// mergeable reports whether the batch may be in a request of that many.
+// nextWithin is next, shortened to the limit or to one item. It divides evenly, so that
+// the last piece is not a sliver.
+func (b *Batch) nextWithin(limit backend.Size) Range {
+	r := b.next()
+	if b.sizeOf(r).Within(limit) {
+		return r
+	}
+	items := r.Hi - r.Lo
+	most := max(min(limit.Items, int(int64(limit.Bytes)*int64(b.Items)/int64(max(b.Size, 1)))), 1)
+	pieces := (items + most - 1) / most
+	return Range{Lo: r.Lo, Hi: r.Lo + (items+pieces-1)/pieces}
+}
+
+// mergeable reports whether all that it has in line may be in a request of that many batches.
 func (b *Batch) mergeable(batches int) bool {
-	return b.state == Waiting && !b.Awaited && len(b.cuts) == 0 && (b.maxGroup == 0 || batches <= b.maxGroup)
+	return !b.sending && !b.Awaited && (b.maxGroup == 0 || batches <= b.maxGroup) && len(b.inLine) == 1 && b.next() == b.inLine[0]
 }
 
-// goesWith reports whether two batches have failed alike, so that one which keeps
-// failing does not take others with it. One plain failure is as good as none.
-func (b *Batch) goesWith(other *Batch) bool {
-	plain := func(b *Batch) bool {
-		return b.retry == nil || b.retry.failures <= 1 && !b.retry.timedOut && !b.retry.history.unclear && b.maxGroup == 0
+// suspect reports whether the batch waits to be examined.
+func (b *Batch) suspect() bool { return b.run != nil && b.run.suspect }
+
+func (b *Batch) timedOut() bool { return b.run != nil && b.run.timedOut }
+
+// A line is the batches that have items to send in their turn, oldest first.
+type line struct {
+	list.List
+	// added is the batch that insert was given last.
+	added *Batch
+}
+
+func batchAt(e *list.Element) *Batch { return e.Value.(*Batch) }
+
+// insert puts b in line by its ID.
+func (l *line) insert(b *Batch) {
+	// A batch is the newest, or one of a run that comes back from the disk or from deferral.
+	before := l.Back()
+	if before != nil && batchAt(before).ID > b.ID && l.added.place != nil {
+		before = l.added.place
 	}
-	return b.failures() == other.failures() || plain(b) && plain(other)
+	for before != nil && before.Next() != nil && batchAt(before.Next()).ID <= b.ID {
+		before = before.Next()
+	}
+	for before != nil && batchAt(before).ID > b.ID {
+		before = before.Prev()
+	}
+	if l.added = b; before == nil {
+		b.place = l.PushFront(b)
+	} else {
+		b.place = l.InsertAfter(b, before)
+	}
 }
 
-// forward yields the batches from e on, toward the newest.
-func forward(e *list.Element) iter.Seq[*Batch] {
+// take removes items of b from the line, and b with the last of them.
+func (l *line) take(b *Batch, r Range) {
+	if b.inLine = b.inLine.Without(Ranges{r}); len(b.inLine) == 0 && b.place != nil {
+		l.Remove(b.place)
+		b.place, b.cuts, b.run = nil, nil, nil
+	}
+}
+
+// from yields the batches from e on, in the direction of step.
+func from(e *list.Element, step func(*list.Element) *list.Element) iter.Seq[*Batch] {
 	return func(yield func(*Batch) bool) {
-		for e != nil && yield(e.Value.(*Batch)) {
-			e = e.Next()
+		for e != nil && yield(batchAt(e)) {
+			e = step(e)
 		}
 	}
 }
 
-// A Part is the items of a batch from Lo up to Hi, as one request carries them.
-type Part struct {
-	Batch  *Batch
-	Lo, Hi int
-}
+func (l *line) oldestFirst() iter.Seq[*Batch] { return from(l.Front(), (*list.Element).Next) }
+func (l *line) newestFirst() iter.Seq[*Batch] { return from(l.Back(), (*list.Element).Prev) }
 
-// Items returns the number of items in the part.
-func (p Part) Items() int { return p.Hi - p.Lo }
-
-// Whole reports whether the part is all of its batch.
-func (p Part) Whole() bool { return p.Items() == p.Batch.Items }
-
-// Last reports whether the part reaches the end of its batch.
-func (p Part) Last() bool { return p.Hi == p.Batch.Items }
-
-// A Request is what the scheduler has chosen to send at once: part of a batch,
-// or several batches.
-type Request struct {
-	Parts        []Part
-	Items, Bytes int
-	// Resends is how often its first batch was sent before.
-	Resends int
-	// Divisible says that its items could be sent in smaller requests.
-	Divisible bool
-
-	started        time.Time
-	number         uint64
-	probe, control bool
-	// mayHang says that its first batch has timed out before.
-	mayHang bool
-}
-
-// fits reports whether b can join the request within maxBytes and the other limits.
-func (r *Request) fits(b *Batch, maxBytes int) bool {
-	items := b.Items - b.settled
-	return r.Bytes+b.bytesOf(items) <= maxBytes && r.Items+items <= maxMergedItems && len(r.Parts) < maxMergedBatches
-}
-
-// include adds the next part of b.
-func (r *Request) include(b *Batch) {
-	part := Part{Batch: b, Lo: b.settled, Hi: b.partEnd()}
-	r.Parts, r.Items, r.Bytes = append(r.Parts, part), r.Items+part.Items(), r.Bytes+b.bytesOf(part.Items())
-}
-
-func (r *Request) shared() bool { return len(r.Parts) > 1 }
+// behind yields the batches after b.
+func (b *Batch) behind() iter.Seq[*Batch] { return from(b.place.Next(), (*list.Element).Next) }

@@ -11,10 +11,7 @@ const (
 	freshFor = 10 * time.Second
 	// Fresh data is charged a tenth over its size, so that the backlog gets more
 	// than half. It may save up for maxCredit requests.
-	freshSurcharge = 10
-	maxCredit      = 2
-	// A batch that has failed more often than this may be at fault.
-	maxFreshFailures = 3
+	freshSurcharge, maxCredit = 10, 2
 )
 
 // A freshLane lets the newest traces pass a backlog, since those are the ones that
@@ -26,25 +23,24 @@ type freshLane struct {
 	credit int
 }
 
-// next returns the batch that begins a request of the newest ones, or nil if it is
-// the turn of oldest.
-func (l *freshLane) next(p *picker, oldest *Batch, room backend.Capacity, now time.Time) (first *Batch) {
-	if l.credit < 0 {
-		return nil
-	}
+func (l *freshLane) holds(b *Batch, now time.Time) bool {
+	return b.Born.After(l.after) && now.Sub(b.Born) <= freshFor
+}
+
+// next returns the batch that begins a request of the newest ones, or nil.
+func (l *freshLane) next(p *picker, oldest *Batch, room backend.Capacity, limit backend.Size, now time.Time) (first *Batch) {
 	var taken Request
-	for e := p.batches.Back(); e != nil; e = e.Prev() {
-		b := e.Value.(*Batch)
+	for b := range p.line.newestFirst() {
 		switch {
-		case !b.Born.After(oldest.Born) || !b.Born.After(l.after) || now.Sub(b.Born) > freshFor:
+		case !b.Born.After(oldest.Born) || !l.holds(b, now):
 			return first
-		case first == nil && (!p.ready(b, new(candidate), now) || b.failures() > maxFreshFailures || b.Background):
+		case first == nil && (!p.ready(b, room, new(candidate), now) || p.needsExamination(b) || b.Own):
 			continue
-		case first != nil && (b.retry != nil || !b.mergeable(2) || !first.mergeable(2) || !taken.fits(b, room.MergeBytes)):
+		case first != nil && (b.run != nil || !b.mergeable(2) || !first.mergeable(2) || !taken.fits(b, limit)):
 			return first
 		}
 		first = b
-		taken.include(b)
+		taken.include(b, b.next())
 	}
 	return first
 }
@@ -52,7 +48,7 @@ func (l *freshLane) next(p *picker, oldest *Batch, room backend.Capacity, now ti
 // sent notes a request of that size, of fresh data or not.
 func (l *freshLane) sent(bytes int, fresh bool) {
 	if fresh {
-		l.credit -= bytes + bytes/freshSurcharge
+		l.credit = max(l.credit, 0) - bytes - bytes/freshSurcharge
 	} else {
 		l.credit = max(l.credit, min(l.credit+bytes, maxCredit*bytes))
 	}

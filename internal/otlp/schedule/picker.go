@@ -2,11 +2,9 @@ package schedule
 
 import (
 	"cmp"
-	"container/list"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
-	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
 // Order is how far a signal's batches may pass each other.
@@ -23,108 +21,116 @@ const (
 	StrictOrder
 )
 
-const (
-	// maxLead is how much younger than an unfinished batch of logs another may be,
-	// and still be sent.
-	maxLead = 15 * time.Second
+// maxLead is how much younger than an unfinished batch of logs another may be, and still
+// be sent. That goes for when they were exported, and for their records' own times.
+const maxLead = 15 * time.Second
 
-	// A control request is sent once the oldest batch has had unclear answers for
-	// controlAfter, or retryable ones for twice that. It carries one of the next
-	// controlRange batches, which bounds the harm if the backend was at fault and
-	// recovers between the two requests. After a retryable answer that is likelier,
-	// so the batch must also be within controlLead of the oldest.
-	controlAfter = 5 * time.Second
-	controlRange = 16
-	controlLead  = 5 * time.Minute
-	// That recovery is the likelier the longer a probe takes to fail, and it costs
-	// metrics their order. So their controls are controlSpacing times that long apart.
-	controlSpacing    = 500
-	maxControlSpacing = 5 * time.Minute
-)
-
-// A picker chooses the batch that begins the next request.
+// A picker chooses the batch in line that begins the next request.
 type picker struct {
-	order   Order
-	batches *list.List
-	blame   *blame
-	backlog *backlog
-	horizon func() uint64
+	order       Order
+	line        *line
+	backlog     *backlog
+	examination *examination
+	deferrals   *deferrals
+	split       bool
+	horizon     func() uint64
 
 	// epoch voids every backoff when it changes.
 	epoch int
 	// hanging counts the requests in flight whose batch has timed out before.
 	hanging int
-	// newestAccepted is the highest ID that has been accepted.
+	// newestAccepted is the highest ID that has been accepted, and acceptedTime the Time of
+	// the batch that was accepted last.
 	newestAccepted uint64
-	// lastFailed is where the turn to be a probe has got to, if anywhere.
-	lastFailed *list.Element
-	// control, if not nil, follows a failure of the oldest batch to show whether
-	// that batch or the backend is at fault. It is sent at controlAt or not at all,
-	// since the backend may recover in any gap between the two.
-	control   *Batch
-	controlAt time.Time
+	acceptedTime   time.Time
+	// probedOldest says that the latest probe was the oldest batch.
+	probedOldest bool
 }
 
 // A candidate is a batch to send now or, failing that, when one will be ready.
 type candidate struct {
-	batch   *Batch
+	batch *Batch
+	// passes is the unfinished batch that it goes ahead of, if any.
+	passes  *Batch
 	readyAt time.Time
 }
 
-func (p *picker) next(room backend.Capacity, now time.Time) candidate {
-	if p.control != nil && (p.control.state != Waiting || now.After(p.controlAt)) {
-		p.control = nil
-	}
-	switch {
-	case p.control != nil:
-		return candidate{batch: p.control}
-	case !room.Probe:
-		return p.oldestReady(room, now)
-	case p.order != AnyOrder:
-		if b := p.oldestInLine(now); b != nil {
-			var c candidate
-			if p.ready(b, &c, now) {
-				c.batch = b
-			}
+// next returns the oldest batch that is ready. Those that have timed out get half of the
+// slots at most, so that they cannot crowd out the others.
+func (p *picker) next(room backend.Capacity, now time.Time) (c candidate) {
+	var own, examined *Batch
+	for b := range p.line.oldestFirst() {
+		if c.passes != nil && !p.mayPass(b, c.passes) || p.outOfTurn(b) {
+			break
+		}
+		switch {
+		case p.awaitsExamination(b):
+			examined = p.examination.batch
+		case !p.ready(b, room, &c, now), b.timedOut() && p.hanging >= max(room.Slots/2, 1):
+		case room.Probe && b.Own: // whose requests make no spans
+			own = cmp.Or(own, b)
+		case room.Probe && p.probedOldest && !p.examination.passedOver:
+			c.batch = cmp.Or(p.untriedProbe(b), b)
+			return c
+		default:
+			c.batch = b
 			return c
 		}
+		if c.passes == nil && !p.overtaken(b) {
+			c.passes = b
+		}
 	}
-	return p.probeInTurn(now)
+	if c.batch = own; examined != nil && p.ready(examined, room, &c, now) {
+		c.batch, c.passes = examined, nil // it is what the older ones wait for
+	}
+	return c
+}
+
+// needsExamination reports whether the next request of b is an experiment. A batch of logs
+// or metrics is examined before it is sent if those before it were all refused. That takes
+// fewer requests, and if the refusals end just then, only one item goes out of order.
+func (p *picker) needsExamination(b *Batch) bool {
+	return b == p.examination.batch || b.suspect() || p.order != AnyOrder && p.split && p.deferrals.inARow >= 2 && b.experiments == 0
+}
+
+func (p *picker) awaitsExamination(b *Batch) bool {
+	return p.examination.batch != nil && b != p.examination.batch && p.needsExamination(b)
+}
+
+// sent notes the batch that begins a request.
+func (p *picker) sent(b *Batch, probe bool) {
+	p.probedOldest = probe && b.place == p.line.Front()
+	if e := p.examination; e.batch != nil && e.batch != b {
+		e.passedOver = probe
+	}
 }
 
 // ready reports whether b may be sent now. If it is backing off, c notes the end.
-func (p *picker) ready(b *Batch, c *candidate, now time.Time) bool {
-	if r := b.retry; b.state == Waiting && r != nil && r.epoch == p.epoch && now.Before(r.notBefore) {
-		if c.readyAt.IsZero() || r.notBefore.Before(c.readyAt) {
-			c.readyAt = r.notBefore
-		}
+func (p *picker) ready(b *Batch, room backend.Capacity, c *candidate, now time.Time) bool {
+	r := b.run
+	switch {
+	case b.sending:
 		return false
+	case r == nil || r.epoch != p.epoch || room.Probe && r.at != room.Evidence || !now.Before(r.notBefore):
+		return true
+	case c.readyAt.IsZero() || r.notBefore.Before(c.readyAt):
+		c.readyAt = r.notBefore
 	}
-	return b.state == Waiting
+	return false
 }
 
-// oldestReady chooses while the backend is healthy. Batches that keep failing must
-// not crowd out the others: those that have timed out get half of the slots at
-// most, and a suspect lets other data go between two of its tries.
-func (p *picker) oldestReady(room backend.Capacity, now time.Time) (c candidate) {
-	var oldest *Batch
-	for b := range forward(p.batches.Front()) {
-		if oldest != nil && !p.mayPass(b, oldest) || p.outOfTurn(b) {
-			break
-		}
-		crowded := b.retry != nil && b.retry.timedOut && p.hanging >= max(room.Slots/2, 1)
-		switch {
-		case !p.ready(b, &c, now) || crowded:
-		case b.retry == nil || !p.blame.suspects(&b.retry.history) || p.blame.acceptedSince(&b.retry.history):
-			return candidate{batch: b}
-		case c.batch == nil:
-			c.batch = b
-		}
-		if oldest == nil && !p.overtaken(b, now) {
-			oldest = b
+// untriedProbe returns the newest batch that may be a probe in place of oldest, or nil.
+// That finds a working backend sooner than a check does, where order allows.
+func (p *picker) untriedProbe(oldest *Batch) *Batch {
+	if p.order == StrictOrder || p.order == OldestFirst && !oldest.timedOut() {
+		return nil
+	}
+	for b := range p.line.newestFirst() {
+		if b.run == nil && !b.sending && !b.Own && !p.needsExamination(b) && (p.order == AnyOrder || !p.outOfTurn(b) && p.withinLead(b, oldest)) {
+			return b
 		}
 	}
-	return c
+	return nil
 }
 
 // outOfTurn reports whether b must wait for older batches that are still to be added.
@@ -132,76 +138,25 @@ func (p *picker) outOfTurn(b *Batch) bool { return p.order != AnyOrder && b.ID >
 
 // mayPass reports whether b may be sent while oldest is unfinished.
 func (p *picker) mayPass(b, oldest *Batch) bool {
-	return p.order == AnyOrder || p.order == OldestFirst && !p.backlog.serial() && b.Born.Sub(oldest.Born) <= maxLead
+	return p.order == AnyOrder || p.order == OldestFirst && !p.backlog.serial() && p.withinLead(b, oldest)
 }
 
-// overtaken reports whether b has lost its place in line: it has been failing for a
-// while, and a younger batch has been accepted.
-func (p *picker) overtaken(b *Batch, now time.Time) bool {
-	return b.retry != nil && b.ID < p.newestAccepted && now.Sub(b.retry.since) >= controlAfter
+func (p *picker) withinLead(b, oldest *Batch) bool {
+	latest := p.latestToPass(oldest)
+	return b.Born.Sub(oldest.Born) <= maxLead && !latest.IsZero() && !b.Time.After(latest)
 }
 
-// oldestInLine returns the oldest batch that has not been overtaken, if any.
-func (p *picker) oldestInLine(now time.Time) *Batch {
-	for b := range forward(p.batches.Front()) {
-		if !p.overtaken(b, now) {
-			return b
-		}
+// latestToPass returns the latest Time of logs that may pass oldest, or zero if none may.
+// Until a batch from the spool has been read, it is taken to follow the one before.
+func (p *picker) latestToPass(oldest *Batch) time.Time {
+	if at := cmp.Or(oldest.Time, p.acceptedTime); !at.IsZero() {
+		return at.Add(maxLead)
 	}
-	return nil
+	return time.Time{}
 }
 
-// probeInTurn chooses a probe where order does not matter. Batches that have not
-// failed go first, and the others take turns.
-func (p *picker) probeInTurn(now time.Time) (c candidate) {
-	var e *list.Element
-	if p.lastFailed != nil {
-		e = p.lastFailed.Next()
-	}
-	for range p.batches.Len() {
-		e = cmp.Or(e, p.batches.Front())
-		switch b := e.Value.(*Batch); {
-		case !p.ready(b, &c, now):
-		case b.retry == nil && !b.Background:
-			return candidate{batch: b}
-		case c.batch == nil || c.batch.Background && !b.Background:
-			c.batch = b
-		}
-		e = e.Next()
-	}
-	return c
-}
-
-// planControl decides whether a control request follows a probe of b that has
-// failed. The control is the oldest batch in range that has failed least alone.
-func (p *picker) planControl(b *Batch, r *wire.Result, took time.Duration, now time.Time) bool {
-	failing, unclear := now.Sub(b.retry.since), r.Verdict == wire.Unclear
-	switch {
-	case p.order == AnyOrder, b != p.oldestInLine(now):
-		return false
-	case unclear && failing < controlAfter, !unclear && (p.order == StrictOrder || failing < 2*controlAfter):
-		return false
-	case p.order == StrictOrder && p.controlAt.After(b.retry.since) && now.Sub(p.controlAt) < min(controlSpacing*took, maxControlSpacing):
-		return false
-	}
-	seen := 0
-	for next := range forward(b.place.Next()) {
-		seen++
-		if seen > controlRange || !unclear && next.Born.Sub(b.Born) > controlLead {
-			break
-		}
-		if next.state == Waiting && (p.control == nil || next.failuresAlone() < p.control.failuresAlone()) {
-			p.control, p.controlAt = next, now
-		}
-	}
-	return p.control != nil
-}
-
-// remove takes a finished batch out of the list.
-func (p *picker) remove(b *Batch) {
-	if p.lastFailed == b.place {
-		p.lastFailed = b.place.Prev()
-	}
-	p.batches.Remove(b.place)
-	b.place = nil
+// overtaken reports whether b has lost its place in line: it takes minutes to show that a
+// batch which hangs is at fault, and a younger one has been accepted already.
+func (p *picker) overtaken(b *Batch) bool {
+	return p.order == OldestFirst && b.timedOut() && b.ID < p.newestAccepted
 }

@@ -1,25 +1,20 @@
-// Package schedule keeps each batch's state, chooses the batches that make the
-// next request, and decides what a result means for each. It knows nothing of
-// files or sockets, and has no clock and no lock.
+// Package schedule chooses the items that make the next request, and decides what a
+// result means for them. It knows nothing of files or sockets, and has no clock and no lock.
+//
+// Items wait in a line, by age (picker.go). A request that fails backs off (run.go). If the
+// backend takes other data and refuses it again, the request is taken apart (judge.go) and
+// its batch is examined (examination.go). Items at fault leave the line and are deferred
+// (deferred.go), until they pass after all or are rejected (deferredjudge.go).
 package schedule
 
 import (
-	"container/list"
+	"cmp"
 	"iter"
 	"math"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/resilience"
-)
-
-const (
-	// maxMergedBatches keeps a request of tiny batches from making more spans at
-	// once than can be recorded.
-	maxMergedBatches = 128
-	// maxMergedItems is the size of the Collector's own batches, which backends
-	// therefore expect.
-	maxMergedItems = 8192
 )
 
 // Config is a scheduler's settings.
@@ -30,76 +25,128 @@ type Config struct {
 	// Split allows a batch to be sent in several requests, and Merge several
 	// batches in one.
 	Split, Merge bool
+	// ReplaySpeed bounds a backlog of traces at that multiple of the rate at which it
+	// came, unless it is zero or less.
+	ReplaySpeed float64
 }
 
-// A Scheduler holds the unfinished batches, oldest first.
+// A Queue is what a scheduler must know of the place where its batches wait.
+type Queue struct {
+	// Horizon returns the lowest ID of the batches that are still to be added, or the
+	// highest possible if there are none.
+	Horizon func() uint64
+	// Changed hears of a batch whose Deferred may have changed. If it is nil, nothing can
+	// wait, and data at fault is given up at once.
+	Changed func(*Batch)
+	// Canaries says that a check can be a canary.
+	Canaries bool
+}
+
+// A Scheduler holds the unfinished batches.
 type Scheduler struct {
-	settler
-	cfg     Config
-	batches list.List
-	blame   blame
-	backlog backlog
-	picker  picker
-	fresh   freshLane
-	// added is the batch that Add was given last.
-	added *Batch
+	judge
+	cfg         Config
+	line        line
+	deferrals   deferrals
+	examination examination
+	backlog     backlog
+	picker      picker
+	standIns    standIns
+	fresh       freshLane
+	replay      replay
 }
 
-// New returns an empty scheduler. Of a long backlog it may be given only a part
-// at a time. horizon returns the lowest ID of the rest, or the highest possible
-// if there is none.
-func New(cfg Config, horizon func() uint64) *Scheduler {
-	s := &Scheduler{cfg: cfg}
-	s.picker = picker{order: cfg.Order, batches: &s.batches, blame: &s.blame, backlog: &s.backlog, horizon: horizon}
-	s.settler = settler{cfg: &s.cfg, blame: &s.blame, picker: &s.picker}
+// New returns an empty scheduler.
+func New(cfg Config, q Queue) *Scheduler {
+	s := &Scheduler{cfg: cfg, replay: replay{speed: cfg.ReplaySpeed}, standIns: standIns{order: cfg.Order, canaries: q.Canaries}}
+	s.deferrals.changed, s.deferrals.ordered = q.Changed, cfg.Order != AnyOrder
+	s.picker = picker{
+		order: cfg.Order, line: &s.line, backlog: &s.backlog, examination: &s.examination,
+		deferrals: &s.deferrals, split: cfg.Split, horizon: q.Horizon,
+	}
+	s.judge = newJudge(cfg, &s.line, &s.deferrals, &s.examination, &s.picker, &s.standIns)
 	return s
 }
 
-// Add queues b by its ID, without its first settled items.
-func (s *Scheduler) Add(b *Batch, settled int) {
-	b.state, b.ending, b.settled = Waiting, Delivered, settled
-	idAt := func(e *list.Element) uint64 { return e.Value.(*Batch).ID }
-	// A batch is the newest, or one of a run that is coming back from the disk.
-	before := s.batches.Back()
-	if before != nil && idAt(before) > b.ID && s.added.place != nil {
-		before = s.added.place
+// Add queues those items of b. deferred says that they were, when b was withdrawn.
+func (s *Scheduler) Add(b *Batch, waiting Ranges, deferred bool) {
+	if deferred && !s.deferrals.lifted {
+		for _, items := range waiting {
+			s.deferrals.add(&deferral{Part: Part{b, items}, at: b.Born, verdict: s.deferrals.verdict})
+		}
+		return
 	}
-	for before != nil && before.Next() != nil && idAt(before.Next()) <= b.ID {
-		before = before.Next()
-	}
-	for before != nil && idAt(before) > b.ID {
-		before = before.Prev()
-	}
-	s.added = b
-	if before == nil {
-		b.place = s.batches.PushFront(b)
-	} else {
-		b.place = s.batches.InsertAfter(b, before)
+	b.inLine = waiting
+	if s.line.insert(b); deferred {
+		s.deferrals.changed(b)
 	}
 }
 
-// Withdraw forgets a waiting batch, which will be added again as a new one.
-func (s *Scheduler) Withdraw(b *Batch) {
-	s.picker.remove(b)
-	if s.picker.control == b {
-		s.picker.control = nil
+// All yields the unfinished batches: those in line, and then the deferred ones.
+func (s *Scheduler) All() iter.Seq[*Batch] {
+	return func(yield func(*Batch) bool) {
+		for b := range s.line.oldestFirst() {
+			if !yield(b) {
+				return
+			}
+		}
+		for e := s.deferrals.Front(); e != nil; e = e.Next() {
+			if b := deferralAt(e).Batch; b.Deferred() && b.deferred[0] == e && !yield(b) {
+				return
+			}
+		}
 	}
 }
 
-// All yields the unfinished batches, oldest first.
-func (s *Scheduler) All() iter.Seq[*Batch] { return forward(s.batches.Front()) }
+// Empty reports whether no batch is in line.
+func (s *Scheduler) Empty() bool { return s.line.Len() == 0 }
 
-// Empty reports whether every batch is finished.
-func (s *Scheduler) Empty() bool { return s.batches.Len() == 0 }
+// Idle reports whether every batch is finished.
+func (s *Scheduler) Idle() bool { return s.Empty() && s.deferrals.Len() == 0 }
 
-// HoldsUpTo reports whether a batch with that ID or a lower one is unfinished.
+// OldestInLine returns when the first batch in line came, or zero.
+func (s *Scheduler) OldestInLine() time.Time {
+	if s.Empty() {
+		return time.Time{}
+	}
+	return batchAt(s.line.Front()).Born
+}
+
+// HoldsUpTo reports whether a batch with that ID or a lower one is in line, or deferred
+// data has yet to get the try that RetryDeferred asked for.
 func (s *Scheduler) HoldsUpTo(id uint64) bool {
-	return s.picker.horizon() <= id || !s.Empty() && s.batches.Front().Value.(*Batch).ID <= id
+	return s.picker.horizon() <= id || !s.Empty() && batchAt(s.line.Front()).ID <= id || s.deferrals.forFlush > 0 || s.deferrals.inFlight
+}
+
+// RetryDeferred has the oldest deferred data tried now, or all of it.
+func (s *Scheduler) RetryDeferred(all bool) {
+	s.deferrals.turn, s.deferrals.forFlush = s.deferrals.oldest, s.deferrals.Len()
+	if !all {
+		s.deferrals.forFlush = min(s.deferrals.forFlush, 1)
+	}
+}
+
+// Deferred returns the number of deferred items, since when there have been such, and the
+// latest refusal.
+func (s *Scheduler) Deferred() (items int64, since time.Time, cause error) {
+	if s.deferrals.Len() == 0 {
+		return 0, time.Time{}, nil
+	}
+	return s.deferrals.items, deferralAt(s.deferrals.Front()).at, s.deferrals.cause
 }
 
 // Behind reports whether a backlog has built up, so that a new batch would have
 // to wait for its turn.
 func (s *Scheduler) Behind() bool { return s.backlog.exists }
+
+// ReplayRate returns the items a second to which the replay speed holds the backlog, or
+// zero if it does not.
+func (s *Scheduler) ReplayRate(now time.Time) float64 {
+	if s.Empty() || !s.replay.waits(now) || s.fresh.holds(batchAt(s.line.Front()), now) {
+		return 0
+	}
+	return s.replay.rate()
+}
 
 // FallBehind notes that a backlog is building up.
 func (s *Scheduler) FallBehind() { s.backlog.exists = true }
@@ -113,113 +160,193 @@ func (s *Scheduler) Outage(now time.Time) {
 
 // CatchUp notes that the backlog is gone, if no batch is ready to be sent.
 func (s *Scheduler) CatchUp(now time.Time) {
-	if s.picker.horizon() < math.MaxUint64 {
-		return
-	}
-	if s.Empty() {
+	switch {
+	case s.picker.horizon() < math.MaxUint64:
+	case s.Empty():
 		s.backlog = backlog{}
-	} else if s.backlog.exists {
-		s.backlog.exists = s.picker.next(backend.Capacity{}, now).batch != nil
+	case s.backlog.exists:
+		s.backlog.exists = s.examination.batch != nil || s.picker.next(backend.Capacity{}, now).batch != nil
 	}
 }
 
 // Hurry ends every batch's backoff.
 func (s *Scheduler) Hurry() { s.picker.epoch++ }
 
-// A Choice is the batch that begins the next request.
+// A Choice is the data that begins the next request.
 type Choice struct {
-	batch *Batch
-	fresh bool
-	// Urgent says that the request takes no token from a limiter: it is a control
-	// request, or the rest of a batch that has had one.
+	candidate
+	purpose purpose
+	// Urgent says that the request takes no token from a limiter: it is a check, or the
+	// rest of a batch that has had one.
 	Urgent bool
 }
 
-// Next chooses what to send now. If there is nothing, it returns when there will
-// be, or zero.
-func (s *Scheduler) Next(room backend.Capacity, now time.Time) (_ Choice, ok bool, readyAt time.Time) {
-	if !room.Probe {
-		s.backlog.measure(s.batches.Len(), room.Latency)
-	}
-	oldest := s.picker.next(room, now)
-	if oldest.batch == nil || s.picker.outOfTurn(oldest.batch) {
-		return Choice{}, false, oldest.readyAt
-	}
-	if s.cfg.Order == AnyOrder && !room.Probe {
-		if !s.cfg.Merge {
-			room.MergeBytes = 0
+// Next chooses what to send now. If there is nothing, it returns when there will be, or
+// zero. For a check, nothing means that a canary must serve. A flush is not held to the
+// replay speed.
+func (s *Scheduler) Next(room backend.Capacity, forFlush bool, now time.Time) (_ Choice, ok bool, readyAt time.Time) {
+	if room.Check {
+		if room.Late && s.cfg.Order != AnyOrder {
+			return Choice{}, false, time.Time{}
 		}
-		if b := s.fresh.next(&s.picker, oldest.batch, room, now); b != nil {
-			return Choice{batch: b, fresh: true, Urgent: b.continues()}, true, time.Time{}
-		}
+		b := s.standIns.next(s.picker.outOfTurn, now)
+		return Choice{candidate{batch: b}, standIn, true}, b != nil, time.Time{}
 	}
-	return Choice{batch: oldest.batch, Urgent: oldest.batch == s.picker.control || oldest.batch.continues()}, true, time.Time{}
+	if s.deferrals.holding {
+		return Choice{}, false, time.Time{}
+	}
+	c := s.nextInLine(room, forFlush, now)
+	ok, retryAt := s.deferrals.due(c.batch != nil, room.Probe && !s.Empty(), now)
+	switch {
+	case ok:
+		return Choice{candidate: candidate{batch: c.batch}, purpose: deferredTry}, true, time.Time{}
+	case c.batch != nil:
+		c.Urgent = c.batch.attempts > 0 && (c.batch.run == nil || c.batch.run.failures == 0)
+		return c, true, time.Time{}
+	case c.readyAt.IsZero() || !retryAt.IsZero() && retryAt.Before(c.readyAt):
+		return Choice{}, false, retryAt
+	}
+	return Choice{}, false, c.readyAt
 }
 
-// Start makes a request of the batch that Next chose, cut to fit the room or
-// joined by the batches behind it. They are Sending until Complete or Return.
-func (s *Scheduler) Start(c Choice, room backend.Capacity, now time.Time) Request {
-	first := c.batch
-	r := Request{Resends: first.attempts, started: now, number: s.blame.nextRequest(), probe: room.Probe, control: first == s.picker.control}
-	r.mayHang = first.retry != nil && first.retry.timedOut
-	if r.mayHang {
-		s.picker.hanging++
+func (s *Scheduler) nextInLine(room backend.Capacity, forFlush bool, now time.Time) Choice {
+	if !room.Probe {
+		s.backlog.measure(s.line.Len(), room.Latency)
 	}
-	s.picker.control = nil
-	if s.cfg.Split {
-		first.cutTo(s.maxBytes(room))
+	c := Choice{candidate: s.picker.next(room, now)}
+	switch b := c.batch; {
+	case b == nil:
+	case s.picker.needsExamination(b):
+		c.purpose = experiment
+	case s.cfg.Order == AnyOrder && !room.Probe:
+		held := !forFlush && b.attempts == 0 && !s.fresh.holds(b, now) && s.replay.waits(now)
+		if held || s.fresh.credit >= 0 {
+			if newest := s.fresh.next(&s.picker, b, room, s.mergeLimit(room), now); newest != nil {
+				return Choice{candidate: candidate{batch: newest}, purpose: fresh}
+			}
+		}
+		if held {
+			c.batch, c.readyAt = nil, s.replay.resume
+		}
 	}
-	r.include(first)
-	s.merge(&r, room.MergeBytes, now)
+	return c
+}
+
+// Start makes a request of what Next chose, cut to fit the room or joined by the batches
+// behind it. Follow it with Complete or Return.
+func (s *Scheduler) Start(c Choice, room backend.Capacity, forFlush bool, now time.Time) Request {
+	r := Request{purpose: c.purpose, started: now, evidence: room.Evidence, probe: room.Probe}
+	b := c.batch
+	switch c.purpose {
+	case deferredTry:
+		d := s.deferrals.start(b != nil)
+		r.owed = s.deferrals.holding
+		r.include(d.Batch, d.next())
+	case standIn:
+		r.include(b, s.firstWithin(b, backend.Size{Items: 1}))
+	case experiment:
+		if s.examination.batch == nil {
+			s.examination.begin(b, s.samplesFor(b, room.Evidence, now))
+		}
+		r.include(b, s.examination.next())
+		b.experiments++
+	default:
+		r.include(b, s.firstWithin(b, s.splitLimit(b, room)))
+		s.merge(&r, c, room, forFlush, now)
+		s.fresh.sent(r.Size.Bytes, c.purpose == fresh)
+	}
+	b = r.Parts[0].Batch
+	r.Resends = b.attempts
+	if c.purpose != deferredTry {
+		s.picker.sent(b, room.Probe)
+		if r.mayHang = b.timedOut(); r.mayHang {
+			s.picker.hanging++
+		}
+	}
+	if c.passes != nil && s.cfg.Order == OldestFirst {
+		r.NotAfter = s.picker.latestToPass(c.passes)
+	}
 	for _, part := range r.Parts {
-		part.Batch.state = Sending
+		part.Batch.sending = true
 		part.Batch.attempts++
 	}
-	r.Divisible = r.shared() || s.cfg.Split && r.Items > 1
-	s.fresh.sent(r.Bytes, c.fresh)
 	return r
 }
 
-// maxBytes returns the size at which to split a batch. A short backlog, or one
+// samplesFor returns how many single items must be refused before all of b is at fault.
+// Where they are the only evidence, an erratic backend must refuse more.
+func (s *Scheduler) samplesFor(b *Batch, evidence *backend.Evidence, now time.Time) int {
+	if !b.suspect() && evidence.Erratic(s.deferrals.verdict, now) {
+		return erraticToSuspect
+	}
+	return max(min(samples, b.inLine[0].Hi-b.inLine[0].Lo), refusalsToSuspect)
+}
+
+func (s *Scheduler) firstWithin(b *Batch, limit backend.Size) Range {
+	if !s.cfg.Split {
+		return b.next()
+	}
+	return b.nextWithin(limit)
+}
+
+// sizeLimit returns the lesser of bytes and what the backend has shown that it takes.
+func sizeLimit(bytes int, evidence *backend.Evidence) backend.Size {
+	if limit, ok := evidence.Limit.Next(); ok {
+		return backend.Size{Items: limit.Items, Bytes: min(limit.Bytes, bytes)}
+	}
+	return backend.Size{Items: math.MaxInt, Bytes: bytes}
+}
+
+// splitLimit returns the size at which to split a batch. A short backlog, or one
 // ordinary batch, drowns no link, and is not split as a precaution.
-func (s *Scheduler) maxBytes(room backend.Capacity) int {
+func (s *Scheduler) splitLimit(b *Batch, room backend.Capacity) backend.Size {
+	if bytes := b.sizeOf(b.next()).Bytes; room.MinBytes > 0 {
+		least := bytes/max(bytes/room.MinBytes, 1) + b.Size/b.Items
+		room.MaxBytes, room.WholeBytes = max(room.MaxBytes, least), max(room.WholeBytes, least)
+	}
 	short := 256 << 10
-	if s.batches.Len() == 1 {
+	if s.line.Len() == 1 {
 		short = 1 << 20
 	}
-	if room.WholeBytes <= room.MaxBytes || s.batches.Len() >= manyBatches {
-		return room.MaxBytes
+	if room.WholeBytes <= room.MaxBytes || s.line.Len() >= manyBatches {
+		return sizeLimit(room.MaxBytes, room.Evidence)
 	}
-	bytes := 0
-	for b := range forward(s.batches.Front()) {
-		bytes += b.Size
+	for b := range s.line.oldestFirst() {
+		if short -= b.Size; short < 0 {
+			return sizeLimit(room.MaxBytes, room.Evidence)
+		}
 	}
-	if bytes > short {
-		return room.MaxBytes
+	return sizeLimit(room.WholeBytes, room.Evidence)
+}
+
+func (s *Scheduler) mergeLimit(room backend.Capacity) backend.Size {
+	if !s.cfg.Merge || s.cfg.Order != AnyOrder && !s.backlog.needsMerging {
+		return backend.Size{}
 	}
-	return room.WholeBytes
+	return sizeLimit(room.MergeBytes, room.Evidence)
 }
 
 // merge adds the batches behind the first that may share its request.
-func (s *Scheduler) merge(r *Request, maxBytes int, now time.Time) {
-	first := r.Parts[0].Batch
-	_, limited := s.cfg.Policy.MaxAttempts()
-	if !s.cfg.Merge || s.cfg.Order != AnyOrder && !s.backlog.needsMerging {
-		return
+func (s *Scheduler) merge(r *Request, c Choice, room backend.Capacity, forFlush bool, now time.Time) {
+	first, limit := r.Parts[0], s.mergeLimit(room)
+	replayed := s.cfg.Order == AnyOrder && !r.probe && !forFlush && !s.fresh.holds(first.Batch, now)
+	if replayed {
+		s.replay.add(first.Batch, now)
 	}
-	oldest := s.picker.oldestInLine(now)
-	for b := range forward(first.place.Next()) {
-		n := len(r.Parts) + 1
-		passes := oldest != nil && oldest.ID < first.ID
-		if !r.fits(b, maxBytes) || !first.mergeable(n) || !b.mergeable(n) || !b.goesWith(first) || passes && !s.picker.mayPass(b, oldest) {
+	_, fewTries := s.cfg.Policy.MaxAttempts()
+	for b := range first.Batch.behind() {
+		switch n := len(r.Parts) + 1; {
+		case first.Range != first.Batch.next(), !first.Batch.mergeable(n), !b.mergeable(n), s.picker.needsExamination(b), !r.fits(b, limit):
 			return
-		}
-		if s.picker.outOfTurn(b) {
+		case r.Size.Bytes >= room.FillBytes:
 			return
+		case s.picker.outOfTurn(b), c.passes != nil && !s.picker.mayPass(b, c.passes), replayed && s.replay.waits(now):
+			return
+		case fewTries && cmp.Or(first.Batch.run, b.run) != nil: // no batch may spend them on another's fault
+			return
+		case replayed:
+			s.replay.add(b, now)
 		}
-		if limited && (first.retry != nil || b.retry != nil) {
-			return // where tries are few, no batch may spend them on another's fault
-		}
-		r.include(b)
+		r.include(b, b.next())
 	}
 }

@@ -77,10 +77,13 @@ func (c *Claim) Walk() iter.Seq2[*Entry, error] {
 	}
 }
 
-// Finish marks an entry as finished, and removes its file if that holds nothing
-// else. It is safe for concurrent use, also after the walk has moved on.
-func (c *Claim) Finish(e *Entry) {
-	e.record.finish(e.Left)
+// Finish marks those of an entry's items as finished, which are numbered from 0, and removes
+// its file if that holds nothing else. It is safe for concurrent use, also after the walk has
+// moved on.
+func (c *Claim) Finish(e *Entry, items Ranges) {
+	for _, r := range items {
+		e.record.finish(Range{e.Left.Lo + r.Lo, e.Left.Lo + r.Hi})
+	}
 	c.saver.markChanged(e.record.Segment)
 	_ = c.saver.Do(context.Background()) // which fails only if its context ends
 }

@@ -5,7 +5,7 @@ import "container/list"
 // overhead is what an exporter holds for a waiting batch besides its bytes: the
 // entry, and the state of the scheduler and the observer. A test in package otlp
 // compares it with the heap.
-const overhead = 640
+const overhead = 832
 
 // memory holds the entries that are not on disk, and counts their bytes.
 type memory struct {

@@ -300,13 +300,14 @@ func TestUnloadedBatchesExpire(t *testing.T) {
 }
 
 func TestAPinnedEntryIsNotEvictedNorAnOversizedOneKept(t *testing.T) {
-	u := newUser(t, Config{QueueBytes: 3500, MaxAge: time.Hour})
+	const limit = 5 * (overhead + 60)
+	u := newUser(t, Config{QueueBytes: limit, MaxAge: time.Hour})
 	first := u.export(10)
 	ref := u.Entries.Pin(first)
 	for range 10 {
 		u.export(10)
 	}
-	u.export(3500)
+	u.export(limit)
 	u.Entries.Unpin(&ref)
 	check.Equal(t, "batches", u.drain(), append([]uint64{first.ID}, u.newest(5)[:4]...))
 	check.Equal(t, "items too large", u.lost[ErrOversized], 2)

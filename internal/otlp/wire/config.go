@@ -74,5 +74,5 @@ func (c *Config) Oversized(r Request, size int) (Result, bool) {
 	default:
 		return Result{}, false
 	}
-	return Unsent(TooLarge, ledger.TooLarge(err)), true
+	return Unsendable(ledger.TooLarge(err)), true
 }

@@ -4,9 +4,12 @@ package wire
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/holdfast/holdfast/internal/otlp/ledger"
 )
 
 // A Wire carries requests to a backend. It is safe for concurrent use.
@@ -22,7 +25,6 @@ type Request struct {
 	// Data is an OTLP protobuf request. The wire must not change it, nor
 	// use it once Send has returned.
 	Data []byte
-	Sent
 	// MaxBytes, if it is not zero, bounds the request as it is encoded for the
 	// wire, before compression.
 	MaxBytes int
@@ -46,7 +48,7 @@ type Result struct {
 	NoAnswer, TimedOut bool
 	// Rejected is the count in a partial success, as the backend gave it.
 	Rejected int64
-	// WebPage says that a success came as HTML, which no OTLP receiver sends.
+	// WebPage says that a status of success came with HTML, which no OTLP receiver sends.
 	WebPage bool
 	// Hint is the wait that the backend asked for, or zero.
 	Hint time.Duration
@@ -62,9 +64,17 @@ func (r *Result) Failure() error {
 	return r.Err
 }
 
-// Unsent returns the result of a request that failed before it left.
-func Unsent(verdict Verdict, err error) Result {
-	return Result{Meaning: Meaning{Verdict: verdict}, Err: err, Unsent: true}
+// Reached reports whether the backend may have looked at the request.
+func (r *Result) Reached() bool { return !r.Unsent && (!r.NoAnswer || r.MaybeStored) }
+
+// Unsent returns the result of a request that failed before it left, and may not next time.
+func Unsent(err error) Result {
+	return Result{Meaning: Meaning{Verdict: NotNow}, Err: err, Unsent: true}
+}
+
+// Unsendable returns the result of a request that can never leave as it is.
+func Unsendable(err error) Result {
+	return Result{Meaning: Meaning{Verdict: BadData, Final: true, TooLarge: errors.Is(err, ledger.ErrTooLarge)}, Err: err, Unsent: true}
 }
 
 // NoAnswer returns the result of a request that got no answer. Whatever kept that

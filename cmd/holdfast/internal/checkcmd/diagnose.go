@@ -44,7 +44,10 @@ func diagnose(ctx context.Context, d *config.Destination) (f finding) {
 	var certain bool
 	switch {
 	case o.Verdict == wire.Accepted:
-		f, certain = explainSuccess(o), true
+		certain = true
+	case o.WebPage:
+		f, certain = finding{cause: causePort, advice: "The answer is a web page, so this is likely a backend's user interface or a login page. " +
+			"Check the port and the path. " + usualPorts}, true
 	case o.NoAnswer || o.Unsent:
 		f, certain = explainNoResponse(ctx, d, o)
 	default:
@@ -62,14 +65,6 @@ func diagnose(ctx context.Context, d *config.Destination) (f finding) {
 		f.evidence = o.Err.Error()
 	}
 	return f
-}
-
-func explainSuccess(o outcome) finding {
-	if o.WebPage {
-		return finding{cause: causePort, advice: "The answer is a web page, so this is likely a backend's user interface, " +
-			"and data sent here is lost. Check the port and the path. " + usualPorts}
-	}
-	return finding{}
 }
 
 // connectFailures are the failures to connect whose text leaves no doubt. gRPC gives its

@@ -32,7 +32,7 @@ func probe(ctx context.Context, d config.Destination) outcome {
 	}
 	w, err := exporter.Dial(&d)
 	if err != nil {
-		return outcome{Result: wire.Unsent(wire.NotNow, err)}
+		return outcome{Result: wire.Unsent(err)}
 	}
 	defer w.Close()
 	ctx, cancel := context.WithTimeout(ctx, d.Backend.AttemptTimeout)

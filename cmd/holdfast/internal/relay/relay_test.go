@@ -294,5 +294,6 @@ func TestWarnsOfABackendThatAnswersWithAWebPage(t *testing.T) {
 	t.Cleanup(site.Close)
 	r := start(t, site.URL, t.TempDir())
 	check.Equal(t, "status", r.send("a").status, http.StatusOK)
-	check.Eventually(t, "the warning", func() bool { return strings.Contains(r.logged(), "answered with a web page") })
+	check.Eventually(t, "the warning", func() bool { return strings.Contains(r.logged(), "web page") })
+	contains(t, "the page", r.get("/?format=text").body, "1 queued, 0 delivered")
 }

@@ -165,7 +165,7 @@ func TestATenantThatComesBackStillShowsItsLosses(t *testing.T) {
 	collector := startCollector(t)
 	collector.Decide(func(req otlptest.Request) otlptest.Reply {
 		if req.Traces.ResourceSpans().At(0).ScopeSpans().At(0).Spans().At(0).Name() == "bad" {
-			return otlptest.Fail(400, "bad span")
+			return otlptest.Partial(1, "bad span")
 		}
 		return otlptest.Accept()
 	})

@@ -14,13 +14,11 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/exporter"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
+	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
-var (
-	errStalled = errors.New("gave up")
-	errWebPage = errors.New("the answer is a web page, so this is no OTLP endpoint")
-)
+var errStalled = errors.New("gave up")
 
 // A sender delivers batches as an exporter does, with its retries, pauses and
 // splitting, but keeps none of them: its caller learns what became of each.
@@ -41,7 +39,7 @@ func newSender(ctx context.Context, cfg config.Settings, t tenant, patience time
 	// What does not arrive stays in the spool, so there is no loss to tell the backend of.
 	cfg.NoQueue, cfg.NoGaps, cfg.InMemory, cfg.Store.SpoolDir, cfg.Store.QueueBytes = true, true, nil, "", math.MaxInt32
 	// A partial success would not say which of a request's batches it is about.
-	cfg.Schedule.Merge = false
+	cfg.Schedule.Merge, cfg.Schedule.ReplaySpeed = false, 0
 	// These bound a call with all its retries, which the watchdog does instead. Each
 	// attempt keeps the destination's own timeout.
 	const noLimit = 365 * 24 * time.Hour
@@ -66,14 +64,14 @@ func newSender(ctx context.Context, cfg config.Settings, t tenant, patience time
 	return s, nil
 }
 
-// deliver returns nil if the backend has taken every item. It is safe for
-// concurrent use.
-func (s *sender) deliver(batch encode.Payload) error {
-	err := s.pipeline.Export(s.ctx, batch)
+// deliver returns the items that the backend has taken, and an error unless that is all of
+// them. It is safe for concurrent use.
+func (s *sender) deliver(batch encode.Payload) (spool.Ranges, error) {
+	arrived, err := s.pipeline.Deliver(s.ctx, batch)
 	if loss, ok := errors.AsType[*ledger.LossError](err); ok {
-		return loss // without the name of an exporter that the user never made
+		return arrived, loss // without the name of an exporter that the user never made
 	}
-	return err
+	return arrived, err
 }
 
 // close returns an error if the sender gave up. No call of deliver may be running.
@@ -103,10 +101,6 @@ type watchedWire struct {
 
 func (w *watchedWire) Send(ctx context.Context, r wire.Request) wire.Result {
 	result := w.Wire.Send(ctx, r)
-	// A backend's user interface responds 200 to anything, and would empty the spool.
-	if result.WebPage {
-		result.Verdict, result.Err = wire.NotNow, errWebPage
-	}
 	if !errors.Is(ctx.Err(), context.Canceled) && w.watch(&result) {
 		w.onFailure(result.Err)
 	}
@@ -120,7 +114,7 @@ func (w *watchedWire) watch(result *wire.Result) (first bool) {
 	switch {
 	case w.closed:
 		return false
-	case !result.Verdict.Retryable():
+	case result.Verdict == wire.Accepted || result.Final:
 		w.failure, w.paused = nil, false
 		w.watchdog.Reset(w.patience)
 		return false

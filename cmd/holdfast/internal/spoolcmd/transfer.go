@@ -100,12 +100,13 @@ func (t *transfer) sendAll(s *sender, claim *spool.Claim) {
 		}
 		sending.Go(func() {
 			defer room.Release(weight)
-			switch err := s.deliver(encode.Payload{Data: data, Items: itemsOf(e)}); {
+			arrived, err := s.deliver(encode.Payload{Data: data, Items: itemsOf(e)})
+			claim.Finish(e, arrived)
+			t.delivered.Add(int64(arrived.Items()))
+			switch {
 			case err == nil:
-				claim.Finish(e)
-				t.delivered.Add(int64(itemsOf(e)))
 			case errors.Is(err, ledger.ErrRejected) || s.ctx.Err() == nil:
-				t.problem(fmt.Errorf("a batch of %d stays in the spool: %w", itemsOf(e), err))
+				t.problem(fmt.Errorf("%d of a batch of %d stay in the spool: %w", itemsOf(e)-arrived.Items(), itemsOf(e), err))
 			default:
 				return
 			}

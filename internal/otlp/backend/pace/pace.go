@@ -1,6 +1,5 @@
 // Package pace finds how much to send to a backend at once, from what the backend
-// shows: latency, timeouts, throttling and requests that are too large. It has no
-// clock and no lock.
+// shows: latency, timeouts and throttling. It has no clock and no lock.
 //
 // As in TCP, a window bounds the bytes in flight. It is set to what the backend
 // gets through within a target latency, a little over that without load. So
@@ -9,7 +8,6 @@
 package pace
 
 import (
-	"cmp"
 	"math"
 	"time"
 )
@@ -27,6 +25,10 @@ const (
 	// While the backend is congested, requests vary in size down to this share.
 	// Equal ones would end together, and leave the link idle for a round trip.
 	smallestShare = 0.3
+	// On average, a request holds more than the backend has lately got through in its base latency. One
+	// worker takes that long for any request, so smaller ones would queue, shrink the window
+	// for the delay, and become smaller still.
+	leastRoundTrips = 1.6
 	// A batch is not split unless the window calls for requests under wholeBatches
 	// bytes, or it has over maxRequest.
 	wholeBatches, maxRequest = 1 << 20, 8 << 20
@@ -72,7 +74,6 @@ type Controller struct {
 	phase float64
 
 	trials trials
-	limit  sizeLimit
 }
 
 // load is an amount in flight.
@@ -106,6 +107,8 @@ type Room struct {
 	MaxBytes int
 	// WholeBytes is MaxBytes without the precaution that follows an outage.
 	WholeBytes int
+	// MinBytes goes before those: it helps nothing to send less at once.
+	MinBytes int
 	// Slots is how many requests may be in flight.
 	Slots int
 }
@@ -118,23 +121,25 @@ func (c *Controller) Room(now time.Time) (room Room, ok bool) {
 	if slots > 1 && c.cautious {
 		size = int(float64(window) * requestShare)
 	}
-	small := c.cautious && size < wholeBatches
+	small, variation := c.cautious && size < wholeBatches, 1-(1-smallestShare)*c.phase
 	if c.congested && slots > 1 {
-		size = int(float64(min(size, wholeBatches)) * (1 - (1-smallestShare)*c.phase))
+		size = int(float64(min(size, wholeBatches)) * variation)
 	}
 	free := window - c.inFlight.bytes
 	if c.inFlight.requests >= slots || c.inFlight.requests > 0 && free < min(size, wholeBatches)/2 {
 		return room, false
 	}
-	most := min(cmp.Or(c.limit.bytes(), maxRequest), maxRequest)
-	room = Room{MaxBytes: most, WholeBytes: most, Slots: slots}
+	room = Room{MaxBytes: maxRequest, WholeBytes: maxRequest, Slots: slots}
 	if small {
-		room.MaxBytes = min(most, size)
+		room.MaxBytes = size
 	}
 	if !c.precaution {
 		room.WholeBytes = room.MaxBytes
 	}
 	room.FillBytes = min(size, free, room.MaxBytes)
+	if c.congested && small && c.trials.current == nil {
+		room.MinBytes = int(min(leastRoundTrips*c.recent.rate()*c.base.Seconds(), wholeBatches) * variation)
+	}
 	return room, true
 }
 
@@ -180,7 +185,6 @@ func (c *Controller) Served(t Ticket, now time.Time) {
 	}
 	c.resize(s)
 	c.slots = min(c.slots+1, c.concurrency)
-	c.limit.accepted(t.bytes)
 	c.End(t)
 }
 
@@ -230,9 +234,6 @@ func (c *Controller) Throttled(t Ticket) {
 	c.window, c.cautious = max(min(c.window, t.load.bytes/2), min(c.window, restartWindow)), true
 	c.precaution = false
 }
-
-// TooLarge notes that the backend would not take a request of that size.
-func (c *Controller) TooLarge(t Ticket) { c.limit.tooLarge(t.bytes) }
 
 // OneAtATime allows one request in flight. Each that is served allows one more.
 func (c *Controller) OneAtATime() {

@@ -46,6 +46,9 @@ type Sample struct {
 	// HintEnds is the end of the latest pause that the backend asked for.
 	HintEnds time.Time
 	Latency  time.Duration
+	// ReplayRate, if it is not zero, is the items a second to which the exporter itself
+	// holds the backlog. Fresh data goes on top of that.
+	ReplayRate float64
 }
 
 // Limits are what the queue can bear.
@@ -143,7 +146,10 @@ func (f *Forecaster) Forecast(limits Limits, now time.Time) telemetry.Forecast {
 		return telemetry.Forecast{}
 	}
 	in, out, aging := f.in.rate(inWindow, now), 0.0, 1.0
-	if !f.inOutage(now) {
+	replayed := !f.inOutage(now) && f.sample.ReplayRate > 0
+	if replayed {
+		out, aging = f.sample.ReplayRate+in, 0
+	} else if !f.inOutage(now) {
 		out = f.drainRate(&f.out, now)
 		if elapsed := now.Sub(f.out.origin.at); !f.overflowing(now) && (elapsed < settleTime || out == 0 && elapsed < longestPause) {
 			return telemetry.Forecast{Trend: telemetry.TrendUnknown, InPerSecond: in}
@@ -153,7 +159,7 @@ func (f *Forecaster) Forecast(limits Limits, now time.Time) telemetry.Forecast {
 			aging = 0
 		}
 	}
-	forecast := telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: in, OutPerSecond: out}
+	forecast := telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: in, OutPerSecond: out, ReplayLimited: replayed}
 	var filling float64
 	if in > out*margin {
 		filling = (1 - out/in) * f.inBytes.rate(inWindow, now) * limits.CostPerByte

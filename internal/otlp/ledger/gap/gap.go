@@ -22,9 +22,6 @@ const (
 // after each failure to tell them.
 var waits = resilience.Forever().Base(10 * time.Second).Cap(time.Minute)
 
-// RequestBytes is about the size of a report's request.
-const RequestBytes = 1 << 10
-
 // FlushWait returns how long a flush waits for a report to a backend of that
 // latency. It is short, since no data depends on it.
 func FlushWait(latency time.Duration) time.Duration { return max(time.Second, 4*latency) }

@@ -1,0 +1,111 @@
+package otlp_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/transport/otlp"
+)
+
+// TestGeneratedBackends sends through an outage to backends that combine quirks at random,
+// and refuse with any status. Every other one is met without the table of messages.
+func TestGeneratedBackends(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+check.Scale(6, 60, 3000); seed++ {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(uint64(seed), 2))
+			if seed%2 == 0 {
+				withoutPatterns(t)
+			}
+			inBubble(t, pick(random, signals...), pick(random, protobufWire, protobufWire, grpcWire), func(r *rig) { meetBackend(r, random) })
+		})
+	}
+}
+
+const generatedBatch = 24 // items
+
+func generateBackend(random *rand.Rand, signal string) (m *model, description string) {
+	m = &model{
+		status:  pick(random, 400, 400, 403, 409, 413, 422, 429, 500, 503, 504),
+		words:   fmt.Sprintf("E%x", random.Uint32()),
+		latency: pick[time.Duration](random, 1, 10, 50) * time.Millisecond,
+	}
+	description = fmt.Sprint(signal, ", status ", m.status, ", latency ", m.latency)
+	for _, quirk := range []struct {
+		name string
+		set  func()
+	}{
+		{"a limit on items", func() { m.maxItems = pick(random, 10, 100) }},
+		{"a limit on bytes", func() { m.maxBytes = pick(random, 2000, 20_000) }},
+		{"bad items", func() {
+			item, batch := random.IntN(400), random.IntN(30)
+			m.bad = func(id int) bool { return id%700 == item || id/generatedBatch == batch }
+		}},
+		{"an age limit", func() { m.maxAge = 20 * time.Minute }},
+		{"strict order", func() { m.strictOrder = signal == "metrics" }},
+		{"a rate limit", func() { m.spacing = 100 * time.Millisecond }},
+		{"few workers", func() { m.workers = pick(random, 1, 2) }},
+		{"one bad replica", func() { m.replicas = pick(random, 2, 3, 5) }},
+		{"storing part", func() { m.storesPart = true }},
+	} {
+		if random.IntN(4) == 0 {
+			quirk.set()
+			description += ", " + quirk.name
+		}
+	}
+	return m, description
+}
+
+func meetBackend(r *rig, random *rand.Rand) {
+	const every, recovery = 30 * time.Second, 10 * time.Minute
+	m, description := generateBackend(random, r.signal.name)
+	outage := pick(random, 0, 2*time.Minute, 25*time.Minute)
+	r.Log(description, "; an outage of ", outage)
+	if random.IntN(3) == 0 {
+		r.always = append(r.always, otlp.WithSpool(r.TempDir()))
+	}
+	r.padding = strings.Repeat("x", 100)
+	m.serve(r)
+	r.start(otlp.WithoutSuccessSpans())
+
+	m.steadily(r, generatedBatch, every, time.Minute)
+	m.change(func() { m.down, m.canaries = true, 0 })
+	m.steadily(r, generatedBatch, every, outage)
+	requestsBefore, canariesBefore := m.count(&m.requests), m.count(&m.canaries)
+	m.change(func() { m.down = false })
+	recovered := time.Now()
+	m.steadily(r, generatedBatch, every, recovery)
+	fresh := r.nextID
+	m.steadily(r, generatedBatch, every, 5*time.Minute)
+	r.sleep(2 * time.Minute)
+
+	// What could grow too old before the backlog is through is not good.
+	firstGood := 0
+	for m.maxAge > 0 && m.items[firstGood].born.Add(m.maxAge).Before(recovered.Add(recovery)) {
+		firstGood++
+	}
+	m.wantGoodData(r, firstGood)
+	m.change(func() {
+		for id, item := range m.items[fresh:] {
+			if late := item.stored.Sub(item.born); late > 2*time.Minute {
+				r.Fatalf("item %d, which is fresh, took %v", fresh+id, late)
+			}
+		}
+	})
+	// Deferred data may take a request every 5 s.
+	batches, idle := r.nextID/generatedBatch, int(time.Since(recovered)/(5*time.Second))
+	m.wantAtMost(r, "requests", &m.requests, requestsBefore+25*batches+idle)
+	m.wantAtMost(r, "canaries", &m.canaries, canariesBefore+2*batches)
+	m.wantAtMost(r, "canaries in the outage", &canariesBefore, 3+int(outage/(4*time.Second)))
+	if m.storesPart {
+		m.wantAtMost(r, "duplicates", &m.duplicates, 20*generatedBatch*batches/10)
+	} else {
+		m.wantAtMost(r, "duplicates", &m.duplicates, 0)
+	}
+	stats := r.Stats()
+	check.Equal(r, "items in the counts", stats.Delivered+stats.Rejected+stats.Dropped+stats.Queued, int64(r.nextID))
+}

@@ -1,0 +1,340 @@
+package otlp_test
+
+import (
+	"fmt"
+	"hash/fnv"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/check"
+	otlpwire "github.com/holdfast/holdfast/internal/otlp/wire"
+	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/transport/otlp"
+	"github.com/holdfast/holdfast/transport/otlp/otlptest"
+)
+
+// withoutPatterns empties the table of backends' messages for the rest of the test.
+func withoutPatterns(t *testing.T) {
+	patterns := otlpwire.Patterns
+	otlpwire.Patterns = otlpwire.PatternTable{}
+	t.Cleanup(func() { otlpwire.Patterns = patterns })
+}
+
+// TestRefusals holds the exporters to good data's arrival, whatever a backend says. Each
+// case runs in memory or from a spool, and with or without the table of messages: as its
+// name decides or, in a soak, all four ways.
+func TestRefusals(t *testing.T) {
+	for _, c := range refusals {
+		for _, status := range check.Scale(c.statuses[:1], c.statuses, c.statuses) {
+			t.Run(fmt.Sprint(c.name, " ", status), func(t *testing.T) {
+				for variant := range check.Scale[uint32](1, 1, 4) {
+					everywhere(t, func(r *rig) {
+						name := fnv.New32()
+						_, _ = name.Write([]byte(strings.Split(r.Name(), "#")[0]))
+						variant := name.Sum32()>>8 + variant
+						if variant&1 == 1 {
+							r.always = append(r.always, otlp.WithSpool(r.TempDir()))
+						}
+						if variant&2 == 2 {
+							withoutPatterns(r.T)
+						}
+						r.always = append(r.always, otlp.WithoutSuccessSpans())
+						c.test(r, (&model{status: status, latency: 20 * time.Millisecond}).serve(r))
+					})
+				}
+			})
+		}
+	}
+}
+
+func below(n int) func(int) bool { return func(id int) bool { return id < n } }
+
+var refusals = []struct {
+	name     string
+	statuses []int
+	test     func(*rig, *model)
+}{
+	{"a limit on items is learned", []int{400, 429, 500, 503}, func(r *rig, m *model) {
+		m.maxItems = 200
+		r.start()
+		m.steadily(r, 1500, 10*time.Second, check.Scale(30*time.Second, time.Minute, 5*time.Minute))
+		m.wantGoodData(r, 0)
+		m.wantAtMost(r, "refusals", &m.refusals, 20)
+		if r.ordered() {
+			m.wantBatchesInOrder(r)
+		}
+		limit := r.Status().Pace.MaxRequestItems
+		check.Equal(r, fmt.Sprint("the limit of ", limit, " is close"), 100 < limit && limit <= 200, true)
+		check.Equal(r, "the metric", r.recording.Metric(r, "holdfast.backend.max_request_items"), int64(limit))
+		r.wantReports("the backend refuses large requests", 1)
+	}},
+	{"a limit on bytes is learned, and forgotten when it is lifted", []int{413, 400, 503}, func(r *rig, m *model) {
+		m.maxBytes, r.padding = 30_000, strings.Repeat("x", 2000)
+		r.start()
+		m.steadily(r, 50, 5*time.Second, time.Minute)
+		m.wantGoodData(r, 0)
+		before := m.count(&m.refusals)
+		m.steadily(r, 50, 5*time.Second, 30*time.Second)
+		m.wantAtMost(r, "refusals", &m.refusals, before+1)
+		m.change(func() { m.maxBytes = 0 })
+		m.steadily(r, 50, 5*time.Second, 3*time.Minute)
+		check.Equal(r, "the limit", r.Status().Pace.MaxRequestBytes, 0)
+	}},
+	{"a backlog that is partly too old", []int{400, 409}, func(r *rig, m *model) {
+		every := check.Scale(time.Minute, 20*time.Second, 4*time.Second)
+		m.down, m.maxAge, m.strictOrder, m.words = true, time.Hour, r.signal.name == "metrics", "timestamp is too old"
+		r.start(otlp.WithMaxAge(24 * time.Hour))
+		m.steadily(r, 4, every, 90*time.Minute)
+		m.change(func() { m.down = false })
+		m.steadily(r, 4, every, 2*time.Minute)
+		m.wantGoodData(r, 4*int(32*time.Minute/every))
+		if m.strictOrder {
+			m.wantBatchesInOrder(r)
+		}
+	}},
+	{"good data passes 100 bad batches", []int{400, 500}, func(r *rig, m *model) {
+		m.bad = below(500)
+		r.start()
+		for range 105 {
+			m.export(r, 5)
+		}
+		r.sleep(30*time.Second - time.Since(r.began))
+		m.wantGoodData(r, 0)
+		m.wantAtMost(r, "canaries", &m.canaries, 10)
+		status := r.Status()
+		check.Equal(r, "state and items at fault", []any{status.State, status.Deferred.Items + status.Items.Rejected}, []any{telemetry.StateHealthy, int64(500)})
+	}},
+	{"one sender's bad requests cost another nothing", []int{400, 500}, func(r *rig, m *model) {
+		m.bad, m.latency = func(id int) bool { return id%25 > 0 }, 5*time.Millisecond
+		r.start(otlp.WithAnswerWait(time.Millisecond))
+		for range check.Scale(5, 20, 179) {
+			m.export(r, 1)
+			m.steadily(r, 2, time.Second/12, 990*time.Millisecond)
+		}
+		m.wantGoodData(r, 0)
+		if m.status == 400 && r.Stats().Queued > 200 {
+			r.Errorf("bad data piles up: %+v", r.Stats())
+		}
+	}},
+	{"a batch that is always retryable holds up nothing for long, and is never rejected", []int{503, 504, 429}, func(r *rig, m *model) {
+		m.bad = below(10)
+		r.start()
+		m.steadily(r, 10, 5*time.Second, 30*time.Second)
+		m.wantGoodData(r, 0)
+		before := m.count(&m.requests)
+		m.steadily(r, 10, time.Minute, 30*time.Minute)
+		m.wantAtMost(r, "requests", &m.requests, before+30+30*12+5)
+		status := r.Status()
+		check.Equal(r, "deferred and rejected", []int64{status.Deferred.Items, status.Items.Rejected}, []int64{10, 0})
+		check.Equal(r, "the metric", r.recording.Metric(r, "holdfast.queue.deferred"), 10)
+		check.Equal(r, "the words are kept", strings.Contains(status.Deferred.Message, "computer says no"), true)
+		r.wantReports("are deferred, because the backend refuses them and takes other data", 1)
+	}},
+	{"one bad item among 512", []int{400, 500, 503}, func(r *rig, m *model) {
+		r.start()
+		for _, place := range []int{0, 200, 511} {
+			before, bad := m.count(&m.requests), r.nextID+place
+			m.change(func() { m.bad = func(id int) bool { return id == bad } })
+			first := m.export(r, 512)
+			for len(m.missing(first)) > 0 && time.Since(r.began) < 5*time.Minute {
+				r.sleep(time.Second)
+			}
+			m.wantGoodData(r, first)
+			m.wantAtMost(r, "requests", &m.requests, before+50)
+		}
+	}},
+	{"a batch of which every item is too large", []int{413, 400}, func(r *rig, m *model) {
+		m.maxBytes = 2000
+		r.start()
+		r.padding = strings.Repeat("x", 2100)
+		m.export(r, 512)
+		r.padding = ""
+		good := m.export(r, 5)
+		r.sleep(20 * time.Second)
+		m.wantGoodData(r, good)
+		m.wantAtMost(r, "requests", &m.requests, 20)
+	}},
+	{"bad data is rejected only between accepted requests", []int{400, 500}, func(r *rig, m *model) {
+		m.bad = below(3)
+		r.start()
+		m.export(r, 3)
+		r.sleep(20 * time.Minute)
+		check.Equal(r, "rejected by canaries", r.Stats().Rejected, 0)
+		m.steadily(r, 1, 10*time.Second, 9*time.Minute)
+		check.Equal(r, "rejected within 10 minutes", r.Stats().Rejected > 0, m.status == 400)
+		m.steadily(r, 1, 10*time.Second, 2*time.Minute)
+		check.Equal(r, "rejected", r.Stats().Rejected, 3)
+		r.wantReports("while other data was accepted", 1)
+	}},
+	{"a backend that refuses everything for a while costs nothing", []int{400, 500, 401}, func(r *rig, m *model) {
+		m.down, m.strictOrder = true, r.signal.name == "metrics"
+		r.start()
+		m.steadily(r, 3, time.Second, 20*time.Second)
+		m.change(func() { m.down, m.refusesProgram, m.refusesCanary = false, true, true })
+		before := m.count(&m.requests)
+		m.steadily(r, 3, time.Second, 30*time.Second)
+		m.wantAtMost(r, "requests", &m.requests, before+14)
+		check.Equal(r, "what the status and the metric say", []any{r.Status().RefusesAll, r.recording.Metric(r, "holdfast.backend.refuses_all")}, []any{true, int64(1)})
+		m.change(func() { m.refusesProgram, m.refusesCanary = false, false })
+		r.sleep(10 * time.Second)
+		m.wantGoodData(r, 0)
+	}},
+	{"refusals that begin right after a success cost nothing", []int{400, 500}, func(r *rig, m *model) {
+		m.strictOrder = r.signal.name == "metrics"
+		r.start()
+		m.steadily(r, 3, 200*time.Millisecond, time.Second)
+		m.change(func() { m.refusesProgram, m.refusesCanary = true, true })
+		m.steadily(r, 3, 200*time.Millisecond, 30*time.Second)
+		m.wantAtMost(r, "requests", &m.requests, 70)
+		m.change(func() { m.refusesProgram, m.refusesCanary = false, false })
+		r.sleep(20 * time.Second)
+		m.wantGoodData(r, 0)
+	}},
+	{"a backend that refuses only this program for a while costs nothing", []int{400, 500, 403}, func(r *rig, m *model) {
+		m.strictOrder = r.signal.name == "metrics"
+		r.start()
+		m.export(r, 3)
+		m.change(func() { m.refusesProgram = true })
+		m.steadily(r, 3, 10*time.Second, 10*time.Minute)
+		status := r.Status()
+		check.Equal(r, "state", []any{status.State, status.RefusesAll}, []any{telemetry.StateFailing, false})
+		m.change(func() { m.refusesProgram = false })
+		m.steadily(r, 3, 10*time.Second, 20*time.Second)
+		m.wantGoodData(r, 0)
+	}},
+	{"a backend that refuses the canary still gets the good data", []int{400, 500, 503}, func(r *rig, m *model) {
+		m.refusesCanary, m.bad = true, below(6)
+		r.start()
+		m.steadily(r, 3, 2*time.Second, 3*time.Minute)
+		m.wantGoodData(r, 0)
+	}},
+	{"without gaps there is no canary, and good data still flows", []int{400, 409}, func(r *rig, m *model) {
+		m.bad = below(60)
+		r.start(otlp.WithoutGaps())
+		m.steadily(r, 3, time.Second, 2*time.Minute)
+		m.wantGoodData(r, 0)
+		m.wantAtMost(r, "canaries", &m.canaries, 0)
+	}},
+	{"an overloaded backend that takes only single items is not hammered", []int{503, 429, 500}, func(r *rig, m *model) {
+		m.maxItems = 1
+		r.start()
+		m.steadily(r, 512, 20*time.Second, 2*time.Minute)
+		m.wantAtMost(r, "requests", &m.requests, map[bool]int{true: 6 * 90, false: 100}[m.status == 500])
+		m.change(func() { m.maxItems = 0 })
+		m.steadily(r, 1, 5*time.Second, 2*time.Minute)
+		m.wantGoodData(r, 0)
+	}},
+	{"one bad replica costs nothing", []int{400, 500, 503}, func(r *rig, m *model) {
+		m.replicas, m.strictOrder = 2, r.signal.name == "metrics"
+		r.start()
+		m.steadily(r, 1, 500*time.Millisecond, time.Minute)
+		r.sleep(20 * time.Second)
+		m.wantGoodData(r, 0)
+	}},
+	{"a rate limit is not taken for bad data", []int{429}, func(r *rig, m *model) {
+		m.spacing, m.strictOrder = 8*time.Second, r.signal.name == "metrics"
+		r.start()
+		m.steadily(r, 3, time.Second, 20*time.Second)
+		r.sleep(5 * time.Minute)
+		m.wantGoodData(r, 0)
+		r.wantReports("deferred", 0)
+	}},
+	{"what dividing stores twice counts as resent", []int{400, 500}, func(r *rig, m *model) {
+		m.storesPart, m.bad = true, func(id int) bool { return id == 20 }
+		r.start()
+		m.export(r, 64)
+		r.sleep(time.Minute)
+		m.wantGoodData(r, 0)
+		check.Equal(r, "there are duplicates", m.count(&m.duplicates) > 0, true)
+		m.wantAtMost(r, "duplicates", &m.duplicates, int(r.Stats().Resent))
+	}},
+}
+
+func TestAHealthyExporterSendsNoCanary(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		m := (&model{latency: 300 * time.Millisecond}).serve(r)
+		r.start()
+		m.steadily(r, 5, time.Minute, 10*time.Minute)
+		check.Equal(r, "requests", m.count(&m.requests), 10)
+	})
+}
+
+func TestACanaryHasNothingOfTheProgramAndIsInNoCount(t *testing.T) {
+	t.Setenv("OTEL_RESOURCE_ATTRIBUTES", "host.name=secret")
+	everywhere(t, func(r *rig) {
+		(&model{status: 400, refusesProgram: true}).serve(r)
+		r.start()
+		check.ErrorHas(r, r.export(1), "still queued", "computer says no")
+		r.sleep(time.Second)
+		canaries := slices.DeleteFunc(r.collector.Requests(), func(req otlptest.Request) bool { return !isCanary(req) })
+		check.Equal(r, "canaries, and their items", []int{len(canaries), canaries[0].Items}, []int{1, 1})
+		check.Equal(r, "it is small", canaries[0].Bytes < 600, true)
+		r.wantStats(otlp.Stats{Queued: 1})
+		check.ErrorIs(r, r.ForceFlush(r.Context()), otlp.ErrQueued)
+		check.ErrorHas(r, r.Shutdown(r.Context()), "1 ", "dropped", "computer says no")
+		r.wantElapsed(time.Second)
+	})
+}
+
+func TestRefusedDeltaPointsAreNotDivided(t *testing.T) {
+	start := func(r *rig, m *model) {
+		r.signal = deltas
+		m.serve(r)
+		r.start()
+		m.steadily(r, 600, 10*time.Second, 2*time.Minute)
+	}
+	inBubble(t, metrics, protobufWire, func(r *rig) {
+		m := &model{status: 400, bad: func(id int) bool { return id == 7 }}
+		start(r, m)
+		for _, req := range r.collector.Requests() {
+			if holdsBelow(req, 600) && req.Items != 600 {
+				t.Fatalf("a request has %d points of the refused batch", req.Items)
+			}
+		}
+		r.wantStats(otlp.Stats{Delivered: 11 * 600, Rejected: 600, Resent: 600})
+	})
+	inBubble(t, metrics, protobufWire, func(r *rig) {
+		m := &model{status: 400, maxItems: 200}
+		start(r, m)
+		m.wantGoodData(r, 0)
+	})
+}
+
+func TestOnlyAnOTLPServersResponseIsADelivery(t *testing.T) {
+	html := http.Header{"Content-Type": {"text/html; charset=utf-8"}}
+	for name, tc := range map[string]struct {
+		status    int
+		header    http.Header
+		body      string
+		delivered bool
+	}{
+		"a login page":           {200, html, "\ufeff<!DOCTYPE html><title>Sign in</title>", false},
+		"an unlabeled page":      {200, nil, "\n<html><body>Sign in", false},
+		"ingestion is blocked":   {260, nil, "ingestion blocked for user fake", false},
+		"a word labeled as HTML": {200, html, "OK", true},
+		"accepted":               {202, nil, "", true},
+		"no content":             {204, html, "", true},
+	} {
+		for _, s := range []signal{traces, metrics, logs} {
+			t.Run(name+"/"+s.name, func(t *testing.T) {
+				inBubble(t, s, protobufWire, func(r *rig) {
+					r.sender = open(r.T, s, through(func(*http.Request) (*http.Response, error) {
+						if time.Since(r.began) < 30*time.Second {
+							return answer(tc.status, tc.header, []byte(tc.body)), nil
+						}
+						return answer(200, nil, nil), nil
+					}))
+					r.offer(10, 2)
+					r.sleep(29 * time.Second)
+					check.Equal(r, "delivered", r.Stats().Delivered > 0, tc.delivered)
+					check.Equal(r, "reported", len(r.reports.with("the backend refuses everything")) > 0, !tc.delivered)
+					r.sleep(10 * time.Second)
+					r.wantStats(otlp.Stats{Delivered: 20})
+				})
+			})
+		}
+	}
+}
