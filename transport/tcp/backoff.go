@@ -16,6 +16,14 @@ import (
 // would let a backlog of dead connections hold up the live ones behind them.
 const skipsPerWait = 16
 
+// These pace a run of Unknown errors. It ends within 2 s if a wrapper has closed,
+// and outlasts a full backlog of peers that are turned away, or 7,000 a second.
+const (
+	maxUnknowns     = 8192
+	unknownsPerWait = 128
+	unknownWait     = 10 * time.Millisecond
+)
+
 const (
 	// quietPeriod is how long the wrapped Accept must wait for a client, without
 	// failing, for a run of failures to be over.
@@ -30,10 +38,13 @@ const (
 type backoffState struct {
 	failures int           // that count toward giving up
 	skips    int           // PerConnection errors
+	unknowns int           // Unknown errors, since blocked last reached quietPeriod
+	blocked  time.Duration // spent in the wrapped Accept during those
 	due      time.Time     // attempts before this time do not count toward giving up
 	resume   time.Time     // the end of the present wait
 	quiet    time.Duration // spent in the wrapped Accept since it last failed
 	ended    bool          // Accept has returned an error, and none has succeeded since
+	fatal    bool          // that error was no GaveUpError
 	call     *record.Call
 
 	// carried is the count of failures when the last quiet period ended a run. A
@@ -42,7 +53,9 @@ type backoffState struct {
 	carriedUntil time.Time
 }
 
-func (s *backoffState) active() bool { return s.failures > 0 || s.skips > 0 || s.ended }
+func (s *backoffState) active() bool {
+	return s.failures > 0 || s.skips > 0 || s.unknowns > 0 || s.ended
+}
 
 func (s *backoffState) endCall(outcome telemetry.Outcome, err error) {
 	if call := s.call; call != nil {
@@ -98,6 +111,9 @@ func (l *Listener) failed(err error, began time.Time) error {
 	if s.carried > 0 && time.Now().Before(s.carriedUntil) {
 		s.failures = s.carried
 	}
+	if s.blocked += s.quiet; s.blocked >= quietPeriod {
+		s.unknowns, s.blocked = 0, 0 // it waits for peers, so it is open
+	}
 	s.quiet, s.carried = 0, 0
 	var wait record.Wait
 	switch class := l.classify(err); {
@@ -107,8 +123,19 @@ func (l *Listener) failed(err error, began time.Time) error {
 			wait = l.waitAfter(s.skips / skipsPerWait)
 			s.resume = time.Now().Add(wait.Chosen)
 		}
+	case class == Unknown && s.fatal:
+		return err // to the next caller, without another run
+	case class == Unknown && s.unknowns+1 < maxUnknowns:
+		s.resume = time.Time{}
+		if s.unknowns++; s.unknowns%unknownsPerWait == 0 {
+			wait = record.Wait{Curve: unknownWait, Chosen: unknownWait, Source: telemetry.WaitCurve}
+			s.resume = time.Now().Add(unknownWait)
+		} else if s.unknowns > skipsPerWait {
+			return nil // too many for a span each
+		}
 	case class != Shortage:
 		l.finish(telemetry.StateFailing, telemetry.OutcomePermanent, began, err, err)
+		s.fatal = true
 		return err
 	case began.Before(s.due):
 		// This attempt was made early because a connection closed. It does not
@@ -126,7 +153,7 @@ func (l *Listener) failed(err error, began time.Time) error {
 		s.resume = s.due
 	}
 
-	// A few PerConnection errors do not make the listener's status failing.
+	// A few PerConnection or Unknown errors do not make the listener's status failing.
 	if s.failures > 0 || wait.Chosen > 0 {
 		l.setStatus(telemetry.StateFailing, err)
 	}

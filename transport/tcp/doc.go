@@ -16,6 +16,9 @@
 // A run of failures is recorded as one call span, with a child for each attempt. A
 // healthy accept records nothing and allocates nothing.
 //
+// An error that is not known, such as that of a wrapper which turns a peer away, is
+// retried until it shows that the wrapper has closed; see [Unknown].
+//
 // A closed listener or a deadline ends Accept with no retry. Call Close and
 // SetDeadline on the [Listener], where they end a wait at once. On the listener
 // that it wraps, they are noticed only after the wait.

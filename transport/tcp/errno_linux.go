@@ -5,6 +5,8 @@ import "syscall"
 // Linux hands the new socket's pending error to accept, and reports a
 // firewall's refusal as EPERM. Elsewhere these codes mean a broken listener.
 var (
+	systemListenerErrors []error
+
 	systemShortages = []error{syscall.ENOSR}
 
 	systemConnectionErrors = []error{

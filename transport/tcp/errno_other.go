@@ -2,4 +2,4 @@
 
 package tcp
 
-var systemShortages, systemConnectionErrors []error
+var systemListenerErrors, systemShortages, systemConnectionErrors []error

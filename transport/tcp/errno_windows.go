@@ -6,6 +6,8 @@ import "golang.org/x/sys/windows"
 // Making the socket fails with a Winsock code, and AcceptEx can complete with
 // either that or a system code.
 var (
+	systemListenerErrors = []error{windows.WSAEBADF, windows.WSAEINVAL, windows.WSAENOTSOCK, windows.WSAEOPNOTSUPP}
+
 	systemShortages = []error{
 		windows.WSAEMFILE, windows.WSAENOBUFS,
 		windows.ERROR_TOO_MANY_OPEN_FILES, windows.ERROR_NOT_ENOUGH_MEMORY, windows.ERROR_OUTOFMEMORY,

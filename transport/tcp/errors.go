@@ -3,6 +3,7 @@ package tcp
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 )
 
@@ -50,11 +51,17 @@ const (
 	// So that an endless run cannot spin, every 16th is followed by the
 	// policy's next delay.
 	PerConnection
+	// Unknown errors may mean that a wrapper has turned one peer away, or that it
+	// has closed. They are retried at once, with a wait of 10 ms after every 128th.
+	// A closed wrapper fails without waiting for a peer, so the error is returned
+	// as it is when 8,192 in a row have taken the wrapped Accept under 500 ms.
+	Unknown
 )
 
 // Classify is the default classification. A lack of descriptors, buffers or
 // memory is a [Shortage], and a network error pending on the new socket is
-// [PerConnection], however they are wrapped. All else is [Fatal].
+// [PerConnection], however they are wrapped. A listening socket that is broken, as
+// EBADF, EINVAL and ENOTSOCK say, is [Fatal]. All else is [Unknown].
 //
 // The shortages are EMFILE, ENFILE, ENOBUFS and ENOMEM; ENOSR on Linux; and
 // WSAEMFILE, WSAENOBUFS and the out-of-memory codes on Windows. The errors of one
@@ -70,7 +77,17 @@ func Classify(err error) Class {
 		return Shortage
 	case slices.ContainsFunc(connectionErrors, matches):
 		return PerConnection
-	default:
+	case slices.ContainsFunc(listenerErrors, matches) && !fromConnection(err):
 		return Fatal
+	default:
+		return Unknown
 	}
+}
+
+// fromConnection reports whether err came from using an accepted connection, as it
+// does when a wrapper reads a preamble. Then even a deadline or a closed socket is
+// that connection's, and not the listener's.
+func fromConnection(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && slices.Contains([]string{"read", "write", "set", "close"}, op.Op)
 }

@@ -50,7 +50,7 @@ func TestClassify(t *testing.T) {
 }
 
 func TestTemporaryIsNotConsulted(t *testing.T) {
-	check.Equal(t, "class", tcp.Classify(&net.DNSError{IsTemporary: true}), tcp.Fatal)
+	check.Equal(t, "class", tcp.Classify(&net.DNSError{IsTemporary: true}), tcp.Unknown)
 }
 
 func TestClassifierCanBeReplaced(t *testing.T) {

@@ -95,12 +95,12 @@ func (l *Listener) Accept() (net.Conn, error) {
 		case err == nil:
 			l.succeeded(began)
 			return conn, nil
-		case errors.Is(err, net.ErrClosed):
+		case errors.Is(err, net.ErrClosed) && !fromConnection(err):
 			l.markClosed()
 			return nil, err
 		case l.isClosed(): // err may be a Shortage error from just before Close, which would look temporary
 			return nil, l.opError(net.ErrClosed)
-		case errors.Is(err, os.ErrDeadlineExceeded), l.handledByWrapped(err):
+		case errors.Is(err, os.ErrDeadlineExceeded) && !fromConnection(err), l.handledByWrapped(err):
 			return nil, err
 		}
 		if err := l.failed(err, began); err != nil {

@@ -67,7 +67,7 @@ func WithJitter() Option {
 }
 
 // WithClassifier replaces [Classify], unless classify is nil. It is not asked
-// about a closed listener or a deadline, which always end an Accept.
+// about a closed listener or the listener's deadline, which always end an Accept.
 func WithClassifier(classify func(error) Class) Option {
 	return func(s *settings) {
 		if classify != nil {

@@ -2,7 +2,11 @@ package tcp_test
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net"
+	"os"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -79,4 +83,69 @@ func TestClosingTheListenerEndsAWrappersWait(t *testing.T) {
 		check.ErrorIs(t, tcp.Serve(t.Context(), &faulty{ln, []error{errShort}}, func(context.Context, net.Conn) {}), net.ErrClosed)
 		check.Equal(t, "returned at", time.Since(inner.start), ms)
 	})
+}
+
+var errNotListed = errors.New("not on the list")
+
+func TestPeersThatAWrapperTurnsAwayDoNotEndServe(t *testing.T) {
+	for name, err := range map[string]error{
+		"its own error":           errNotListed,
+		"a preamble cut short":    io.ErrUnexpectedEOF,
+		"a preamble's deadline":   &net.OpError{Op: "read", Err: os.ErrDeadlineExceeded},
+		"a closed connection":     &net.OpError{Op: "close", Err: net.ErrClosed},
+		"an option on a dead one": &net.OpError{Op: "set", Err: os.NewSyscallError("setsockopt", syscall.EINVAL)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
+				const backlog = 4096
+				inner := newFake(slices.Repeat([]error{err}, backlog)...)
+				stop := serve(t, inner, echo, tcp.WithGracePeriod(0))
+				checkEchoes(t, inner.dial())
+				check.Equal(t, "the wait behind a full backlog", time.Since(inner.start), 320*ms)
+				stop()
+			})
+		})
+	}
+}
+
+func TestAFloodOfRefusedPeersDoesNotEndServe(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
+		const peers = 15_000
+		inner := newFake()
+		inner.conns = make(chan net.Conn, peers)
+		stop := serve(t, &faulty{inner, slices.Repeat([]error{errNotListed}, peers)}, echo, tcp.WithGracePeriod(0))
+		for range peers {
+			inner.dial()
+			time.Sleep(time.Second / 7000)
+		}
+		checkEchoes(t, inner.dial())
+		stop()
+	})
+}
+
+func TestAWrapperThatHasClosedEndsAccept(t *testing.T) {
+	errClosed := errors.New("the multiplexer has closed")
+	for name, wrap := range map[string]func(net.Listener) net.Listener{
+		"directly":         func(ln net.Listener) net.Listener { return ln },
+		"failing slowly":   func(ln net.Listener) net.Listener { return hooked{ln, func() { time.Sleep(50 * time.Microsecond) }} },
+		"beneath a second": func(ln net.Listener) net.Listener { return tcp.NewListener(ln) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			check.InBubble(t, func(t *testing.T) {
+				inner := newFake().failWith(errClosed)
+				ln, rec := recorded(wrap(inner))
+				var callers []<-chan error
+				for range 8 {
+					callers = append(callers, inBackground(func() error { return acceptOnce(ln) }))
+				}
+				for _, done := range callers {
+					check.Equal(t, "is the wrapper's very error", <-done == errClosed, true) //nolint:errorlint // as cmux's users compare it
+				}
+				if took, spans := time.Since(inner.start), len(rec.Attempts()); took > 2*time.Second || spans > 100 {
+					t.Errorf("took %v and %d spans", took, spans)
+				}
+				check.Equal(t, "outcomes", rec.Calls().Strings(telemetry.OutcomeKey), []string{"permanent"})
+			})
+		})
+	}
 }
