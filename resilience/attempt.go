@@ -118,6 +118,9 @@ func (r *run) admit() bool {
 		if r.permit, err = r.Breaker.Allow(ctx); err != nil {
 			return r.stop(telemetry.OutcomeRefused, err)
 		}
+		if keeper, ok := r.Protocol.(option.PermitKeeper); ok {
+			keeper.UsePermit(r.permit)
+		}
 	}
 	if r.Budget != nil && r.last == nil {
 		r.Budget.Earn()
@@ -232,8 +235,9 @@ func (r *run) reportFailure(ctx context.Context, retryable bool) {
 func (r *run) breakerError(ctx context.Context, retryable bool) error {
 	failure := retryable || ctx.Err() != nil || errors.Is(r.last, context.DeadlineExceeded)
 	if r.Protocol != nil {
-		result := r.Protocol.BreakerResult(r.last)
-		if result == circuit.Unknown {
+		result, final := r.Protocol.BreakerResult(r.last)
+		hasRule := r.BreakerConfig.IsFailure != nil || r.Breaker.HasFailureRule()
+		if result == circuit.Unknown && (final || !hasRule) {
 			return circuit.ErrInconclusive
 		}
 		failure = result == circuit.Failure

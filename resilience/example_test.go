@@ -66,3 +66,13 @@ func ExampleWithFailureRate() {
 	fmt.Println(breaker.State())
 	// Output: open
 }
+
+func ExampleBulkhead() {
+	bulkhead := resilience.NewBulkhead(1, resilience.WithMaxWait(time.Millisecond))
+
+	err := bulkhead.Do(context.Background(), func(ctx context.Context) error {
+		return bulkhead.Do(ctx, succeed) // the only place is taken
+	})
+	fmt.Println(err)
+	// Output: bulkhead is full
+}

@@ -108,6 +108,18 @@ func WithFailureRate(share float64, calls int) Option {
 	return func(s *option.Settings) { s.BreakerConfig.FailureShare, s.BreakerConfig.FailureWindow = share, calls }
 }
 
+// WithSlowCalls makes a breaker count a call as a failure once it has had no result
+// for d, whatever [WithFailureIf] says, and even if it never returns. The call is not
+// interrupted, and its later result is ignored. Zero or less means no limit, which
+// is the default.
+//
+// A call whose caller cancels sooner counts neither way, so set d below the callers'
+// timeouts. Package web times only the wait for the other side's work: the limit
+// starts afresh whenever an upload or a download makes progress.
+func WithSlowCalls(d time.Duration) Option {
+	return func(s *option.Settings) { s.BreakerConfig.SlowAfter = d }
+}
+
 // WithBudget makes a call pay for each retry from b. If b cannot pay, the call
 // ends at once with an error that matches [ErrOverBudget] and its last failure.
 // A nil budget limits nothing.

@@ -39,6 +39,7 @@ var errFailureRate = record.Typed("failure_rate", errors.New("too many of the la
 // Config holds a breaker's optional settings.
 type Config struct {
 	ProbeTimeout  time.Duration
+	SlowAfter     time.Duration
 	FailureShare  float64
 	FailureWindow int
 	IsFailure     func(error) bool
@@ -49,16 +50,19 @@ type Config struct {
 // Breaker is safe for concurrent use. The zero value has the default settings.
 type Breaker struct {
 	// closed lets calls pass a closed breaker without the lock. It is zero
-	// unless the breaker is closed, and then ticket<<2 | closedBit | cleanBit.
+	// unless the breaker is closed and times no calls, and then
+	// ticket<<2 | closedBit | cleanBit.
 	closed atomic.Uint64
 
 	setup    sync.Once
 	config   Config
 	source   record.Source
 	refusals record.Refusals
+	untimed  call
 
 	mu        sync.Mutex
 	machine   circuit.Machine
+	slow      slowCalls
 	since     time.Time
 	lastErr   error
 	pending   []transition // not yet recorded or passed to the callback
@@ -88,6 +92,7 @@ func (b *Breaker) configure(failures int, openFor time.Duration, source record.S
 	b.machine.Threshold = cmp.Or(max(failures, 0), defaultFailures)
 	b.machine.OpenFor = cmp.Or(max(openFor, 0), defaultOpenFor)
 	b.machine.ProbeTimeout = cmp.Or(config.ProbeTimeout, max(defaultProbeTimeout, b.machine.OpenFor))
+	b.slow.limit, b.untimed.breaker = config.SlowAfter, b
 	b.machine.Window = circuit.NewWindow(config.FailureShare, config.FailureWindow)
 }
 
@@ -124,17 +129,19 @@ func (b *Breaker) Allow(ctx context.Context) (Permit, error) {
 		return Permit{}, err
 	}
 	if word := b.closed.Load(); word != 0 {
-		return Permit{b, ctx, circuit.Ticket(word >> ticketShift)}, nil
+		return Permit{&b.untimed, ctx, circuit.Ticket(word >> ticketShift)}, nil
 	}
 	cause := trace.SpanContextFromContext(ctx)
 	b.lock()
 	ticket, ok := b.machine.Admit(time.Now())
-	b.unlockAndNotify(cause)
 	if !ok {
+		b.unlockAndNotify(cause)
 		b.refusals.Add(ctx, &b.source)
 		return Permit{}, ErrOpen
 	}
-	return Permit{b, ctx, ticket}, nil
+	permit := Permit{b.startCall(ticket, cause), ctx, ticket}
+	b.unlockAndNotify(cause)
+	return permit, nil
 }
 
 func (b *Breaker) setLastErr(err error, now time.Time) {
@@ -183,11 +190,25 @@ func (b *Breaker) Status() telemetry.Status {
 	return status
 }
 
+// lock locks, and counts the calls that have become slow. Their transitions wait
+// for the next unlockAndNotify.
 func (b *Breaker) lock() {
 	b.setup.Do(func() {
 		b.configure(0, 0, record.Source{Name: string(telemetry.ComponentBreaker), Component: telemetry.ComponentBreaker}, Config{})
 	})
 	b.mu.Lock()
+	for c := b.slow.nextExpired(); c != nil; c = b.slow.nextExpired() {
+		if b.machine.Report(c.ticket, circuit.Failure, c.expires) {
+			b.setLastErr(errSlow, c.expires)
+		}
+		b.queueTransitions(c.span)
+	}
+}
+
+func (b *Breaker) queueTransitions(cause trace.SpanContext) {
+	for _, t := range b.machine.TakeTransitions(b.lastErr) {
+		b.pending = append(b.pending, transition{t, cause})
+	}
 }
 
 // unlockAndNotify updates b.closed and unlocks. It then records the machine's
@@ -196,7 +217,7 @@ func (b *Breaker) lock() {
 // b.pending.
 func (b *Breaker) unlockAndNotify(cause trace.SpanContext) {
 	var word uint64
-	if ticket, closed := b.machine.Closed(); closed {
+	if ticket, closed := b.machine.Closed(); closed && b.slow.limit <= 0 {
 		word = uint64(ticket)<<ticketShift | closedBit
 		if b.machine.Clean() {
 			word |= cleanBit
@@ -204,9 +225,7 @@ func (b *Breaker) unlockAndNotify(cause trace.SpanContext) {
 	}
 	b.closed.Store(word)
 
-	for _, t := range b.machine.TakeTransitions(b.lastErr) {
-		b.pending = append(b.pending, transition{t, cause})
-	}
+	b.queueTransitions(cause)
 	overflowed := len(b.pending) > maxPending
 	if overflowed {
 		b.pending = b.pending[maxPending/2:]

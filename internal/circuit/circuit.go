@@ -67,6 +67,7 @@ type Machine struct {
 	ticket      Ticket
 	failures    int
 	probing     bool
+	paused      bool      // the probe is waiting for something other than the dependency
 	provisional bool      // closed by Release, and no result has come since
 	until       time.Time // the end of the open period, or of the probe's time
 	changes     []Transition
@@ -78,14 +79,26 @@ func (m *Machine) Admit(now time.Time) (Ticket, bool) {
 	if m.state == Open && !now.Before(m.until) {
 		m.enter(HalfOpen, "cooled_down", now)
 	}
-	if m.state == Open || m.probing {
+	if m.state == Open || m.probing && !m.paused {
 		return 0, false
 	}
 	if m.state == HalfOpen {
-		m.ticket++
-		m.probing, m.until = true, now.Add(m.ProbeTimeout)
+		if !m.probing {
+			m.ticket++
+		}
+		m.probing, m.paused, m.until = true, false, now.Add(m.ProbeTimeout)
 	}
 	return m.ticket, true
+}
+
+// SetPaused says whether a call is waiting for something other than the dependency,
+// such as its own client. A paused probe does not time out, and does not keep out
+// the next call, which becomes a probe beside it. The first result decides.
+func (m *Machine) SetPaused(t Ticket, paused bool, now time.Time) {
+	m.expireProbe(now)
+	if m.probing && t == m.ticket {
+		m.paused, m.until = paused, now.Add(m.ProbeTimeout)
+	}
 }
 
 // Report takes the result of an admitted call. It returns false, and changes
@@ -179,7 +192,7 @@ func (m *Machine) TakeTransitions(latest error) []Transition {
 }
 
 func (m *Machine) probeExpired(now time.Time) bool {
-	return m.probing && m.ProbeTimeout > 0 && !now.Before(m.until)
+	return m.probing && !m.paused && m.ProbeTimeout > 0 && !now.Before(m.until)
 }
 
 func (m *Machine) expireProbe(now time.Time) {

@@ -38,12 +38,14 @@ type Protocol interface {
 	// attempt gets its span only once it has failed.
 	AttemptAttributes() []attribute.KeyValue
 	// BreakerResult says what the attempt's error shows about the dependency.
-	// A WithFailureIf overrides any result but circuit.Unknown.
-	BreakerResult(err error) circuit.Result
+	// A WithFailureIf overrides the result, unless it is final.
+	BreakerResult(err error) (result circuit.Result, final bool)
 }
 
 // A PermitKeeper is a [Protocol] whose responses go on arriving after the attempt.
 type PermitKeeper interface {
+	// UsePermit is called before each attempt, which may pause the permit.
+	UsePermit(breaker.Permit)
 	// KeepPermit is called in place of reporting a success to the breaker. It
 	// must report once the rest of the response has arrived.
 	KeepPermit(breaker.Permit)

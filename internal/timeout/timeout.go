@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync"
 	"time"
 )
 
@@ -33,24 +34,50 @@ func (l Limit) Run(ctx context.Context, op func(context.Context) error) error {
 	return err
 }
 
-// Start is for an attempt whose context must outlive the limit, which a
-// deadline cannot. The limit must be positive. The context is canceled when the
-// limit passes, unless stop is called first; stop returns an [*Error] if it was
-// too late. Call release when the context is no longer needed.
-func (l Limit) Start(ctx context.Context) (limited context.Context, stop func() error, release func()) {
+// Start is for an attempt whose context must outlive the limit, which a deadline
+// cannot. The context is canceled when the limit passes, unless the timer is
+// stopped first. The limit must be positive.
+func (l Limit) Start(ctx context.Context) (context.Context, *Timer) {
 	limited, cancel := context.WithCancelCause(ctx)
-	timer := time.AfterFunc(time.Duration(l), func() { cancel(&Error{limit: l}) })
-	stop = func() error {
-		if timer.Stop() {
-			return nil
-		}
-		return &Error{limit: l}
+	t := &Timer{limit: l, cancel: cancel}
+	t.timer = time.AfterFunc(time.Duration(l), func() { cancel(&Error{limit: l}) })
+	return limited, t
+}
+
+// Timer times one attempt. It is safe for concurrent use.
+type Timer struct {
+	limit  Limit
+	cancel context.CancelCauseFunc
+
+	mu    sync.Mutex // so that Stop does not mistake a restart for an expiry
+	timer *time.Timer
+}
+
+// Restart gives the attempt its whole limit again, unless t is nil, has expired or
+// is stopped.
+func (t *Timer) Restart() {
+	if t == nil {
+		return
 	}
-	return limited, stop, func() {
-		timer.Stop()
-		cancel(nil)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.timer.Stop() {
+		t.timer.Reset(time.Duration(t.limit))
 	}
 }
+
+// Stop returns an [*Error] if the limit has passed. Call it once.
+func (t *Timer) Stop() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.timer.Stop() {
+		return nil
+	}
+	return &Error{limit: t.limit}
+}
+
+// Release cancels the context, once it is no longer needed.
+func (t *Timer) Release() { t.cancel(nil) }
 
 // Caused reports whether a timeout ended a call that failed with err, for the
 // Timeout method of an error that wraps err. A call that was canceled after an

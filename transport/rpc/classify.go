@@ -10,18 +10,22 @@ import (
 )
 
 func (c *call) retryable(error) bool {
-	return !c.noRetry && !c.unsent() && (c.timedOut || slices.Contains(c.codes, c.status.Code()))
+	code := c.status.Code()
+	noConnection := code == codes.Unavailable && c.peer.Addr == nil
+	return !c.noRetry && !c.unsent() && (c.timedOut || noConnection || slices.Contains(c.codes, code))
 }
 
 // BreakerResult implements [option.Protocol].
-func (c *call) BreakerResult(error) circuit.Result {
+func (c *call) BreakerResult(error) (result circuit.Result, final bool) {
 	switch code := c.status.Code(); {
 	case c.unsent():
-		return circuit.Unknown
+		return circuit.Unknown, true
+	case code == codes.ResourceExhausted, code == codes.Unavailable && c.hint > 0: // throttling
+		return circuit.Unknown, false
 	case c.timedOut, slices.Contains(c.codes, code), code == codes.Unavailable, code == codes.DeadlineExceeded, code == codes.Internal:
-		return circuit.Failure
+		return circuit.Failure, false
 	default:
-		return circuit.Success
+		return circuit.Success, false
 	}
 }
 

@@ -27,19 +27,22 @@ func forCall(opt resilience.Option) Option {
 }
 
 // WithCodes sets the codes that are retried, in place of Unavailable,
-// ResourceExhausted and Aborted. With none, no status is retried.
+// ResourceExhausted and Aborted. With none, no server's status is retried.
 //
-// gRPC reports a message too large to receive as ResourceExhausted, just as
-// servers do throttling. Leave that code out if only the first can happen.
+// A server reports a request too large to receive as ResourceExhausted, just as
+// it does throttling. Leave that code out if only the first can happen.
 func WithCodes(retried ...codes.Code) Option {
 	retried = slices.Clone(retried)
 	return func(s *settings) { s.codes = retried }
 }
 
 // WithBreaker guards each attempt with b. The codes that are retried count as
-// failures, as do Unavailable, DeadlineExceeded and Internal, unless b has its
-// own [resilience.WithFailureIf]. A request that gRPC would not send counts
-// neither way. A call that b refuses outright fails with Unavailable, and
+// failures, as do Unavailable, DeadlineExceeded and Internal. But throttling counts
+// neither way: ResourceExhausted, or Unavailable with a wait from the server. If b
+// has a [resilience.WithFailureIf], that decides instead. A request that gRPC would
+// not send never counts.
+//
+// A call that b refuses outright fails with Unavailable, and
 // matches [resilience.ErrOpen].
 func WithBreaker(b *resilience.Breaker) Option { return forCall(resilience.WithBreaker(b)) }
 
@@ -55,9 +58,9 @@ func WithBudget(b *resilience.Budget) Option { return forCall(resilience.WithBud
 func WithJitter() Option { return forCall(option.WithJitter) }
 
 // WithAttemptTimeout gives each attempt a deadline of its own, which the server is
-// told. An attempt that passes it is canceled and retried, whatever [WithCodes]
-// says, and is a failure for the breaker. Zero or less means none, which is the
-// default.
+// told. An attempt that passes it is canceled, and is a failure for the breaker. It
+// is retried whatever [WithCodes] says, unless the server had sent its headers. Zero
+// or less means none, which is the default.
 func WithAttemptTimeout(d time.Duration) Option {
 	return func(s *settings) { s.timeout = timeout.Limit(d) }
 }

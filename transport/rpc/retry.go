@@ -1,5 +1,3 @@
-// Package rpc retries unary gRPC calls on a [resilience.Retry] policy, and
-// records every attempt.
 package rpc
 
 import (
@@ -16,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast/holdfast/internal/grpcstatus"
@@ -26,10 +25,19 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
+const (
+	pushbackKey         = "grpc-retry-pushback-ms"
+	previousAttemptsKey = "grpc-previous-rpc-attempts"
+)
+
 // UnaryRetry returns an interceptor that retries calls which fail with
 // Unavailable, ResourceExhausted or Aborted. Any other error, the caller's
 // deadline included, is returned from the first attempt. The server may have acted on a
 // failed call, so use it for methods that are safe to repeat.
+//
+// As in gRPC's own retries, a call is not repeated once the server has sent its
+// headers, and each retry has the metadata grpc-previous-rpc-attempts. A call that
+// found no connection was never sent, and is retried whatever [WithCodes] says.
 //
 // The wait is the longest of the policy's delay, the server's
 // grpc-retry-pushback-ms trailer and its RetryInfo. A negative or malformed
@@ -58,10 +66,9 @@ func UnaryRetry(policy resilience.Retry, opts ...Option) grpc.UnaryClientInterce
 	}
 	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, callOpts ...grpc.CallOption) error {
 		c := &call{settings: s}
-		callOpts = append(slices.Clip(callOpts), grpc.Trailer(&c.trailer))
+		callOpts = append(slices.Clip(callOpts), grpc.Header(&c.header), grpc.Trailer(&c.trailer), grpc.Peer(&c.peer))
 		attempt := func(ctx context.Context) (struct{}, error) {
-			c.trailer = nil // gRPC leaves it alone if the attempt gets no stream
-			return struct{}{}, c.endAttempt(s.timeout.Run(ctx, func(ctx context.Context) error {
+			return struct{}{}, c.endAttempt(s.timeout.Run(c.beginAttempt(ctx), func(ctx context.Context) error {
 				c.err = invoke(ctx, method, req, reply, cc, callOpts...)
 				return c.err
 			}))
@@ -94,12 +101,30 @@ func describe(method string, cc *grpc.ClientConn) (string, []attribute.KeyValue)
 // call holds the result of the latest attempt of one call.
 type call struct {
 	*settings
+	attempts int
+	header   metadata.MD // nil unless the server sent headers
 	trailer  metadata.MD
+	peer     peer.Peer
 	err      error          // as gRPC returned it
 	status   *status.Status // of err
 	failure  error          // err, as AttemptIf was given it
+	hint     time.Duration  // the wait that the server asked for
 	timedOut bool           // the attempt passed its own timeout
-	noRetry  bool           // the server asked for no retry
+	noRetry  bool           // the server asked for no retry, or had sent its headers
+}
+
+// beginAttempt returns the context for the next attempt.
+func (c *call) beginAttempt(ctx context.Context) context.Context {
+	c.header, c.trailer, c.peer = nil, nil, peer.Peer{} // gRPC leaves them alone if the attempt gets no stream
+	if c.attempts++; c.attempts == 1 {
+		return ctx
+	}
+	md, ok := metadata.FromOutgoingContext(ctx)
+	if !ok {
+		md = metadata.MD{}
+	}
+	md.Set(previousAttemptsKey, strconv.Itoa(c.attempts-1))
+	return metadata.NewOutgoingContext(ctx, md)
 }
 
 // endAttempt takes the attempt's error, as the timeout left it, and returns it
@@ -111,16 +136,17 @@ func (c *call) endAttempt(err error) error {
 	}
 	pushback, ok := parsePushback(c.trailer)
 	retryInfo, _ := grpcstatus.RetryDelay(c.status)
-	c.noRetry = !ok
+	c.hint = max(pushback, retryInfo)
+	c.noRetry = !ok || c.header != nil
 	_, c.timedOut = errors.AsType[*timeout.Error](err)
-	c.failure = resilience.RetryAfter(record.Typed(grpcstatus.Name(c.status), err), max(pushback, retryInfo))
+	c.failure = resilience.RetryAfter(record.Typed(grpcstatus.Name(c.status), err), c.hint)
 	return c.failure
 }
 
 // parsePushback returns the wait that a trailer asks for, or false if it
 // forbids a retry.
 func parsePushback(trailer metadata.MD) (time.Duration, bool) {
-	values := trailer.Get("grpc-retry-pushback-ms")
+	values := trailer.Get(pushbackKey)
 	if len(values) == 0 {
 		return 0, true
 	}

@@ -148,13 +148,10 @@ func TestTheCallersContext(t *testing.T) {
 	}
 }
 
-func TestOversizedMessageSharesACodeWithThrottling(t *testing.T) {
-	for attempts, opts := range map[int][]rpc.Option{4: nil, 1: {rpc.WithCodes(codes.Unavailable, codes.Aborted)}} {
-		r := overLoopback(t, []reply{{}}, opts...)
-		err := r.call(t.Context(), grpc.MaxCallRecvMsgSize(1))
-		check.Equal(t, "code", status.Code(err), codes.ResourceExhausted)
-		check.Equal(t, "attempts", len(r.Attempts()), attempts)
-	}
+func TestAnOversizedReplyIsNotAskedForAgain(t *testing.T) {
+	r := overLoopback(t, []reply{{}})
+	check.Equal(t, "code", status.Code(r.call(t.Context(), grpc.MaxCallRecvMsgSize(1))), codes.ResourceExhausted)
+	check.Equal(t, "attempts", len(r.Attempts()), 1)
 }
 
 func TestCodesCanBeAdded(t *testing.T) {
@@ -199,4 +196,52 @@ func TestWithoutSuccessSpans(t *testing.T) {
 	check.Equal(t, "names", r.Calls().Strings(telemetry.NameKey), []string{"orders"})
 	check.Equal(t, "address, without the query", r.Calls().Strings(semconv.ServerAddressKey), []string{"orders.test"})
 	check.Equal(t, "codes", r.Attempts().Strings(semconv.RPCStatusCodeKey), []string{"NOT_FOUND"})
+}
+
+func TestACallIsNotRepeatedAfterTheServersHeaders(t *testing.T) {
+	for code, committed := range map[codes.Code]reply{
+		codes.Unavailable:      {headers: true, code: codes.Unavailable},
+		codes.DeadlineExceeded: {headers: true, hang: true},
+	} {
+		check.InBubble(t, func(t *testing.T) {
+			breaker := new(resilience.Breaker)
+			r := inMemory(t, []reply{{code: codes.Aborted}, committed, {}}, rpc.WithAttemptTimeout(time.Second), rpc.WithBreaker(breaker))
+			var header metadata.MD
+			check.Equal(t, "code", status.Code(r.call(t.Context(), grpc.Header(&header))), code)
+			check.Equal(t, "calls and failures", []int{len(r.calledAt()), breaker.Status().Failures}, []int{2, 2})
+			check.Equal(t, "the caller has the headers", header != nil, true)
+			time.Sleep(time.Second) // for a hung handler to finish
+		})
+	}
+}
+
+func TestRetriesSayHowManyAttemptsCameBefore(t *testing.T) {
+	r := overLoopback(t, []reply{{code: codes.Unavailable}})
+	_ = r.call(t.Context())
+	_ = r.call(metadata.AppendToOutgoingContext(t.Context(), "grpc-previous-rpc-attempts", "7")) // as a proxy forwards it
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	check.Equal(t, "metadata", r.previous, [][]string{nil, {"1"}, {"2"}, {"3"}, {"7"}, {"1"}, {"2"}, {"3"}})
+}
+
+func TestACallThatFoundNoConnectionIsAlwaysRetried(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
+		r := inMemory(t, []reply{{code: codes.Unavailable}}, rpc.WithCodes())
+		_ = r.call(t.Context())
+		check.Equal(t, "attempts at a server's status", len(r.Attempts()), 1)
+		r.server.Stop()
+		time.Sleep(ms)
+		check.ErrorIs(t, r.call(t.Context()), resilience.ErrExhausted)
+	})
+}
+
+func TestThrottlingCountsOnlyByTheUsersRule(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
+		for want, opts := range map[int][]resilience.Option{1: nil, 5: {resilience.WithFailureIf(func(error) bool { return true })}} {
+			breaker := resilience.NewBreaker(9, time.Hour, opts...)
+			r := inMemory(t, []reply{{code: codes.Internal}, {code: codes.ResourceExhausted}, {code: codes.Unavailable, pushback: []string{"5"}}}, rpc.WithBreaker(breaker))
+			_, _ = r.call(t.Context()), r.call(t.Context())
+			check.Equal(t, "failures", breaker.Status().Failures, want)
+		}
+	})
 }

@@ -38,6 +38,7 @@ type reply struct {
 	pushback  []string
 	retryInfo time.Duration
 	hang      bool
+	headers   bool // are sent first
 }
 
 func (r reply) status() *status.Status {
@@ -58,8 +59,9 @@ type fixture struct {
 	replies []reply
 	start   time.Time
 
-	mu    sync.Mutex
-	calls []time.Duration
+	mu       sync.Mutex
+	calls    []time.Duration
+	previous [][]string // each call's grpc-previous-rpc-attempts
 }
 
 // overLoopback connects a fixture through a socket.
@@ -95,7 +97,13 @@ func (r *fixture) Check(ctx context.Context, _ *healthpb.HealthCheckRequest) (*h
 	r.mu.Lock()
 	reply := r.replies[min(len(r.calls), len(r.replies)-1)]
 	r.calls = append(r.calls, time.Since(r.start))
+	r.previous = append(r.previous, metadata.ValueFromIncomingContext(ctx, "grpc-previous-rpc-attempts"))
 	r.mu.Unlock()
+	if reply.headers {
+		if err := grpc.SendHeader(ctx, nil); err != nil {
+			return nil, err
+		}
+	}
 	if reply.hang {
 		<-ctx.Done()
 		time.Sleep(ms) // so that the client sees its own context end first

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/iotest"
-	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -25,8 +23,8 @@ const (
 	failure
 )
 
-func failedOnce(t *testing.T) *resilience.Breaker {
-	breaker := new(resilience.Breaker)
+func failedOnce(t *testing.T, opts ...resilience.Option) *resilience.Breaker {
+	breaker := resilience.NewBreaker(0, 0, opts...)
 	_ = breaker.Do(t.Context(), func(context.Context) error { return io.EOF })
 	return breaker
 }
@@ -79,8 +77,8 @@ func TestHowABodyCounts(t *testing.T) {
 		"closed unread":            {stalls, 0, func(body io.ReadCloser) { body.Close() }, success},
 		"breaks":                   {breaks, 0, read, failure},
 		"stalls until the timeout": {idleStream, 0, read, failure},
-		"stalls until canceled":    {stalls, 3 * time.Second, read, failure},
-		"stalls until closed":      {stalls, 0, closeAfter(3 * time.Second), failure},
+		"stalls until canceled":    {stalls, 3 * time.Second, read, neither},
+		"stalls until closed":      {stalls, 0, closeAfter(3 * time.Second), neither},
 		"canceled at once":         {stalls, ms, read, neither},
 		"closed at once":           {stalls, 0, closeAfter(ms), neither},
 		"an idle stream canceled":  {idleStream, 3 * time.Second, read, neither},
@@ -195,77 +193,69 @@ func (zeros) Read(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func TestHowAClientThatLeavesCounts(t *testing.T) {
-	slow := func(http.ResponseWriter, *http.Request) { time.Sleep(time.Minute) }
-	after := func(status int) http.HandlerFunc {
-		return func(w http.ResponseWriter, r *http.Request) {
-			hang(w, r)
-			w.WriteHeader(status)
-		}
-	}
+func TestThrottlingDoesNotOpenAHostsBreaker(t *testing.T) {
+	throttling := resilience.WithFailureIf(func(err error) bool {
+		var status interface{ ErrorType() string }
+		return errors.As(err, &status) && status.ErrorType() == "429"
+	})
 	for name, tc := range map[string]struct {
-		handle http.HandlerFunc
-		leave  time.Duration
-		want   int
+		status     int
+		opts       []resilience.Option
+		opens      bool
+		retryAfter string
 	}{
-		"a hang":                       {hang, 3 * time.Second, failure},
-		"a hang, then an error":        {after(500), 3 * time.Second, failure},
-		"a hang, then an answer":       {after(200), 3 * time.Second, failure},
-		"a hang after a status":        {func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(http.StatusOK); hang(w, r) }, 3 * time.Second, failure},
-		"a handler that is still hung": {slow, 3 * time.Second, failure},
-		"leaves at once":               {hang, 100 * ms, neither},
-		"leaves a slow one at once":    {slow, 100 * ms, neither},
-		"leaves a stream":              {idleStream, 3 * time.Second, success},
+		"429": {status: 429}, "501": {status: 501}, "505": {status: 505}, "503": {status: 503, opens: true},
+		"429 by the user's rule":       {status: 429, opts: []resilience.Option{throttling}, opens: true},
+		"503 from a server that sheds": {status: 503, retryAfter: "1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			overEachProtocol(t, func(t *testing.T, serve func(http.HandlerFunc) http.RoundTripper) {
-				breaker := failedOnce(t)
-				_, _, _ = fetch(serve(web.Circuit(breaker)(tc.handle).ServeHTTP), leavingAfter(t, tc.leave, http.MethodGet, nil))
-				time.Sleep(time.Second)
-				check.Equal(t, "failures", breaker.Status().Failures, tc.want)
-				time.Sleep(time.Hour)
-				check.Equal(t, "failures once the handler is done", breaker.Status().Failures, tc.want)
+				base := serve(func(w http.ResponseWriter, r *http.Request) {
+					w.Header().Set("Retry-After", tc.retryAfter)
+					obey(w, r)
+				})
+				transport := web.NewTransport(base, policy, web.WithBreakerPerHost(5, time.Hour, tc.opts...))
+				for range 10 {
+					_, _, _ = fetch(transport, newRequest(t, http.MethodGet, target+"?"+strconv.Itoa(tc.status), nil))
+				}
+				_, _, err := fetch(transport, newRequest(t, http.MethodGet, target, nil))
+				check.Equal(t, "another tenant is refused", errors.Is(err, resilience.ErrOpen), tc.opens)
 			})
 		})
 	}
 }
 
-func TestAStalledUploadIsNotTheHandlersFault(t *testing.T) {
-	overEachProtocol(t, func(t *testing.T, serve func(http.HandlerFunc) http.RoundTripper) {
-		breaker := failedOnce(t)
-		base := serve(web.Circuit(breaker)(http.HandlerFunc(hang)).ServeHTTP)
-		never, end := io.Pipe()
-		time.AfterFunc(4*time.Second, func() { end.CloseWithError(io.ErrNoProgress) })
-		_, _, _ = fetch(base, leavingAfter(t, 3*time.Second, http.MethodPost, never))
-		time.Sleep(time.Minute)
-		check.Equal(t, "failures after a stalled upload", breaker.Status().Failures, neither)
-
-		_, _, _ = fetch(base, leavingAfter(t, 3*time.Second, http.MethodPost, strings.NewReader("order")))
-		synctest.Wait()
-		check.Equal(t, "failures after a whole one", breaker.Status().Failures, failure)
-	})
-}
-
-func TestAHungHandlerOpensTheBreakerUnderLoad(t *testing.T) {
-	overEachProtocol(t, func(t *testing.T, serve func(http.HandlerFunc) http.RoundTripper) {
-		longPolling := resilience.WithFailureIf(func(err error) bool { return !errors.Is(err, web.ErrStalled) })
-		for want, opts := range map[int64][]resilience.Option{20: nil, 100: {longPolling}} {
-			var reached atomic.Int64
-			base := serve(web.Circuit(resilience.NewBreaker(5, time.Hour, opts...))(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				reached.Add(1)
-				hang(w, r)
-			})).ServeHTTP)
-			var clients sync.WaitGroup
-			for range 20 {
-				clients.Go(func() {
-					for range 5 {
-						_, _, _ = fetch(base, leavingAfter(t, 3*time.Second, http.MethodGet, nil))
-						time.Sleep(ms)
-					}
-				})
-			}
-			clients.Wait()
-			check.Equal(t, "requests that reached the handler", reached.Load(), want)
+func TestSlowCallsOnTheClient(t *testing.T) {
+	trickles := func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "10")
+		for range 10 {
+			send(w, ".")
+			time.Sleep(time.Second)
 		}
-	})
+	}
+	for name, tc := range map[string]struct {
+		handle http.HandlerFunc
+		rest   time.Duration // before the body is read
+		want   int
+	}{
+		"no answer":          {hang, 0, failure},
+		"a body that stalls": {stalls, 0, failure},
+		"a slow download":    {trickles, 0, success},
+		"a slow reader":      {trickles, 20 * time.Second, success},
+		"an idle stream":     {idleStream, 0, neither},
+	} {
+		t.Run(name, func(t *testing.T) {
+			overEachProtocol(t, func(t *testing.T, serve func(http.HandlerFunc) http.RoundTripper) {
+				breaker := failedOnce(t, resilience.WithSlowCalls(2*time.Second))
+				resp, err := web.NewTransport(serve(tc.handle), policy, web.WithBreaker(breaker)).RoundTrip(leavingAfter(t, time.Minute, http.MethodGet, nil))
+				if err == nil {
+					time.Sleep(tc.rest)
+					_, _ = io.ReadAll(resp.Body)
+					resp.Body.Close()
+				}
+				time.Sleep(time.Minute)
+				check.Equal(t, "failures", breaker.Status().Failures, tc.want)
+			})
+		})
+	}
 }

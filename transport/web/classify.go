@@ -6,19 +6,20 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/retryafter"
 )
 
 var errRewind = errors.New("cannot rewind the request's body")
 
-// replayable reports whether req can be sent twice, and without harm.
-func (s *settings) replayable(req *http.Request) bool {
-	if hasBody(req) && req.GetBody == nil {
-		return false
-	}
+const methodQuery = "QUERY"
+
+// idempotent reports whether req says that it can be sent twice without harm.
+func idempotent(req *http.Request) bool {
 	switch req.Method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, methodQuery, http.MethodPut, http.MethodDelete:
 		return true
 	}
 	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
@@ -27,7 +28,18 @@ func (s *settings) replayable(req *http.Request) bool {
 			return true
 		}
 	}
-	return s.replayIf != nil && s.replayIf(req)
+	return false
+}
+
+// throttled reports whether resp is from a server that works, and asks for less.
+func throttled(resp *http.Response) bool {
+	return resp.StatusCode == http.StatusTooManyRequests ||
+		resp.StatusCode == http.StatusServiceUnavailable && retryafter.Parse(resp.Header, time.Now()) > 0
+}
+
+// unsupported reports whether status is one of the 5xx that a request brings on itself.
+func unsupported(status int) bool {
+	return status == http.StatusNotImplemented || status == http.StatusHTTPVersionNotSupported
 }
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }

@@ -2,7 +2,6 @@ package web
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"sync/atomic"
@@ -11,6 +10,9 @@ import (
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/circuit"
 )
+
+// minStreamLife is how long a body must have been arriving to count as a live stream.
+const minStreamLife = time.Second
 
 // bodyFollows reports whether more of resp may still arrive. After an upgrade
 // the body is the connection itself, which is the caller's and must stay writable.
@@ -41,24 +43,23 @@ type download struct {
 	finite bool
 	began  time.Time
 
-	reading  stallClock
-	reported atomic.Bool
+	reading, reported atomic.Bool
 }
 
 func (d *download) Read(p []byte) (int, error) {
-	tooLate := d.ctx.Err() != nil
-	d.reading.start()
-	defer d.reading.stop()
+	tooLate, since := d.ctx.Err() != nil, time.Now()
+	d.reading.Store(true)
+	defer d.reading.Store(false)
+	if d.finite {
+		d.permit.Resume()
+		defer d.permit.Pause()
+	}
 	n, err := d.body.Read(p)
 	switch {
 	case err == nil:
 	case err == io.EOF: // a wrapped EOF is a body that broke
 		d.report(nil)
-	case tooLate: // the caller was slow, and the server may not have been
-		d.report(circuit.ErrInconclusive)
-	case errors.Is(d.ctx.Err(), context.Canceled) && d.stalled():
-		d.report(ErrStalled)
-	case d.outlivedDeadline():
+	case tooLate, d.outlivedDeadline(since): // the server may not have been slow
 		d.report(circuit.ErrInconclusive)
 	default:
 		d.report(err)
@@ -67,29 +68,23 @@ func (d *download) Read(p []byte) (int, error) {
 }
 
 func (d *download) Close() error {
-	switch {
-	case d.stalled():
-		d.report(ErrStalled)
-	case d.reading.running(): // the caller has stopped waiting
+	if d.reading.Load() { // the caller has stopped waiting
 		d.report(circuit.ErrInconclusive)
-	default: // the caller has all that it wants
+	} else { // the caller has all that it wants
 		d.report(nil)
 	}
 	return d.body.Close()
 }
 
-func (d *download) stalled() bool { return d.finite && d.reading.stalled() }
-
 // outlivedDeadline reports whether the caller's deadline has ended a stream that
 // was alive: one that had delivered for longer than it has now been silent.
-func (d *download) outlivedDeadline() bool {
+func (d *download) outlivedDeadline(silentSince time.Time) bool {
 	// The clock decides, because http.Client's own timer may fire before the context's.
 	deadline, ok := d.ctx.Deadline()
 	if d.finite || !ok || time.Now().Before(deadline) {
 		return false
 	}
-	silent, _ := d.reading.waited()
-	return time.Since(d.began)-silent > max(silent, stallAfter)
+	return silentSince.Sub(d.began) > max(time.Since(silentSince), minStreamLife)
 }
 
 func (d *download) report(err error) {

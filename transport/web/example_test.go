@@ -81,3 +81,9 @@ func ExampleWithBudget() {
 
 	_ = &http.Client{Transport: transport}
 }
+
+func ExampleShed() {
+	shed := web.Shed(resilience.NewBulkhead(8, resilience.WithName("api")))
+
+	http.Handle("/api/", shed(http.NotFoundHandler()))
+}

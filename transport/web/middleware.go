@@ -2,11 +2,11 @@ package web
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/bucket"
+	"github.com/holdfast/holdfast/internal/guard"
 	"github.com/holdfast/holdfast/internal/keyed"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/retryafter"
@@ -85,18 +85,17 @@ func bucketWorth(b *bucket.Bucket, _ time.Duration) keyed.Worth {
 //
 // A request is a failure if the handler:
 //
-//   - sends a 5xx status;
+//   - sends a 5xx status other than 501 and 505, so answer bad input with 4xx;
 //   - panics, in which case the panic carries on;
-//   - returns with nothing written after the request's deadline;
-//   - has kept the client waiting for a second or more when the client leaves or
-//     the deadline passes. That counts at once, even if the handler never returns;
-//     see [ErrStalled].
+//   - has no result by the deadline of the request's context;
+//   - passes the breaker's [resilience.WithSlowCalls]. Only that catches a handler
+//     that never returns. Time spent on the client, or waiting in [Shed], is left out.
 //
-// If the client left sooner, a failure or an empty return counts neither way. Any
-// other request is a success. The client's wait runs from the handler's start or
-// its last read of the request's body, so a slow upload is not the handler's
-// fault. Over HTTP/1.1, net/http notices that a client has left only once that
-// body is read.
+// What a client does counts neither way. That covers 501 and 505, any result after
+// the client has left, a failure during an upload or after a broken one, and a
+// deadline that was mostly spent waiting for the client. Nor does another guard's
+// refusal count. Any other request is a success. While a probe waits for its client,
+// the next request is a probe too.
 //
 // Streaming, WebSockets and sendfile work as usual. A response without a 5xx
 // status is a success as soon as the handler flushes, hijacks, copies with
@@ -107,20 +106,16 @@ func Circuit(breaker *resilience.Breaker) func(http.Handler) http.Handler {
 		if breaker == nil {
 			return next
 		}
+		circuit := guard.NewCircuit(breaker)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			ctx := r.Context()
-			// A request whose context has already ended gets no permit. It
-			// passes a closed breaker uncounted, and is never a probe.
-			permit, err := breaker.Allow(ctx)
-			if err != nil && (errors.Is(err, resilience.ErrOpen) || breaker.State() != resilience.Closed) {
+			ctx, call := circuit.Admit(r.Context())
+			if call == nil {
 				refuse(ctx, w, telemetry.ComponentBreaker, http.StatusServiceUnavailable, breaker.RetryAfter())
 				return
 			}
-			observer := &responseObserver{ctx: ctx, breaker: breaker, permit: permit}
-			given := observer.body.install(r, &observer.hang.waiting)
-			defer observer.body.uninstall(r, given)
-			observer.hang.start(ctx, observer)
-			defer observer.hang.stop()
+			observer, given := &responseObserver{ctx: ctx, circuit: circuit, call: call}, r.WithContext(ctx)
+			observer.body.install(given, call)
+			defer observer.body.copyBack(r, given)
 			returned := false
 			defer func() { observer.finish(returned) }()
 			next.ServeHTTP(observer.wrap(w), given)
@@ -130,7 +125,7 @@ func Circuit(breaker *resilience.Breaker) func(http.Handler) http.Handler {
 }
 
 func refuse(ctx context.Context, w http.ResponseWriter, by telemetry.Component, status int, wait time.Duration) {
-	record.Refused(ctx, by)
+	guard.Refuse(ctx, by)
 	retryafter.Set(w.Header(), wait)
 	http.Error(w, http.StatusText(status), status)
 }

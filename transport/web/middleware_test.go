@@ -174,5 +174,5 @@ func TestGuardingOnePrefix(t *testing.T) {
 }
 
 func TestNilGuardsRefuseNothing(t *testing.T) {
-	check.Equal(t, "answer", ask(t.Context(), web.RateLimit(nil)(web.Circuit(nil)(obey)), "/"), ok)
+	check.Equal(t, "answer", ask(t.Context(), web.RateLimit(nil)(web.Shed(nil)(web.Circuit(nil)(obey))), "/"), ok)
 }

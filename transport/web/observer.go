@@ -1,18 +1,16 @@
 package web
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
-	"net"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/felixge/httpsnoop"
 
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/guard"
 	"github.com/holdfast/holdfast/internal/record"
-	"github.com/holdfast/holdfast/resilience"
 )
 
 const (
@@ -23,74 +21,67 @@ const (
 	sniffBytes = 512
 )
 
-var errPanicked = errors.New("the handler panicked or exited its goroutine")
-
 // responseObserver reports the result of one request to a breaker. A 5xx status
 // is reported at once. Any other is reported when the handler returns or starts
 // to stream, because a success just before each panic would keep resetting the
 // breaker's count of failures.
 type responseObserver struct {
 	ctx     context.Context
-	breaker *resilience.Breaker
-	permit  resilience.Permit
+	circuit guard.Circuit
+	call    *guard.Call
+	body    requestBody
 
-	status   int // zero until the final one is known
-	written  int
-	body     timedBody
-	hang     hangWatch
-	reported atomic.Bool // hang reports from a goroutine of its own
+	status      int // zero until the final one is known
+	written     int
+	writeFailed bool
+	succeeded   bool // a success has been reported
 }
 
 // wrap returns a writer that has the same optional interfaces as w, and tells o
 // what the handler writes.
 func (o *responseObserver) wrap(w http.ResponseWriter) http.ResponseWriter {
-	return httpsnoop.Wrap(withFlushAndHijack(w), httpsnoop.Hooks{
-		WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
-			return func(status int) {
-				next(status)
-				o.wroteHeader(status)
-			}
-		},
-		Write: func(next httpsnoop.WriteFunc) httpsnoop.WriteFunc {
-			return func(p []byte) (int, error) {
-				o.writing(len(p))
-				return next(p)
-			}
-		},
-		WriteString: func(next httpsnoop.WriteStringFunc) httpsnoop.WriteStringFunc {
-			return func(s string) (int, error) {
-				o.writing(len(s))
-				return next(s)
-			}
-		},
-		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
-			return func() {
-				o.streaming()
-				next()
-			}
-		},
-		FlushError: func(next httpsnoop.FlushErrorFunc) httpsnoop.FlushErrorFunc {
-			return func() error {
-				err := next()
-				if !errors.Is(err, http.ErrNotSupported) {
-					o.streaming()
-				}
-				return err
-			}
-		},
-		Hijack: func(next httpsnoop.HijackFunc) httpsnoop.HijackFunc {
-			return func() (net.Conn, *bufio.ReadWriter, error) {
-				conn, rw, err := next()
-				if err == nil {
-					o.streaming()
-				}
-				return conn, rw, err
-			}
-		},
-		ReadFrom: func(next httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
-			return func(src io.Reader) (int64, error) { return o.readFrom(w, src, next) }
-		},
+	hooks := streamHooks(o.streaming)
+	hooks.WriteHeader = func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
+		return func(status int) {
+			next(status)
+			o.wroteHeader(status)
+		}
+	}
+	hooks.Write = func(next httpsnoop.WriteFunc) httpsnoop.WriteFunc {
+		return func(p []byte) (int, error) { return o.write(len(p), func() (int, error) { return next(p) }) }
+	}
+	hooks.WriteString = func(next httpsnoop.WriteStringFunc) httpsnoop.WriteStringFunc {
+		return func(s string) (int, error) { return o.write(len(s), func() (int, error) { return next(s) }) }
+	}
+	hooks.ReadFrom = func(next httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
+		return func(src io.Reader) (int64, error) { return o.readFrom(w, src, next) }
+	}
+	onFlushed := hooks.FlushError
+	hooks.FlushError = func(next httpsnoop.FlushErrorFunc) httpsnoop.FlushErrorFunc {
+		return onFlushed(func() error { return o.send(next) })
+	}
+	return httpsnoop.Wrap(withFlushAndHijack(w), hooks)
+}
+
+// send calls f, which may wait for the client to read.
+func (o *responseObserver) send(f func() error) error {
+	o.call.Pause()
+	defer o.call.Resume()
+	err := f()
+	o.writeFailed = o.writeFailed || err != nil && !errors.Is(err, http.ErrNotSupported)
+	return err
+}
+
+func (o *responseObserver) write(size int, next func() (int, error)) (n int, err error) {
+	o.wroteHeader(http.StatusOK)
+	if o.written += size; o.written > streamBytes {
+		o.streaming()
+	}
+	err = o.send(func() error {
+		n, err = next()
+		return err
 	})
+	return n, err
 }
 
 // readFrom copies src with next. If src fails before its first byte the handler
@@ -100,17 +91,24 @@ func (o *responseObserver) readFrom(w io.Writer, src io.Reader, next httpsnoop.R
 	var start int64
 	if o.status == 0 {
 		var err error
-		start, err = io.CopyBuffer(struct{ io.Writer }{w}, io.LimitReader(src, sniffBytes), make([]byte, sniffBytes))
-		if start > 0 {
-			o.writing(int(start))
-		}
+		start, err = io.CopyBuffer(observedWriter{o, w}, io.LimitReader(src, sniffBytes), make([]byte, sniffBytes))
 		if err != nil || start < sniffBytes {
 			return start, err
 		}
 	}
 	o.streaming()
 	rest, err := next(src)
+	o.writeFailed = o.writeFailed || err != nil
 	return start + rest, err
+}
+
+type observedWriter struct {
+	observer *responseObserver
+	next     io.Writer
+}
+
+func (w observedWriter) Write(p []byte) (int, error) {
+	return w.observer.write(len(p), func() (int, error) { return w.next.Write(p) })
 }
 
 func (o *responseObserver) wroteHeader(status int) {
@@ -119,73 +117,46 @@ func (o *responseObserver) wroteHeader(status int) {
 		return
 	}
 	o.status = status
-	if status >= http.StatusInternalServerError {
+	if unsupported(status) {
+		o.call.Report(circuit.ErrInconclusive)
+	} else if status >= http.StatusInternalServerError {
 		o.report(record.HTTPStatus(status))
-	}
-}
-
-func (o *responseObserver) writing(n int) {
-	o.wroteHeader(http.StatusOK)
-	if o.written += n; o.written > streamBytes {
-		o.streaming()
 	}
 }
 
 func (o *responseObserver) streaming() {
 	o.wroteHeader(http.StatusOK)
-	o.report(nil)
+	if !o.succeeded {
+		o.report(nil)
+	}
 }
 
 // finish reports the result when the handler is done, unless that has happened
 // already. returned is false if the handler panicked or exited its goroutine.
 func (o *responseObserver) finish(returned bool) {
 	switch {
-	case returned && o.status == 0:
-		o.report(o.ctx.Err()) // writing nothing is no success if the context has ended
 	case returned:
 		o.report(nil)
-	case !o.reported.Load():
-		o.report(errPanicked)
-	case o.status < http.StatusInternalServerError && o.breaker.State() == resilience.Closed:
-		// The permit was used to report a success when the stream began, so the
-		// panic needs another. Only a closed breaker is asked, since a half-open
-		// one would take this old request for its probe.
-		if permit, err := o.breaker.Allow(o.ctx); err == nil {
-			permit.Report(errPanicked)
-		}
+	case !o.succeeded:
+		o.report(guard.ErrPanicked)
+	case !o.writeFailed && !o.body.failed.Load(): // a proxy panics when it cannot reach its client
+		o.circuit.ReportLate(o.ctx, guard.ErrPanicked)
 	}
 }
 
+// report counts err, unless the client may have caused it.
 func (o *responseObserver) report(err error) {
-	if o.reported.CompareAndSwap(false, true) {
-		// Once the client has given up waiting, a late response is still a failure.
-		if hung := o.hang.err(); hung != nil {
-			err = hung
+	ended := o.ctx.Err()
+	if err == nil {
+		err = ended // an answer that comes too late is no success
+	}
+	if err != nil {
+		paused, mostlyPaused := o.call.Paused()
+		if paused || o.body.failed.Load() || ended != nil && mostlyPaused {
+			err = circuit.ErrInconclusive
 		}
-		o.permit.Report(err)
 	}
-}
-
-// withFlushAndHijack adds those methods to a writer that offers them only
-// through Unwrap. Otherwise an http.ResponseController would unwrap past the
-// hooks, and the start of a stream would go unseen.
-func withFlushAndHijack(w http.ResponseWriter) http.ResponseWriter {
-	switch w.(type) {
-	case http.Flusher, http.Hijacker, io.ReaderFrom:
-	case interface{ Unwrap() http.ResponseWriter }:
-		return controllerWriter{w}
+	if o.call.Report(err) {
+		o.succeeded = err == nil
 	}
-	return w
-}
-
-type controllerWriter struct{ http.ResponseWriter }
-
-func (c controllerWriter) Unwrap() http.ResponseWriter { return c.ResponseWriter }
-
-func (c controllerWriter) FlushError() error {
-	return http.NewResponseController(c.ResponseWriter).Flush()
-}
-
-func (c controllerWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	return http.NewResponseController(c.ResponseWriter).Hijack()
 }

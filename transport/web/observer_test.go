@@ -43,7 +43,7 @@ type unwrapOnly struct{ http.ResponseWriter }
 
 func (w unwrapOnly) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// eachWriter runs test with Circuit first in the chain, and behind unwrapOnly.
+// eachWriter runs test with the guards first in the chain, and behind unwrapOnly.
 func eachWriter(t *testing.T, test func(t *testing.T, breaker *resilience.Breaker, guard func(http.HandlerFunc) http.Handler)) {
 	for name, wrap := range map[string]func(http.ResponseWriter) http.ResponseWriter{
 		"direct":      func(w http.ResponseWriter) http.ResponseWriter { return w },
@@ -52,7 +52,7 @@ func eachWriter(t *testing.T, test func(t *testing.T, breaker *resilience.Breake
 		t.Run(name, func(t *testing.T) {
 			breaker := halfOpen(t)
 			test(t, breaker, func(h http.HandlerFunc) http.Handler {
-				guarded := web.Circuit(breaker)(h)
+				guarded := web.Circuit(breaker)(web.Shed(resilience.NewBulkhead(1))(h))
 				return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { guarded.ServeHTTP(wrap(w), r) })
 			})
 		})
@@ -198,7 +198,7 @@ func TestSendfileStillGetsTheFile(t *testing.T) {
 		},
 	} {
 		w := &sendfiler{ResponseRecorder: httptest.NewRecorder()}
-		web.Circuit(new(resilience.Breaker))(handle).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		web.Circuit(new(resilience.Breaker))(web.Shed(resilience.NewBulkhead(1))(handle)).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
 		check.Equal(t, name, w.Body.String(), content)
 		// These are the two types that package net needs to see.
 		if _, ok := w.src.(*io.LimitedReader).R.(*os.File); !ok {
@@ -215,10 +215,10 @@ func TestTheWriterKeepsItsInterfacesAndGainsNone(t *testing.T) {
 		return [4]bool{flushes, hijacks, readsFrom, http.NewResponseController(w).SetWriteDeadline(time.Time{}) == nil}
 	}
 	compare := http.HandlerFunc(func(outer http.ResponseWriter, r *http.Request) {
-		web.Circuit(new(resilience.Breaker))(http.HandlerFunc(func(inner http.ResponseWriter, _ *http.Request) {
+		web.Circuit(new(resilience.Breaker))(web.Shed(resilience.NewBulkhead(1))(http.HandlerFunc(func(inner http.ResponseWriter, _ *http.Request) {
 			check.Equal(t, r.Proto, abilities(inner), abilities(outer))
 			inner.WriteHeader(http.StatusNoContent)
-		})).ServeHTTP(outer, r)
+		}))).ServeHTTP(outer, r)
 	})
 	h2 := httptest.NewUnstartedServer(compare)
 	h2.EnableHTTP2 = true

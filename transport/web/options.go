@@ -48,7 +48,7 @@ func (s *settings) retries(status int) bool {
 
 // WithReplayIf declares more requests safe to repeat. safe is asked about those
 // with neither an idempotent method nor an idempotency key, such as a plain
-// POST. A body without GetBody is still sent only once.
+// POST. A body that cannot be read again is still sent only once.
 func WithReplayIf(safe func(*http.Request) bool) Option {
 	return func(s *settings) { s.replayIf = safe }
 }
@@ -58,15 +58,18 @@ func WithReplayIf(safe func(*http.Request) bool) Option {
 //
 //   - it gets a 5xx status, a status that is retried, or no response;
 //   - the response's body breaks, or a deadline passes during a read;
-//   - it is canceled or closed after a read has waited for a second or more, and
-//     the body's length is known; see [ErrStalled].
+//   - b has [resilience.WithSlowCalls], and the attempt waits that long for the
+//     server to read, to answer, or to send more of a body of known length.
 //
 // It counts neither way if:
 //
-//   - it is canceled at any other time, as when a caller leaves an idle stream;
+//   - it is throttled, with 429 or with 503 and Retry-After, or gets 501 or 505. A
+//     [resilience.WithFailureIf] decides about these too: the error's ErrorType
+//     method returns the status, as in "429";
+//   - it is canceled, or its body is closed during a read;
 //   - a deadline ends a stream of unknown length that delivered for over a second,
 //     and for longer than it was then silent;
-//   - the request is malformed, or its own body or GetBody fails.
+//   - the request is malformed, or its own body or GetBody fails or stalls.
 //
 // Any other attempt is a success once its body is read to the end or closed. A
 // probe closes the breaker at its headers, so a long download holds up no other
@@ -103,11 +106,14 @@ func WithBudget(b *resilience.Budget) Option { return forCall(resilience.WithBud
 // jitter takes at most half of the time that the wait leaves.
 func WithJitter() Option { return forCall(option.WithJitter) }
 
-// WithAttemptTimeout cancels an attempt that has no response headers after d,
-// and tries again if the request is safe to repeat. The time includes
-// connecting and sending the request, but not reading the response's body. The
-// attempt's error matches context.DeadlineExceeded. Zero or less means no
-// timeout, which is the default.
+// WithAttemptTimeout cancels an attempt that goes for d without progress before
+// its response's headers, and tries again if the request is safe to repeat. The
+// attempt's error matches context.DeadlineExceeded. Zero or less means no timeout,
+// which is the default.
+//
+// The time starts afresh whenever the connection takes more of the request's body.
+// The system's buffers take the last part early, so d must cover sending that part
+// as well as the server's work. Reading the response's body is not timed.
 func WithAttemptTimeout(d time.Duration) Option {
 	return func(s *settings) { s.timeout = timeout.Limit(d) }
 }

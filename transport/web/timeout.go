@@ -1,21 +1,21 @@
 package web
 
 import (
+	"context"
 	"io"
 	"net/http"
 
 	"github.com/holdfast/holdfast/internal/timeout"
 )
 
-// roundTripWithin sends req, and cancels it if the response's headers take longer
-// than limit.
-func roundTripWithin(limit timeout.Limit, base http.RoundTripper, req *http.Request) (*http.Response, error) {
-	if limit <= 0 {
-		return base.RoundTrip(req)
+// roundTripWithin sends req, whose context timer cancels if the response's headers
+// take too long. caller is the context from which that one was made.
+func roundTripWithin(caller context.Context, timer *timeout.Timer, base http.RoundTripper, req *http.Request) (*http.Response, error) {
+	resp, err := base.RoundTrip(req)
+	if timer == nil {
+		return resp, err
 	}
-	ctx, stop, release := limit.Start(req.Context())
-	resp, err := base.RoundTrip(req.WithContext(ctx))
-	if late := stop(); late != nil {
+	if late := timer.Stop(); late != nil {
 		// A response that arrived in the same instant has lost its context, and
 		// could not be read.
 		if err == nil && resp != nil && resp.Body != nil {
@@ -25,12 +25,12 @@ func roundTripWithin(limit timeout.Limit, base http.RoundTripper, req *http.Requ
 	}
 	if resp != nil && resp.Request != nil {
 		// Callers go on using this request's context, as for the next page of a list.
-		resp.Request = resp.Request.WithContext(req.Context())
+		resp.Request = resp.Request.WithContext(caller)
 	}
 	if err != nil || resp == nil || !bodyFollows(req, resp) {
-		release()
+		timer.Release()
 	} else {
-		resp.Body = &releasingBody{resp.Body, release}
+		resp.Body = &releasingBody{resp.Body, timer.Release}
 	}
 	return resp, err
 }

@@ -4,29 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/holdfast/holdfast/internal/breaker"
-	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/record"
-	"github.com/holdfast/holdfast/internal/retryafter"
 	"github.com/holdfast/holdfast/internal/timeout"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 )
-
-// maxDrainBytes is how much of a discarded body is worth reading to keep its
-// connection.
-const maxDrainBytes = 64 << 10
 
 // Transport is an http.RoundTripper that retries. It is safe for concurrent
 // use. The zero value retries over http.DefaultTransport with the zero policy.
@@ -42,11 +32,13 @@ type Transport struct {
 //
 // It retries when there is no response, or the status is 429, 502, 503 or 504,
 // after the policy's delay or the server's Retry-After, whichever is longer.
-// A request is repeated only if it has an idempotent method, an Idempotency-Key
-// or X-Idempotency-Key header, or [WithReplayIf] accepts it, and only if its
-// body can be rewound with GetBody.
 //
-// The idempotent methods are GET, HEAD, OPTIONS, TRACE, PUT and DELETE.
+// Any request is tried again if it got no connection, and so was never sent. One
+// that may have been sent is repeated only if it has an idempotent method, an
+// Idempotency-Key or X-Idempotency-Key header, or [WithReplayIf] accepts it. Its
+// body must also have GetBody, or be the *os.File of a regular file.
+//
+// The idempotent methods are GET, HEAD, OPTIONS, TRACE, QUERY, PUT and DELETE.
 // [http.NewRequest] sets GetBody for a *bytes.Buffer, *bytes.Reader or
 // *strings.Reader.
 //
@@ -72,6 +64,10 @@ func NewTransport(base http.RoundTripper, policy resilience.Retry, opts ...Optio
 // that follows it, so a breaker that opens during that wait gives an error.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := &exchange{transport: t, req: req}
+	if hasBody(req) && req.GetBody == nil {
+		x.kept = keepBody(req.Body)
+		defer x.kept.end()
+	}
 	host := hostPort(req.URL)
 	name, attrs := describe(req.Method, host)
 	opts := append(make([]resilience.Option, 0, 12), // room for the user's options saves an allocation
@@ -85,7 +81,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	attempt := func(ctx context.Context) (struct{}, error) { return struct{}{}, x.send(ctx) }
 	_, err := resilience.AttemptIf(req.Context(), t.policy, attempt, x.retryable, append(opts, t.call...)...)
-	if x.sent == 0 && req.Body != nil {
+	if x.sent == 0 && req.Body != nil && x.kept == nil {
 		req.Body.Close() // base would have, and a RoundTripper must
 	}
 
@@ -125,7 +121,7 @@ func describe(method, host string) (string, []attribute.KeyValue) {
 	name := "HTTP " + method
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
-		http.MethodDelete, http.MethodConnect, http.MethodOptions, http.MethodTrace:
+		http.MethodDelete, http.MethodConnect, http.MethodOptions, http.MethodTrace, methodQuery:
 	default: // the name labels metrics, and a proxy's clients can make methods up
 		name, method = "HTTP", "_OTHER"
 	}
@@ -147,90 +143,6 @@ func hostPort(u *url.URL) string {
 }
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
-
-// exchange is the state of one RoundTrip.
-type exchange struct {
-	transport *Transport
-	req       *http.Request
-	upload    *upload // nil unless the request's body is watched
-	sent      int
-	resp      *http.Response // of the latest attempt, until it is discarded
-	baseErr   error          // of the latest attempt
-}
-
-// send makes one attempt.
-func (x *exchange) send(ctx context.Context) error {
-	req := x.req.WithContext(ctx)
-	if x.sent++; x.sent > 1 && hasBody(req) {
-		var err error
-		if req.Body, err = req.GetBody(); err != nil {
-			return fmt.Errorf("%w: %w", errRewind, err)
-		}
-	}
-	if x.transport.breaker != nil || x.transport.hosts != nil {
-		x.upload = watchUpload(req)
-	}
-	resp, err := roundTripWithin(x.transport.timeout, x.transport.baseOrDefault(), req) //nolint:bodyclose // discard or the caller closes it
-	if x.baseErr = err; err != nil {
-		return err
-	}
-	if resp == nil {
-		return fmt.Errorf("%T returned neither a response nor an error", x.transport.baseOrDefault())
-	}
-	x.resp = resp
-	if resp.StatusCode < http.StatusInternalServerError && !x.transport.retries(resp.StatusCode) {
-		return nil
-	}
-	return resilience.RetryAfter(record.HTTPStatus(resp.StatusCode), retryafter.Parse(resp.Header, time.Now()))
-}
-
-func (x *exchange) retryable(err error) bool {
-	return x.transport.transient(err) && x.transport.replayable(x.req)
-}
-
-// BreakerResult implements [option.Protocol].
-func (x *exchange) BreakerResult(err error) circuit.Result {
-	if !isServerFailure(err) || x.resp == nil && x.upload != nil && x.upload.failed.Load() {
-		return circuit.Unknown
-	}
-	return circuit.Failure
-}
-
-// KeepPermit implements [option.PermitKeeper].
-func (x *exchange) KeepPermit(permit breaker.Permit) { reportAfterBody(x.req, x.resp, permit) }
-
-// AttemptAttributes implements [option.Protocol].
-func (x *exchange) AttemptAttributes() []attribute.KeyValue {
-	var attrs []attribute.KeyValue
-	if x.resp != nil {
-		attrs = append(attrs, semconv.HTTPResponseStatusCodeKey.Int(x.resp.StatusCode))
-	}
-	if x.sent > 1 {
-		attrs = append(attrs, semconv.HTTPRequestResendCountKey.Int(x.sent-1))
-	}
-	return attrs
-}
-
-// discard closes the latest response, after reading it so that its connection
-// can be used again. The reading may take as long as the wait, and no longer.
-func (x *exchange) discard(_ int, _ error, wait time.Duration) {
-	resp := x.resp
-	x.resp = nil
-	if resp == nil || resp.Body == nil {
-		return
-	}
-	closed := make(chan struct{})
-	closeBody := func() {
-		defer close(closed)
-		resp.Body.Close()
-	}
-	tooSlow := time.AfterFunc(wait, closeBody)
-	_, _ = io.CopyN(io.Discard, resp.Body, maxDrainBytes) // a failure costs only the connection
-	if tooSlow.Stop() {
-		closeBody()
-	}
-	<-closed
-}
 
 // stoppedError says why the attempts stopped, and how the last one failed.
 type stoppedError struct{ error }

@@ -141,6 +141,7 @@ func TestWhichRequestsAreRepeated(t *testing.T) {
 		{"plain", "HEAD", nil, nil, 4},
 		{"plain", "PUT", nil, nil, 4},
 		{"plain", "DELETE", nil, nil, 4},
+		{"plain", "QUERY", nil, nil, 4},
 		{"plain", "POST", nil, nil, 1},
 		{"plain", "PATCH", nil, nil, 1},
 		{"plain", "LOCK", nil, nil, 1},

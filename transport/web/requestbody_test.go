@@ -2,14 +2,12 @@ package web_test
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -68,25 +66,4 @@ func TestARaisedLimitOnFormsStillHolds(t *testing.T) {
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	parse := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { check.NoError(t, r.ParseForm()) })
 	http.MaxBytesHandler(web.Circuit(new(resilience.Breaker))(parse), 11<<20).ServeHTTP(httptest.NewRecorder(), r)
-}
-
-func TestAHangAfterALargeUploadCounts(t *testing.T) {
-	overEachProtocol(t, func(t *testing.T, serve func(http.HandlerFunc) http.RoundTripper) {
-		breaker := failedOnce(t)
-		base := serve(web.Circuit(breaker)(http.HandlerFunc(hang)).ServeHTTP)
-		_, _, _ = fetch(base, leavingAfter(t, 3*time.Second, http.MethodPost, strings.NewReader(strings.Repeat("x", 1<<20))))
-		synctest.Wait()
-		check.Equal(t, "failures", breaker.Status().Failures, failure)
-	})
-}
-
-func TestACallbackThatPanicsOverAHangDoesNotEndTheProcess(t *testing.T) {
-	check.InBubble(t, func(t *testing.T) {
-		breaker := resilience.NewBreaker(1, time.Hour, resilience.WithOnStateChange(func(_, _ resilience.State) { panic("a bug") }))
-		ctx, cancel := context.WithCancel(t.Context())
-		time.AfterFunc(3*time.Second, cancel)
-		slow := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Minute) })
-		defer func() { check.Equal(t, "the panic on the request's goroutine", recover(), any("a bug")) }()
-		ask(ctx, web.Circuit(breaker)(slow), target)
-	})
 }
