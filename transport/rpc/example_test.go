@@ -31,3 +31,8 @@ func ExampleWithCodes() {
 
 	_ = grpc.WithChainUnaryInterceptor(retry)
 }
+
+func ExampleUnaryShed() {
+	server := grpc.NewServer(grpc.ChainUnaryInterceptor(rpc.UnaryShed(resilience.NewBulkhead(8))))
+	defer server.Stop()
+}
