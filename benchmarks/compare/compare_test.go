@@ -36,8 +36,10 @@ func TestEveryCandidateDoesItsWork(t *testing.T) {
 			t.Errorf("%s is missing from:\n%s", c.name, &out)
 		}
 	}
-	if !strings.Contains(out.String(), acceptTitle) {
-		t.Errorf("%s is missing from:\n%s", acceptTitle, &out)
+	for _, title := range []string{acceptTitle, overloadTitle} {
+		if !strings.Contains(out.String(), title) {
+			t.Errorf("%s is missing from:\n%s", title, &out)
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v7"
 	"github.com/failsafe-go/failsafe-go"
+	"github.com/failsafe-go/failsafe-go/bulkhead"
 	"github.com/failsafe-go/failsafe-go/circuitbreaker"
 	"github.com/failsafe-go/failsafe-go/retrypolicy"
 	"github.com/sony/gobreaker/v2"
@@ -77,6 +78,7 @@ func coreComparisons() []comparison {
 	return []comparison{
 		alone("Limiter.Allow", limiters...), contended("Limiter.Allow", limiters...),
 		alone("A closed Breaker", breakers...), contended("A closed Breaker", breakers...),
+		alone("A Bulkhead with room", bulkheads...), contended("A Bulkhead with room", bulkheads...),
 		alone("Attempt that succeeds, no spans", retriers(nil)...),
 		alone("Attempt that succeeds, spans without an SDK", retriers(global)...),
 		alone("Attempt that succeeds, spans with the SDK", retriers(sdk)...),
@@ -114,6 +116,20 @@ var breakers = []subject{
 			_, err := b.Execute(func() (int, error) { return 42, nil })
 			return err
 		}
+	}},
+}
+
+var bulkheads = []subject{
+	{"failsafe-go, without an executor", func() func() error {
+		b := bulkhead.New[int](1 << 20)
+		return func() error {
+			defer b.ReleasePermit()
+			return allowed(b.TryAcquirePermit())
+		}
+	}},
+	{"holdfast", func() func() error {
+		b := resilience.NewBulkhead(1 << 20)
+		return func() error { return b.Do(ctx, func(context.Context) error { return nil }) }
 	}},
 }
 

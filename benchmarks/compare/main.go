@@ -65,6 +65,11 @@ func run(out io.Writer, only *regexp.Regexp, override schedule, sustainFor time.
 			return err
 		}
 	}
+	if only.MatchString("overload") {
+		if err := compareOverloads(out, 2*sustainFor); err != nil {
+			return err
+		}
+	}
 	if only.MatchString("size") {
 		return compareSizes(out)
 	}
