@@ -22,6 +22,8 @@ type backend struct {
 	connect func(ctx context.Context, exporter, url string) (*pipeline, error)
 	// stored asks the server for all that it has from one service.
 	stored func(ctx context.Context, baseURL, service string) (*tally, error)
+	// crash, if it is not nil, checks what the server shows of a program that was killed.
+	crash func(context.Context, *trial) error
 }
 
 type addresses struct{ otlp, query string }
@@ -58,6 +60,7 @@ var backends = map[string]backend{
 		otlpPath:      "/v1/traces",
 		connect:       connectTraces,
 		stored:        storedSpans,
+		crash:         crashInJaeger,
 	},
 }
 

@@ -30,6 +30,7 @@ import (
 )
 
 func main() {
+	runIfChild()
 	bin := flag.String("bin", "bin", "the `directory` that has the backends' programs")
 	faultNames := flag.String("faults", "stop freeze 404 500", "the `names` of the faults to play, in order")
 	flag.Usage = func() {

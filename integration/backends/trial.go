@@ -34,6 +34,11 @@ func (t *trial) run(ctx context.Context, faultNames []string) ([]result, error) 
 	if err := t.proxy.start(ctx); err != nil {
 		return nil, err
 	}
+	if t.backend.crash != nil {
+		if err := t.backend.crash(ctx, t); err != nil {
+			return nil, err
+		}
+	}
 	services, err := t.send(ctx, faultNames)
 	if err != nil {
 		return nil, err
