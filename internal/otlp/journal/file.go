@@ -181,7 +181,10 @@ func (d *keptOpen) Rename(from, to string) (err error) {
 }
 
 // WriteAt is only for the file that was renamed last.
-func (d *keptOpen) WriteAt(_ string, data []byte, offset int64) error {
+func (d *keptOpen) WriteAt(path string, data []byte, offset int64) error {
+	if _, err := os.Stat(path); err != nil { // a write to a deleted file would vanish
+		return err
+	}
 	_, err := d.open.WriteAt(data, offset)
 	return err
 }

@@ -301,6 +301,45 @@ func TestALockedOrNewerJournalIsLeftAlone(t *testing.T) {
 	check.Equal(t, "items", spooled(t, root), nil)
 }
 
+func TestADeletedFileIsWrittenAgain(t *testing.T) {
+	for _, pattern := range []string{"*.j1", "*.lock", ""} {
+		root := t.TempDir()
+		s := openIn(root, encode.Traces, nil)
+		b := s.NewBatch()
+		b.Add(spanItem(1, 0))
+		settle(s)
+		paths, err := filepath.Glob(filepath.Join(root, dirName, pattern))
+		check.NoError(t, errors.Join(err, os.RemoveAll(paths[0])))
+		b.Add(spanItem(2, 0))
+		settle(s)
+		check.Equal(t, "locked", spool.IsLocked(s.j.file.dir, s.j.file.run), true)
+		copied := died(t, root)
+		s.Close()
+		_, err = recoverAll(copied, nil)
+		check.NoError(t, err)
+		check.Equal(t, "items without "+pattern, spooled(t, copied), []string{"span 1", "span 2"})
+	}
+}
+
+func TestTheFileStaysShortWhileBatchesAreReleased(t *testing.T) {
+	s := openIn(t.TempDir(), encode.Traces, nil)
+	defer s.Close()
+	for n := range 200 {
+		b := s.NewBatch()
+		b.Add(spanItem(n, 10_000))
+		settle(s)
+		b.Release()
+	}
+	settle(s)
+	paths, err := filepath.Glob(s.j.file.path("*.j1"))
+	check.NoError(t, err)
+	info, err := os.Stat(paths[0])
+	check.NoError(t, err)
+	if len(paths) > 1 || info.Size() > minLimit {
+		t.Errorf("of 2 MB, %d files remain, and the first has %d bytes", len(paths), info.Size())
+	}
+}
+
 func TestTheFileHoldsTheStateAfterAnyChanges(t *testing.T) {
 	check.Property(t, func(p *rapid.T) {
 		root, disk := t.TempDir(), diskFailingAfter(1<<30)
