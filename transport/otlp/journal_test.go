@@ -165,9 +165,11 @@ func TestASpanSurvivesAfter10ms(t *testing.T) {
 	withService(t, func(s *service) {
 		s.begin("request")
 		check.Equal(s, "time in End", took(func() { s.begin("query").End() }), 0)
-		s.sleep(10 * time.Millisecond)
-		got := s.wantSurvivors("open request", "query")
-		check.Equal(s, "crash", *got.crash, telemetry.Crash{Time: got.crash.Time, Spans: 1, UnfinishedSpans: 1})
+		s.sleep(4 * time.Millisecond)
+		s.begin("young")
+		s.sleep(6 * time.Millisecond)
+		got := s.wantSurvivors("open request", "query", "open young")
+		check.Equal(s, "crash", *got.crash, telemetry.Crash{Time: got.crash.Time, Spans: 1, UnfinishedSpans: 2})
 	})
 }
 

@@ -47,7 +47,7 @@ func (p spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 		return
 	}
 	if item := encode.Span(s, &id, p.filter); item != nil {
-		p.batcher.AddSpan(item, encode.KeyOf(&id), s)
+		p.batcher.AddSpan(item, encode.KeyOf(&id))
 		item.Release()
 	}
 }
@@ -78,7 +78,7 @@ func (logProcessor) Enabled(context.Context, sdklog.EnabledParameters) bool { re
 
 func (p logProcessor) OnEmit(_ context.Context, r *sdklog.Record) error {
 	item := encode.LogRecord(r)
-	p.batcher.AddLogRecord(item, r.Severity())
+	p.batcher.AddLogRecord(item)
 	item.Release()
 	return nil
 }

@@ -11,10 +11,6 @@ import (
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/log"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
@@ -78,20 +74,19 @@ func New(s Settings, p *delivery.Pipeline, source record.Source, open *unfinishe
 }
 
 // AddLogRecord copies a record. With a spool it waits briefly for the journal.
-func (b *Batcher) AddLogRecord(item *encode.Item, severity log.Severity) {
+func (b *Batcher) AddLogRecord(item *encode.Item) {
 	if b.add(item) != taken || b.journal == nil {
 		return
 	}
-	if severity >= log.SeverityError {
+	if item.Failed() {
 		b.journal.Commit(journal.Error)
 	} else {
 		b.journal.Commit(journal.Ordinary)
 	}
 }
 
-// AddSpan copies the item that span was encoded to. With a spool it waits briefly for the
-// journal if the span has failed.
-func (b *Batcher) AddSpan(item *encode.Item, key encode.SpanKey, span sdktrace.ReadOnlySpan) {
+// AddSpan copies a span. With a spool it waits briefly for the journal if that has failed.
+func (b *Batcher) AddSpan(item *encode.Item, key encode.SpanKey) {
 	// This comes first, so that no snapshot is taken of a span that is in a batch.
 	tracked := b.open.Remove(key)
 	if item.Own() {
@@ -102,16 +97,9 @@ func (b *Batcher) AddSpan(item *encode.Item, key encode.SpanKey, span sdktrace.R
 	case b.journal == nil:
 	case result != taken && tracked:
 		b.journal.Forget(key)
-	case result == taken && failed(span):
+	case result == taken && item.Failed():
 		b.journal.Commit(journal.Error)
 	}
-}
-
-// failed reports whether span has ended in an error or a panic. The SDK records the latter
-// as the last event, and sets no status.
-func failed(span sdktrace.ReadOnlySpan) bool {
-	events := span.Events()
-	return span.Status().Code == codes.Error || len(events) > 0 && events[len(events)-1].Name == semconv.ExceptionEventName
 }
 
 func (b *Batcher) add(item *encode.Item) admission {
@@ -138,12 +126,12 @@ func (b *Batcher) addOwn(item *encode.Item) {
 
 func (b *Batcher) handOver(ready batch, own bool) {
 	b.metrics.Processed(ready.items)
-	payload := ready.draft.Finish()
-	payload.Own = own
 	var err error
 	if ready.journaled != nil {
-		err = b.pipeline.HandOverJournaled(payload, ready.journaled)
+		err = b.pipeline.HandOverJournaled(ready.journaled)
 	} else {
+		payload := ready.draft.Finish()
+		payload.Own = own
 		err = b.pipeline.HandOver(b.life, payload)
 	}
 	switch {

@@ -19,12 +19,28 @@ const (
 )
 
 type batch struct {
-	draft *encode.Batch // nil while there are no items
-	items int
-	// journaled is nil without a journal.
+	// The items are in journaled if there is a journal, and otherwise in draft.
+	draft     *encode.Batch
 	journaled *journal.Batch
+	items     int
 	// done, if not nil, is closed when the batch has been consumed.
 	done chan struct{}
+}
+
+// add reports whether the batch should be sent for its size. j may be nil.
+func (b *batch) add(item *encode.Item, j *journal.Stream) (large bool) {
+	b.items++
+	if j != nil {
+		if b.journaled == nil {
+			b.journaled = j.NewBatch()
+		}
+		return b.journaled.Add(item)
+	}
+	if b.draft == nil {
+		b.draft = encode.NewBatch()
+	}
+	b.draft.Add(item)
+	return false
 }
 
 // A queue holds items until their batch is full or due, and then passes the
@@ -84,15 +100,7 @@ func (q *queue) addLast(item *encode.Item) {
 func (q *queue) take(item *encode.Item) {
 	q.held++
 	q.count()
-	if q.open.items == 0 {
-		q.open.draft = encode.NewBatch()
-		if q.journal != nil {
-			q.open.journaled = q.journal.NewBatch()
-		}
-	}
-	q.open.draft.Add(item)
-	q.open.items++
-	large := q.open.journaled != nil && q.open.journaled.Add(item)
+	large := q.open.add(item, q.journal)
 	switch n := q.open.items; {
 	case n >= q.settings.BatchSize || large:
 		q.seal()

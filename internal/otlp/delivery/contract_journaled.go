@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/journal"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
 )
@@ -29,7 +28,8 @@ type journaled struct {
 	waiting map[*call]struct{}
 }
 
-func (j *journaled) handOver(payload encode.Payload, held *journal.Batch) (err error) {
+func (j *journaled) handOver(held *journal.Batch) (err error) {
+	payload := held.Request()
 	held.BeforeSend()
 	c, waits := &call{expected: true}, !j.spoolAtOnce && held.MayWait(payload.Items)
 	j.monitor.update(func(now time.Time) {

@@ -123,10 +123,10 @@ func (p *Pipeline) KeepCrashOutput(res *resource.Resource) *journal.Stream {
 	return journal.OpenCrashOutput(p.journals.cfg, res)
 }
 
-// HandOverJournaled is HandOver for a batch that the journal holds too, until the pipeline
+// HandOverJournaled is HandOver for a batch that the journal holds, until the pipeline
 // releases it.
-func (p *Pipeline) HandOverJournaled(payload encode.Payload, held *journal.Batch) error {
-	return p.named(p.journaled.handOver(payload, held))
+func (p *Pipeline) HandOverJournaled(held *journal.Batch) error {
+	return p.named(p.journaled.handOver(held))
 }
 
 // Warn reports err to the error handler, unless a warning of that kind was reported lately.

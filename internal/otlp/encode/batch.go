@@ -56,6 +56,11 @@ func idOf(scope *instrumentation.Scope) scopeID {
 	return scopeID{scope.Name, scope.Version, scope.SchemaURL, scope.Attributes.Equivalent()}
 }
 
+// is spares the copy that comparing with idOf would make.
+func (id *scopeID) is(scope *instrumentation.Scope) bool {
+	return id.name == scope.Name && id.version == scope.Version && id.schemaURL == scope.SchemaURL && id.attrs == scope.Attributes.Equivalent()
+}
+
 var batches spare.Pool[*Batch]
 
 // NewBatch returns an empty batch.
@@ -66,16 +71,18 @@ func NewBatch() *Batch {
 	return &Batch{indexOf: map[scopeKey]int{}, placeOf: map[resourceKey]int{}}
 }
 
-// Add copies item into the batch. It runs none of the application's code.
-func (batch *Batch) Add(item *Item) {
+// Add copies item into the batch, and returns the copy, which stays as it is until Release.
+// It runs none of the application's code.
+func (batch *Batch) Add(item *Item) []byte {
 	into := batch.next(item.resource, &item.scope)
 	into.body = append(into.body, item.data...)
+	return into.body[len(into.body)-len(item.data):]
 }
 
 // next counts an item and returns the group to append it to.
 func (batch *Batch) next(res *resource.Resource, scope *instrumentation.Scope) *group {
-	if id := idOf(scope); batch.last == nil || res != batch.lastResource || id != batch.lastScope {
-		batch.lastResource, batch.lastScope, batch.last = res, id, batch.find(res, scope)
+	if batch.last == nil || res != batch.lastResource || !batch.lastScope.is(scope) {
+		batch.lastResource, batch.lastScope, batch.last = res, idOf(scope), batch.find(res, scope)
 	}
 	batch.last.items++
 	// append grows a large buffer by a quarter, and so would copy it many times.
@@ -112,9 +119,14 @@ func extend(groups *[]group) *group {
 	return added
 }
 
-// Finish assembles the request. The batch must not be used again.
+// Finish is Request and then Release.
 func (batch *Batch) Finish() Payload {
-	defer batch.release()
+	defer batch.Release()
+	return batch.Request()
+}
+
+// Request assembles the request. Call it once.
+func (batch *Batch) Request() Payload {
 	var p Payload
 	total := 0
 	for i := range batch.resources {
@@ -138,7 +150,8 @@ func (batch *Batch) Finish() Payload {
 	return p
 }
 
-func (batch *Batch) release() {
+// Release offers the batch for reuse. Nothing may refer to it.
+func (batch *Batch) Release() {
 	retained := 0
 	for _, groups := range [][]group{batch.resources, batch.scopes} {
 		for _, unused := range groups[:cap(groups)] {

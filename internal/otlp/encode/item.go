@@ -17,6 +17,7 @@ type Item struct {
 	resource *resource.Resource
 	scope    instrumentation.Scope
 	own      bool
+	failed   bool
 	data     []byte
 }
 
@@ -24,6 +25,9 @@ var items = sync.Pool{New: func() any { return new(Item) }}
 
 // Own reports whether it is a span that an exporter caused.
 func (item *Item) Own() bool { return item.own }
+
+// Failed reports whether it tells of an error or a panic.
+func (item *Item) Failed() bool { return item.failed }
 
 // Bytes returns the item as a field of its scope's message. They are valid until Release.
 func (item *Item) Bytes() []byte { return item.data }

@@ -20,7 +20,7 @@ func LogRecords(records []sdklog.Record) Payload {
 // LogRecord encodes one record.
 func LogRecord(r *sdklog.Record) *Item {
 	item := items.Get().(*Item)
-	*item = Item{r.Resource(), r.InstrumentationScope(), false, appendLogRecord(item.data[:0], r)}
+	*item = Item{r.Resource(), r.InstrumentationScope(), false, r.Severity() >= log.SeverityError, appendLogRecord(item.data[:0], r)}
 	return item
 }
 

@@ -28,11 +28,10 @@ type Origins struct {
 
 // Of returns the origin of item. It runs none of the application's code.
 func (o *Origins) Of(item *Item) *Origin {
-	id := idOf(&item.scope)
-	if o.last != nil && item.resource == o.lastResource && id == o.lastScope {
+	if o.last != nil && item.resource == o.lastResource && o.lastScope.is(&item.scope) {
 		return o.last
 	}
-	key := scopeKey{resourceKey{item.resource.Equivalent(), item.resource.SchemaURL()}, id}
+	key := scopeKey{resourceKey{item.resource.Equivalent(), item.resource.SchemaURL()}, idOf(&item.scope)}
 	origin := o.known[key]
 	if origin == nil {
 		if o.known == nil || len(o.known) >= maxOrigins {
@@ -41,7 +40,7 @@ func (o *Origins) Of(item *Item) *Origin {
 		origin = NewOrigin(item.resource, &item.scope)
 		o.known[key] = origin
 	}
-	o.lastResource, o.lastScope, o.last = item.resource, id, origin
+	o.lastResource, o.lastScope, o.last = item.resource, key.scope, origin
 	return origin
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"go.opentelemetry.io/otel/codes"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -31,7 +32,7 @@ func Spans(spans []sdktrace.ReadOnlySpan, filter selftrace.Filter) (program, own
 			to = ownBatch
 		}
 		into := to.next(span.Resource(), &scope)
-		into.body = appendSpan(into.body, span, &id)
+		into.body, _ = appendSpan(into.body, span, &id)
 	}
 	if ownBatch != nil {
 		own = ownBatch.Finish()
@@ -49,11 +50,14 @@ func Span(span sdktrace.ReadOnlySpan, id *trace.SpanContext, filter selftrace.Fi
 		return nil
 	}
 	item := items.Get().(*Item)
-	*item = Item{span.Resource(), scope, kind == selftrace.Own, appendSpan(item.data[:0], span, id)}
+	item.resource, item.scope, item.own = span.Resource(), scope, kind == selftrace.Own
+	item.data, item.failed = appendSpan(item.data[:0], span, id)
 	return item
 }
 
-func appendSpan(b []byte, span sdktrace.ReadOnlySpan, id *trace.SpanContext) []byte {
+// appendSpan also reports whether span has ended in an error or a panic. The SDK records the
+// latter as the last event, and sets no status.
+func appendSpan(b []byte, span sdktrace.ReadOnlySpan, id *trace.SpanContext) (_ []byte, failed bool) {
 	b, mark := beginItem(b)
 	b = appendIdentity(b, id)
 	parent := span.Parent()
@@ -79,10 +83,11 @@ func appendSpan(b []byte, span sdktrace.ReadOnlySpan, id *trace.SpanContext) []b
 		b = appendLink(b, &links[i])
 	}
 	b = appendCount(b, 14, span.DroppedLinks())
-	b = appendStatus(b, span.Status())
+	status := span.Status()
+	b = appendStatus(b, status)
 	b = binary.AppendUvarint(b, protowire.EncodeTag(16, protowire.Fixed32Type))
 	b = binary.LittleEndian.AppendUint32(b, spanFlags(id.TraceFlags(), parent.IsRemote()))
-	return endItem(b, mark)
+	return endItem(b, mark), status.Code == codes.Error || len(events) > 0 && events[len(events)-1].Name == semconv.ExceptionEventName
 }
 
 // appendIdentity writes the fields that begin both a span and a link.

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
@@ -11,39 +10,31 @@ import (
 // longestSendDelay bounds the wait of BeforeSend, during which a processor's queue fills.
 const longestSendDelay = 250 * time.Millisecond
 
-// A Batch is the journal's copy of a processor's batch. It is safe for concurrent use.
+// A Batch is a processor's batch, which the journal holds until its Release. Add and
+// Request are for one goroutine at a time.
 type Batch struct {
 	s *Stream
 	// id is when it was begun, as a spool.Batch has it.
-	id uint64
+	id    uint64
+	draft *encode.Batch
 
-	// The journal's lock guards the rest.
-	contents
-	// collected counts the items that rounds have taken, and readBy is the last that did.
+	// The journal's lock guards the rest. The parts refer to the bytes of draft. They are
+	// only appended to, so a round can read them without the lock.
+	parts []encode.Part
+	bytes int64
+	// collected counts the parts that rounds have taken, and readBy is the last that did.
 	collected int
 	readBy    *round
 	// sendAfter is the round that must come before the batch is sent, or nil.
 	sendAfter *round
 }
 
-// contents are only appended to, so a round can read them without the lock.
-type contents struct {
-	data  []byte
-	items []itemRef
-}
+var spareParts spare.Pool[[]encode.Part]
 
-// An itemRef gives an item's origin, and where in data it ends.
-type itemRef struct {
-	origin *encode.Origin
-	end    int
-}
-
-var spareContents spare.Pool[contents]
-
-// NewBatch returns an empty batch, which stays in the journal until its Release.
+// NewBatch returns an empty batch.
 func (s *Stream) NewBatch() *Batch {
-	b := &Batch{s: s}
-	b.contents, _ = spareContents.Get()
+	b := &Batch{s: s, draft: encode.NewBatch()}
+	b.parts, _ = spareParts.Get()
 	s.j.mu.Lock()
 	defer s.j.mu.Unlock()
 	s.j.lastBatch = max(s.j.lastBatch+1, uint64(max(time.Now().UnixNano(), 0)))
@@ -51,12 +42,13 @@ func (s *Stream) NewBatch() *Batch {
 	return b
 }
 
-// Add copies item, unless the stream is full. It reports whether the batch has become so
-// large that it should be sent.
+// Add copies item into the batch, and has it written unless the stream is full. It reports
+// whether the batch has become so large that it should be sent.
 func (b *Batch) Add(item *encode.Item) (large bool) {
-	s, data := b.s, item.Bytes()
+	s := b.s
 	s.j.mu.Lock()
 	defer s.j.mu.Unlock()
+	data := b.draft.Add(item)
 	if len(s.snapshots) > 0 {
 		s.forget(encode.KeyIn(data))
 	}
@@ -68,15 +60,15 @@ func (b *Batch) Add(item *encode.Item) (large bool) {
 		s.cfg.Warn("journal full", errFull)
 		return false
 	}
-	if cap(b.data)-len(b.data) < len(data) { // append would grow it by only a quarter
-		b.data = slices.Grow(b.data, max(len(b.data), len(data)))
-	}
-	s.origin, s.batchBytes = s.origins.Of(item), s.batchBytes+int64(len(data))
-	b.data = append(b.data, data...)
-	b.items = append(b.items, itemRef{s.origin, len(b.data)})
+	s.origin = s.origins.Of(item)
+	b.parts = append(b.parts, encode.Part{Origin: s.origin, Data: data})
+	b.bytes, s.batchBytes = b.bytes+int64(len(data)), s.batchBytes+int64(len(data))
 	s.j.writeSoon()
-	return int64(len(b.data)) >= s.limit/4
+	return b.bytes >= s.limit/4
 }
+
+// Request assembles the request. Call it once, before Release.
+func (b *Batch) Request() encode.Payload { return b.draft.Request() }
 
 // BeforeSend waits until the file holds no snapshot of the batch's spans. A crash would
 // otherwise send them again, unfinished. A disk that hangs delays delivery only briefly.
@@ -96,7 +88,7 @@ func (b *Batch) MayWait(items int) bool {
 	s := b.s
 	s.j.mu.Lock()
 	defer s.j.mu.Unlock()
-	return len(b.items) == items && !s.closed && s.j.retryAt.IsZero() && s.batchBytes <= s.limit/2
+	return len(b.parts) == items && !s.closed && s.j.retryAt.IsZero() && s.batchBytes <= s.limit/2
 }
 
 // Release removes the batch, which is finished or in the spool. Later calls do nothing.
@@ -108,24 +100,25 @@ func (b *Batch) Release() {
 		return
 	}
 	delete(s.batches, b)
-	s.batchBytes -= int64(len(b.data))
+	s.batchBytes -= b.bytes
 	if b.collected > 0 && !s.closed {
 		s.released = append(s.released, b.id)
 		s.j.writeSoon()
 	}
 	if b.readBy == nil || b.readBy != s.j.current {
-		clear(b.items)
-		spareContents.Put(contents{b.data[:0], b.items[:0]}, cap(b.data)+16*cap(b.items))
+		clear(b.parts)
+		spareParts.Put(b.parts[:0], 32*cap(b.parts))
+		b.draft.Release()
 	}
-	b.contents = contents{}
+	b.draft, b.parts = nil, nil
 }
 
 func (b *Batch) collect(u *update, r *round) {
 	if u.whole {
 		b.collected = 0
 	}
-	if b.collected < len(b.items) {
-		u.runs = append(u.runs, run{batch: b.id, stream: b.s.id, first: b.collected, contents: b.contents})
-		b.collected, b.readBy = len(b.items), r
+	if b.collected < len(b.parts) {
+		u.runs = append(u.runs, run{batch: b.id, stream: b.s.id, first: b.collected, parts: b.parts[b.collected:]})
+		b.collected, b.readBy = len(b.parts), r
 	}
 }

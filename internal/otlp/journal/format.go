@@ -87,7 +87,7 @@ type run struct {
 	batch  uint64
 	stream uint32
 	first  int
-	contents
+	parts  []encode.Part
 }
 
 // An encoder turns the updates of a file into records.
@@ -133,12 +133,12 @@ func (e *encoder) encodeIndex(u *update) {
 		e.addToIndex(s.appendTo(begin(e.index, streamRecord), e.numbers[s.origin]))
 	}
 	for _, r := range u.runs {
-		for i := r.first; i < len(r.items); i++ {
-			if i == r.first || r.items[i].origin != r.items[i-1].origin {
-				e.addOrigin(r.items[i].origin)
+		for i, p := range r.parts {
+			if i == 0 || p.Origin != r.parts[i-1].Origin {
+				e.addOrigin(p.Origin)
 			}
 		}
-		e.addToIndex(appendNumbers(bigEndian.AppendUint64(begin(e.index, batchRecord), r.batch), r.stream, uint32(len(r.items))))
+		e.addToIndex(appendNumbers(bigEndian.AppendUint64(begin(e.index, batchRecord), r.batch), r.stream, uint32(r.first+len(r.parts))))
 	}
 	for _, batch := range u.released {
 		e.addToIndex(bigEndian.AppendUint64(begin(e.index, releaseRecord), batch))
@@ -160,17 +160,12 @@ func (e *encoder) addOrigin(o *encode.Origin) {
 func (e *encoder) appendItems(b []byte, r *run) []byte {
 	var origin *encode.Origin
 	var number uint32
-	start := 0
-	if r.first > 0 {
-		start = r.items[r.first-1].end
-	}
-	for i := r.first; i < len(r.items); i++ {
-		item := r.items[i]
-		if item.origin != origin {
-			origin, number = item.origin, e.numbers[item.origin]
+	for i, p := range r.parts {
+		if p.Origin != origin {
+			origin, number = p.Origin, e.numbers[p.Origin]
 		}
-		record := appendNumbers(bigEndian.AppendUint64(begin(b, itemRecord), r.batch), uint32(i), number)
-		b, start = e.end(append(record, r.data[start:item.end]...), len(b)), item.end
+		record := appendNumbers(bigEndian.AppendUint64(begin(b, itemRecord), r.batch), uint32(r.first+i), number)
+		b = e.end(append(record, p.Data...), len(b))
 	}
 	return b
 }

@@ -101,6 +101,8 @@ type journal struct {
 // A round brings the file up to date, if it can.
 type round struct {
 	began time.Time
+	// committed says that a call of the program waits for it.
+	committed bool
 	// done is closed at its end. diskTime is then how long the disk took.
 	done     chan struct{}
 	diskTime time.Duration
@@ -209,7 +211,7 @@ func (j *journal) run(r *round, streams []*Stream) {
 		j.file.remove()
 	} else {
 		for _, s := range streams {
-			again = earliest(again, s.takeSnapshots(r.began))
+			again = earliest(again, s.takeSnapshots(r))
 		}
 		warn := streams[0].cfg.Warn
 		watchdog := time.AfterFunc(worker.Grace, func() { warn("journal hangs", errHangs) })

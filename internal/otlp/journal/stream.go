@@ -56,8 +56,9 @@ type snapshot struct {
 // OpenSpans is the source of a stream's snapshots.
 type OpenSpans interface {
 	// TakeSnapshots is called before each write, and calls Stream.Snapshot for the spans
-	// that need it. It returns when it must be called again, or zero.
-	TakeSnapshots(now time.Time) (again time.Time)
+	// that need it. Unless the write is urgent, it may leave some for later. It returns when
+	// it must be called again, or zero.
+	TakeSnapshots(now time.Time, urgent bool) (again time.Time)
 }
 
 func newStream(j *journal, id uint32, cfg Config) *Stream {
@@ -83,14 +84,14 @@ func (s *Stream) WriteSoon() {
 	}
 }
 
-func (s *Stream) takeSnapshots(now time.Time) (again time.Time) {
+func (s *Stream) takeSnapshots(r *round) (again time.Time) {
 	s.j.mu.Lock()
 	open := s.openSpans
 	s.j.mu.Unlock()
 	if open == nil {
 		return time.Time{}
 	}
-	return open.TakeSnapshots(now)
+	return open.TakeSnapshots(r.began, r.committed)
 }
 
 // Snapshot copies an open span, in place of any earlier copy. It is for TakeSnapshots, which

@@ -42,6 +42,7 @@ func (s *Stream) Commit(u Urgency) {
 	r, waits := j.next, allowed.available(now) && j.retryAt.IsZero() && !s.closed && j.busyFor(now) < longestWait
 	if waits {
 		allowed.spend(leastCost, now)
+		r.committed = true
 		j.writeBy(now)
 	}
 	j.mu.Unlock()

@@ -23,6 +23,9 @@ const (
 	refreshEvery = 500 * time.Millisecond
 	// refreshStep is how many are taken for one write, so that they delay none by much.
 	refreshStep = 256
+	// A span younger than minAge is likely to end soon, and its batch would then wait for a
+	// write. So its first snapshot is left to the next one, well within the 10 ms.
+	minAge = 2 * time.Millisecond
 )
 
 var errFull = fmt.Errorf("more than %d spans are open, so the oldest will not be sent if they stay unfinished; does the program end every span?", maxSpans)
@@ -34,6 +37,8 @@ type Table struct {
 	// used spares the programs that track no spans the lock.
 	used    atomic.Bool
 	leftOut atomic.Int64
+	// young is used only by TakeSnapshots.
+	young []openSpan
 
 	mu sync.Mutex
 	// journal is nil without a spool.
@@ -167,20 +172,38 @@ func (t *Table) unlink(e *entry) {
 func (t *Table) LeftOut() int64 { return t.leftOut.Load() }
 
 // TakeSnapshots implements journal.OpenSpans.
-func (t *Table) TakeSnapshots(now time.Time) (again time.Time) {
+func (t *Table) TakeSnapshots(now time.Time, urgent bool) (again time.Time) {
+	for _, open := range t.young {
+		t.snapshot(open)
+	}
+	t.young = nil
 	due, again := t.due(now)
 	for _, open := range due {
-		// Reading a span takes its lock, under which the SDK runs the program's code.
-		if item := t.encode(open.span); item != nil {
-			t.mu.Lock()
-			if t.entries[open.key] != nil {
-				t.journal.Snapshot(open.key, item)
-			}
-			t.mu.Unlock()
-			item.Release()
+		if !urgent && now.Sub(open.span.StartTime()) < minAge {
+			t.young = append(t.young, open)
+		} else {
+			t.snapshot(open)
 		}
 	}
+	if soon := now.Add(2 * minAge); len(t.young) > 0 && again.After(soon) {
+		return soon
+	}
 	return again
+}
+
+// snapshot reads the span without the lock, since the SDK runs the program's code under the
+// span's.
+func (t *Table) snapshot(open openSpan) {
+	item := t.encode(open.span)
+	if item == nil {
+		return
+	}
+	defer item.Release()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.entries[open.key] != nil {
+		t.journal.Snapshot(open.key, item)
+	}
 }
 
 // due returns the spans that need a snapshot now, and when more will.
