@@ -36,7 +36,7 @@ func TestEveryCandidateDoesItsWork(t *testing.T) {
 			t.Errorf("%s is missing from:\n%s", c.name, &out)
 		}
 	}
-	for _, title := range []string{acceptTitle, overloadTitle} {
+	for _, title := range []string{acceptTitle, overloadTitle, latencyTitle} {
 		if !strings.Contains(out.String(), title) {
 			t.Errorf("%s is missing from:\n%s", title, &out)
 		}

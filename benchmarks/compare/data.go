@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/log"
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -50,17 +48,11 @@ func (k *recordKeeper) Export(_ context.Context, records []sdklog.Record) error 
 	return nil
 }
 
-// records have a body and five attributes each.
 func records(n int) []sdklog.Record {
 	keeper := new(recordKeeper)
 	logger := sdklog.NewLoggerProvider(sdklog.WithProcessor(sdklog.NewSimpleProcessor(keeper))).Logger("shop")
 	for i := range n {
-		var r log.Record
-		r.SetTimestamp(time.Now())
-		r.SetSeverity(log.SeverityInfo)
-		r.SetBody(attribute.StringValue(fmt.Sprintf("order %d was paid and is ready to ship", i)))
-		r.AddAttributes(load.Attributes(i)[:5]...)
-		logger.Emit(context.Background(), r)
+		logger.Emit(context.Background(), load.Record(i))
 	}
 	return keeper.records
 }

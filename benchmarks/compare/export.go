@@ -79,9 +79,16 @@ func exportComparisons() []comparison {
 		{"A whole span, from Start to the wire", schedule{usual.rounds, "40000x"}, timesFaster, []candidate{
 			{"otlptracehttp under WithBatcher", startToWire(officialTraces())},
 			{"holdfast under NewSpanProcessor", startToWire(holdfastTraces())},
+			{"the same with a spool", spooledToWire(false)},
+			{"the same with a spool and unfinished spans", spooledToWire(true)},
 			{"limit: the SDK with no batcher or exporter", func(b *testing.B) {
 				emitAll(b, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(idleProcessor{})))
 			}},
+		}},
+		{"A whole log record, from Emit to the wire", schedule{usual.rounds, "40000x"}, timesFaster, []candidate{
+			{"otlploghttp under NewBatchProcessor", emitToWire(officialSetup)},
+			{"holdfast under NewLogProcessor", emitToWire(holdfastSetup)},
+			{"the same with a spool", emitToWire(spoolSetup)},
 		}},
 	}
 }
@@ -163,9 +170,44 @@ func startToWire(open func(string) (sdktrace.SpanExporter, error)) func(*testing
 		exp, err := open(sinkAddr(b, overHTTP))
 		must(b, err)
 		emitAll(b, sdktrace.NewTracerProvider(processorFor(exp, sdktrace.WithBlocking())))
-		if exp, ok := exp.(*otlp.TraceExporter); ok && exp.Stats() != (otlp.Stats{Delivered: int64(b.N)}) {
-			b.Fatalf("of %d spans: %+v", b.N, exp.Stats())
+		wantDelivered(b, exp)
+	}
+}
+
+// wantDelivered checks an exporter that has counts.
+func wantDelivered(b *testing.B, exp any) {
+	if exp, ok := exp.(interface{ Stats() otlp.Stats }); ok && exp.Stats() != (otlp.Stats{Delivered: int64(b.N)}) {
+		b.Fatalf("of %d items: %+v", b.N, exp.Stats())
+	}
+}
+
+func spooledToWire(unfinished bool) func(*testing.B) {
+	return func(b *testing.B) {
+		exp, err := holdfastTraces(otlp.WithSpool(b.TempDir()))(sinkAddr(b, overHTTP))
+		must(b, err)
+		provider := sdktrace.NewTracerProvider(processorFor(exp, sdktrace.WithBlocking()))
+		if unfinished {
+			provider.RegisterSpanProcessor(otlp.NewUnfinishedSpanProcessor(exp))
 		}
+		emitAll(b, provider)
+		wantDelivered(b, exp)
+	}
+}
+
+// emitToWire has a queue for all of its records, since no log processor can block.
+func emitToWire(s setup) func(*testing.B) {
+	return func(b *testing.B) {
+		exp, err := s.logs(sinkAddr(b, overHTTP), b.TempDir())
+		must(b, err)
+		provider := sdklog.NewLoggerProvider(sdklog.WithProcessor(otlp.NewLogProcessor(exp, sdklog.WithMaxQueueSize(max(b.N, 512)))))
+		logger := provider.Logger("shop")
+		measure(b, func() {
+			for n := range b.N {
+				logger.Emit(ctx, load.Record(n))
+			}
+			must(b, provider.Shutdown(ctx))
+		})
+		wantDelivered(b, exp)
 	}
 }
 

@@ -55,6 +55,11 @@ func run(out io.Writer, only *regexp.Regexp, override schedule, sustainFor time.
 			return err
 		}
 	}
+	if only.MatchString(latencyTitle) {
+		if err := compareLatencies(out, sustainFor); err != nil {
+			return err
+		}
+	}
 	if only.MatchString("sustained") {
 		if err := compareSustained(out, sustainFor); err != nil {
 			return err

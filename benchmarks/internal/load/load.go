@@ -1,11 +1,13 @@
-// Package load makes the spans that every benchmark sends.
+// Package load makes the spans and log records that every benchmark sends.
 package load
 
 import (
 	"context"
 	"strconv"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/log"
 	"go.opentelemetry.io/otel/trace"
 )
 
@@ -37,8 +39,25 @@ var prepared = func() (options [1024][]trace.SpanStartOption) {
 	return options
 }()
 
-// Emit starts and ends the nth span.
-func Emit(tracer trace.Tracer, n int) {
+// Start starts the nth span.
+func Start(tracer trace.Tracer, n int) trace.Span {
 	_, span := tracer.Start(context.Background(), SpanName, prepared[n%len(prepared)]...)
-	span.End()
+	return span
 }
+
+// Emit starts and ends the nth span.
+func Emit(tracer trace.Tracer, n int) { Start(tracer, n).End() }
+
+var records = func() (records [1024]log.Record) {
+	for n := range records {
+		r := &records[n]
+		r.SetTimestamp(time.Now())
+		r.SetSeverity(log.SeverityInfo)
+		r.SetBody(attribute.StringValue("order " + strconv.Itoa(n) + " was paid and is ready to ship"))
+		r.AddAttributes(Attributes(n)[:5]...)
+	}
+	return records
+}()
+
+// Record returns the nth log record, which has a body and five attributes.
+func Record(n int) log.Record { return records[n%len(records)] }
