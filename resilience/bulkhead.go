@@ -39,7 +39,7 @@ type Bulkhead struct {
 
 	mu      sync.Mutex
 	running int
-	waiters list.List // of *waiter, oldest first; empty unless running is limit
+	waiters list.List // of *waiter, oldest first; empty while a place is free
 	// These two are reset when a place goes free and no call wants it.
 	queuingSince time.Time
 	overloaded   bool
@@ -107,6 +107,15 @@ func (b *Bulkhead) TryAcquire() bool {
 	return b.take()
 }
 
+// ForceAcquire takes a place even if none is free. It is for a call that gave its
+// place back during a long wait, and must now finish. No other call is admitted
+// until fewer than the limit run.
+func (b *Bulkhead) ForceAcquire() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.running++
+}
+
 // Release gives back a place. It panics if none is taken.
 func (b *Bulkhead) Release() {
 	b.mu.Lock()
@@ -114,6 +123,8 @@ func (b *Bulkhead) Release() {
 	switch {
 	case b.running == 0:
 		panic("resilience: Bulkhead.Release without Acquire")
+	case b.running > b.limit:
+		b.running--
 	case b.waiters.Len() == 0:
 		b.running--
 		b.queuingSince, b.overloaded = time.Time{}, false

@@ -66,7 +66,8 @@ type Status struct {
 
 // Load is how busy a bulkhead is.
 type Load struct {
-	// Running calls hold one of Limit places, and Waiting ones are queued.
+	// Running calls hold a place, and Waiting ones are queued. Calls that return
+	// from a wait for a slow client can take Running above Limit.
 	Running, Limit, Waiting int
 	// Refused counts the calls turned away since the start.
 	Refused     int64

@@ -6,24 +6,28 @@ import (
 	"net/http"
 	"reflect"
 	"sync/atomic"
-
-	"github.com/holdfast/holdfast/internal/guard"
 )
 
 var maxBytesType = reflect.TypeOf(http.MaxBytesReader(nil, nil, 0))
 
-// requestBody pauses a breaker's call while the handler waits for the client, and
+// A pauser is told when a request waits for its client, and when that wait ends.
+type pauser interface {
+	Pause()
+	Resume()
+}
+
+// requestBody pauses a guard while the handler waits for the client, and
 // notes whether the upload failed.
 type requestBody struct {
 	io.ReadCloser
-	call      *guard.Call
+	guard     pauser
 	installed io.ReadCloser // what the handler was given as the body
 	failed    atomic.Bool
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
-	b.call.Pause()
-	defer b.call.Resume()
+	b.guard.Pause()
+	defer b.guard.Resume()
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && err != io.EOF {
 		b.failed.Store(true)
@@ -33,19 +37,19 @@ func (b *requestBody) Read(p []byte) (int, error) {
 
 // Close pauses too, because over HTTP/1.1 it reads the rest of the body.
 func (b *requestBody) Close() error {
-	b.call.Pause()
-	defer b.call.Resume()
+	b.guard.Pause()
+	defer b.guard.Resume()
 	return b.ReadCloser.Close()
 }
 
 // install makes b the body of given, a copy of the server's request. An HTTP/1.1
 // server must recognise the type of its own request's body, or it holds back an
 // early answer until the upload arrives.
-func (b *requestBody) install(given *http.Request, call *guard.Call) {
+func (b *requestBody) install(given *http.Request, guard pauser) {
 	if given.ContentLength == 0 || !hasBody(given) {
 		return
 	}
-	b.ReadCloser, b.call, b.installed = given.Body, call, b
+	b.ReadCloser, b.guard, b.installed = given.Body, guard, b
 	if reflect.TypeOf(given.Body) == maxBytesType {
 		// ParseForm lifts its own limit of 10 MB only for a body of this type.
 		b.installed = http.MaxBytesReader(nil, b, math.MaxInt64)

@@ -16,6 +16,11 @@ import (
 	"github.com/holdfast/holdfast/transport/web"
 )
 
+// watchingBodies puts h behind both of the guards that wrap a request's body.
+func watchingBodies(h http.Handler) http.Handler {
+	return web.Shed(resilience.NewBulkhead(1))(web.Circuit(new(resilience.Breaker))(h))
+}
+
 func TestAnEarlyAnswerDoesNotWaitForTheUpload(t *testing.T) {
 	for name, headers := range map[string]string{
 		"the client awaits permission": "Content-Length: 5\r\nExpect: 100-continue",
@@ -24,7 +29,7 @@ func TestAnEarlyAnswerDoesNotWaitForTheUpload(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			check.InBubble(t, func(t *testing.T) {
 				ln := memnet.Listen()
-				server := &http.Server{Handler: web.Circuit(new(resilience.Breaker))(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				server := &http.Server{Handler: watchingBodies(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 					w.WriteHeader(http.StatusForbidden)
 					send(w, "no uploads")
 				}))}
@@ -54,7 +59,7 @@ func TestOuterMiddlewareSeesWhatTheHandlerStored(t *testing.T) {
 		form := "--b\r\nContent-Disposition: form-data; name=item\r\n\r\n" + strings.Repeat("x", size) + "\r\n--b--\r\n"
 		r := httptest.NewRequest(http.MethodPost, "/orders", strings.NewReader(form))
 		r.Header.Set("Content-Type", "multipart/form-data; boundary=b")
-		web.Circuit(new(resilience.Breaker))(mux).ServeHTTP(httptest.NewRecorder(), r)
+		watchingBodies(mux).ServeHTTP(httptest.NewRecorder(), r)
 		body, _ := io.ReadAll(r.Body)
 		check.Equal(t, "route, files, item and body", []any{r.Pattern, r.MultipartForm != nil, len(r.PostForm.Get("item")), string(body)},
 			[]any{"POST /orders", true, size, "replaced"})
@@ -65,5 +70,5 @@ func TestARaisedLimitOnFormsStillHolds(t *testing.T) {
 	r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader("item="+strings.Repeat("x", 10<<20)))
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	parse := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { check.NoError(t, r.ParseForm()) })
-	http.MaxBytesHandler(web.Circuit(new(resilience.Breaker))(parse), 11<<20).ServeHTTP(httptest.NewRecorder(), r)
+	http.MaxBytesHandler(watchingBodies(parse), 11<<20).ServeHTTP(httptest.NewRecorder(), r)
 }

@@ -4,9 +4,6 @@ import (
 	"bytes"
 	"io"
 	"net/http"
-	"sync"
-
-	"github.com/felixge/httpsnoop"
 
 	"github.com/holdfast/holdfast/internal/guard"
 	"github.com/holdfast/holdfast/resilience"
@@ -27,9 +24,11 @@ const maxReadAhead = 64 << 10
 // 100 Continue.
 //
 // A request gives up its place when the handler returns, flushes or hijacks, so
-// that event streams and WebSockets cannot fill the bulkhead. A slow upload or
-// download keeps its place: limit those with the server's ReadTimeout and
-// WriteTimeout.
+// that event streams and WebSockets cannot fill the bulkhead. Nor can slow clients.
+// Once a request has spent 500 ms reading or writing, its place is free whenever it
+// waits for its client. It takes one again to carry on, above the limit if need be,
+// and no new request starts until fewer than the limit run. Bound how long such
+// clients stay with the server's ReadTimeout and WriteTimeout.
 func Shed(bulkhead *resilience.Bulkhead) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		if bulkhead == nil {
@@ -44,9 +43,11 @@ func Shed(bulkhead *resilience.Bulkhead) func(http.Handler) http.Handler {
 					return
 				}
 			}
-			release := sync.OnceFunc(bulkhead.Release)
-			defer release()
-			next.ServeHTTP(httpsnoop.Wrap(withFlushAndHijack(w), streamHooks(release)), r)
+			place, body, given := &place{bulkhead: bulkhead}, new(requestBody), r.WithContext(ctx)
+			defer place.leave()
+			body.install(given, place)
+			defer body.copyBack(r, given)
+			next.ServeHTTP(place.wrap(w), given)
 		})
 	}
 }

@@ -109,6 +109,79 @@ func TestStreamsDoNotFillTheBulkhead(t *testing.T) {
 	}
 }
 
+func TestOneSlowClientCannotFillTheBulkhead(t *testing.T) {
+	large := strings.Repeat("x", 8<<20)
+	for name, tc := range map[string]struct {
+		handle http.HandlerFunc
+		body   func() io.Reader
+	}{
+		"a stalled upload": {store, func() io.Reader { return io.MultiReader(strings.NewReader("x"), slowly{http.NoBody, time.Minute}) }},
+		"a dripping one":   {store, func() io.Reader { return iotest.OneByteReader(slowly{io.LimitReader(zeros{}, 100), 100 * ms}) }},
+		"an unread Write":  {handle: func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(large)) }},
+		"an unread string": {handle: func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, large) }},
+		"an unread copy":   {handle: func(w http.ResponseWriter, _ *http.Request) { _, _ = io.CopyN(w, zeros{}, 8<<20) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			overEachProtocol(t, func(t *testing.T, serve func(http.HandlerFunc) http.RoundTripper) {
+				bulkhead := resilience.NewBulkhead(1)
+				var body io.Reader
+				if tc.body != nil {
+					body = tc.body()
+				}
+				base := serve(web.Shed(bulkhead)(tc.handle).ServeHTTP)
+				go func() {
+					resp, err := base.RoundTrip(newRequest(t, http.MethodPost, target, body))
+					if err != nil {
+						t.Error(err)
+						return
+					}
+					defer resp.Body.Close()
+					time.Sleep(time.Minute)
+					if _, err := io.Copy(io.Discard, resp.Body); err != nil || resp.StatusCode != http.StatusOK {
+						t.Errorf("the slow client got %d and %v", resp.StatusCode, err)
+					}
+				}()
+				time.Sleep(450 * ms)
+				check.Equal(t, "running at first", bulkhead.Status().Load.Running, 1)
+				check.Equal(t, "another client", ask(t.Context(), web.Shed(bulkhead)(obey), "/"), ok)
+				time.Sleep(time.Hour)
+				check.Equal(t, "running at last", bulkhead.Status().Load.Running, 0)
+			})
+		})
+	}
+}
+
+func TestAHandlerCountsAgainAfterASlowUpload(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
+		bulkhead := resilience.NewBulkhead(1)
+		shed := web.Shed(bulkhead)
+		go shed(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			store(w, r)
+			time.Sleep(2 * time.Second)
+		})).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", slowly{http.NoBody, time.Second}))
+		time.Sleep(600 * ms)
+		go ask(t.Context(), shed(takes(time.Second)), "/")
+		time.Sleep(600 * ms)
+		check.Equal(t, "running", bulkhead.Status().Load.Running, 2)
+		check.Equal(t, "status of a request that waits until only one runs", ask(t.Context(), shed(obey), "/").Status, 503)
+		time.Sleep(time.Second)
+		check.Equal(t, "running at last", bulkhead.Status().Load.Running, 0)
+	})
+}
+
+func TestASlowHandlerKeepsItsPlaceBetweenReadsAndWrites(t *testing.T) {
+	overEachProtocol(t, func(t *testing.T, serve func(http.HandlerFunc) http.RoundTripper) {
+		bulkhead := resilience.NewBulkhead(1)
+		base := serve(web.Shed(bulkhead)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(struct{ io.Writer }{w}, iotest.OneByteReader(slowly{r.Body, time.Second}))
+			fmt.Fprint(w, bulkhead.Status().Load.Running)
+		})).ServeHTTP)
+		_, text, err := fetch(base, newRequest(t, http.MethodPost, target, strings.NewReader("running: ")))
+		check.NoError(t, err)
+		check.Equal(t, "answer", text, "running: 1")
+	})
+}
+
 func TestShedGetsItsPlaceBackFromAPanic(t *testing.T) {
 	bulkhead := resilience.NewBulkhead(1)
 	defer func() {
