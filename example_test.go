@@ -4,6 +4,9 @@ import (
 	"context"
 	"log"
 	"net/http"
+	"os/signal"
+	"syscall"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -23,4 +26,21 @@ func ExampleStart() {
 	}
 	defer tel.Shutdown(context.Background())
 	mux.Handle("/debug/holdfast/", tel.Handler()) // on a private port, like pprof
+}
+
+func ExampleTelemetry_Shutdown() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	tel, err := holdfast.Start(ctx)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	<-ctx.Done()
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
+	defer cancel()
+	if err := tel.Shutdown(ctx); err != nil {
+		log.Print(err)
+	}
 }

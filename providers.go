@@ -35,13 +35,19 @@ func (t *Telemetry) installTracers(o *options, res *resource.Resource, exp *expo
 	}
 	if exp.traces != nil {
 		processor := otlp.NewSpanProcessor(exp.traces)
-		provider.RegisterSpanProcessor(processor)
+		provider.RegisterSpanProcessor(stoppedDirectly{processor})
 		provider.RegisterSpanProcessor(otlp.NewUnfinishedSpanProcessor(exp.traces))
 		t.stops = append(t.stops, processor.Shutdown)
 	}
 	t.flushes, t.stops = append(t.flushes, provider.ForceFlush), append(t.stops, provider.Shutdown)
 	otel.SetTracerProvider(provider)
 }
+
+// stoppedDirectly keeps a provider from waiting for a processor. Having waited out the
+// deadline, it would skip the next one and return an error, though nothing is lost.
+type stoppedDirectly struct{ sdktrace.SpanProcessor }
+
+func (stoppedDirectly) Shutdown(context.Context) error { return nil }
 
 func (t *Telemetry) installMeters(o *options, res *resource.Resource, exp *exporters) {
 	opts := append([]sdkmetric.Option{sdkmetric.WithResource(res)}, o.meters...)

@@ -9,6 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel"
 
+	"github.com/holdfast/holdfast/internal/otlp/flush"
 	"github.com/holdfast/holdfast/internal/otlp/journal"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/telemetry/view"
@@ -107,7 +108,7 @@ func (t *Telemetry) Shutdown(ctx context.Context) error {
 	}
 	defer close(t.stopped)
 	defer releaseCrashOutput(t.crashOutput)
-	return errors.Join(t.stops.run(ctx), t.page.close())
+	return errors.Join(t.stops.run(flush.WholeDeadline(ctx)), t.page.close())
 }
 
 // steps run side by side, so that one that is stuck takes no time from the others.

@@ -174,6 +174,26 @@ func TestShutdownGivesEachSignalAllOfItsTime(t *testing.T) {
 	}
 }
 
+func TestShutdownUsesItsWholeDeadline(t *testing.T) {
+	for outage, want := range map[time.Duration][]string{18500 * time.Millisecond: allSignals, time.Hour: nil} {
+		check.InBubble(t, func(t *testing.T) {
+			r := newRigInMemory(t, "HOLDFAST_SPOOL_DIR="+t.TempDir())
+			r.backend.Always(otlptest.Fail(http.StatusServiceUnavailable, "overloaded"))
+			defer time.AfterFunc(outage, func() { r.backend.Always(otlptest.Accept()) }).Stop()
+			tel, began := r.start(), time.Now()
+			emit()
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+			defer cancel()
+			check.NoError(t, tel.Shutdown(ctx))
+			check.Equal(t, "items", r.received().names, want)
+			if want == nil {
+				check.Equal(t, "time taken", time.Since(began), 20*time.Second)
+				check.Equal(t, "reports of what stays", strings.Count(strings.Join(r.reported, "\n"), "stay in the spool"), 3)
+			}
+		})
+	}
+}
+
 func TestStuckProcessorsOfTheProgramsCostTheExportersNothing(t *testing.T) {
 	check.InBubble(t, func(t *testing.T) {
 		r := newRigInMemory(t)

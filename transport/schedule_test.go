@@ -111,7 +111,16 @@ func export(t *testing.T, policy resilience.Retry, tp trace.TracerProvider) {
 	collector, err := otlptest.Start(otlptest.InMemory())
 	check.NoError(t, err)
 	defer collector.Stop()
-	collector.Script(slices.Repeat([]otlptest.Reply{otlptest.Fail(http.StatusServiceUnavailable, "busy")}, failures)...)
+	refused := 0 // of the requests with the program's span, and not the canaries between them
+	collector.Decide(func(req otlptest.Request) otlptest.Reply {
+		if refused == failures {
+			return otlptest.Accept()
+		}
+		if req.Traces.ResourceSpans().At(0).ScopeSpans().At(0).Spans().At(0).Name() == "work" {
+			refused++
+		}
+		return otlptest.Fail(http.StatusServiceUnavailable, "busy")
+	})
 
 	client := &http.Client{Transport: &http.Transport{DialContext: collector.Dial}}
 	defer client.CloseIdleConnections()

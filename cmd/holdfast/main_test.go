@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"net"
@@ -15,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
@@ -71,4 +73,38 @@ func TestCheckBlamesTheProxy(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestASecondSignalEndsTheRelaysDrain(t *testing.T) {
+	collector, err := otlptest.Start()
+	check.NoError(t, err)
+	defer collector.Stop()
+	collector.Always(otlptest.Fail(http.StatusServiceUnavailable, ""))
+	dir := t.TempDir()
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "relay", "--listen=0", "--grpc=off", "--page=off", "--drain=1h", "--spool", dir, "--endpoint", collector.URL())
+	cmd.Env = []string{asCommand + "=1"}
+	stderr, err := cmd.StderrPipe()
+	check.NoError(t, err)
+	check.NoError(t, cmd.Start())
+	lines := bufio.NewScanner(stderr)
+	after := func(part string) string {
+		for lines.Scan() {
+			if _, rest, found := strings.Cut(lines.Text(), part); found {
+				return rest
+			}
+		}
+		t.Fatalf("the relay has ended without logging %q", part)
+		return ""
+	}
+	resp, err := http.Post(after("listen=")+"/v1/logs", "application/json", strings.NewReader(`{"resourceLogs":[{"scopeLogs":[{"logRecords":[{}]}]}]}`))
+	check.NoError(t, err)
+	resp.Body.Close()
+
+	check.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
+	after("msg=stopping")
+	before := len(collector.Requests())
+	check.Eventually(t, "the drain to go on", func() bool { return len(collector.Requests()) >= before+2 })
+	check.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
+	check.ErrorHas(t, cmd.Wait(), "signal: terminated")
+	check.Equal(t, "the record is in the spool", spool.Measure(dir+"/logs").Newest.IsZero(), false)
 }

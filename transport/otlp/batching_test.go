@@ -147,7 +147,7 @@ func TestTheExportersLastSpansAreNoLoss(t *testing.T) {
 	})
 }
 
-func TestShutdownInAnOutageWithASpoolIsPromptAndLosesNothing(t *testing.T) {
+func TestShutdownInAnOutageWithASpoolLosesNothing(t *testing.T) {
 	for name, fault := range map[string]otlptest.Reply{"503": unavailable, "429": otlptest.Throttle(time.Minute), "no answer": otlptest.Hang()} {
 		t.Run(name, func(t *testing.T) {
 			withEitherProcessor(t, func(p *program) {
@@ -155,12 +155,9 @@ func TestShutdownInAnOutageWithASpoolIsPromptAndLosesNothing(t *testing.T) {
 				p.collector.Always(fault)
 				p.run(batching{}, spool)
 				p.emit(1200)
-				if name == "no answer" {
-					p.sleep(11 * time.Second) // until a request times out, the backend may only be slow
-				}
 				began := time.Now()
 				check.NoError(p, p.provider.Shutdown(p.deadlineIn(30*time.Second)))
-				check.Equal(p, "it took a second at most", time.Since(began) <= time.Second, true)
+				check.Equal(p, "it kept to its patience", time.Since(began) <= 10*time.Second+2*lastTry, true)
 				p.sleep(0)
 				stats := p.Stats()
 				check.Equal(p, "queued and lost", []int64{stats.Queued, stats.Rejected + stats.Dropped}, []int64{1200, 0})
@@ -300,7 +297,7 @@ func TestShutdownDoesNotWaitForABatchThatIsStuck(t *testing.T) {
 		processor := otlp.NewSpanProcessor(r.exporter.(*otlp.TraceExporter))
 		newApp(r, sdktrace.WithSpanProcessor(processor)).emit(1)
 		check.ErrorHas(r, processor.Shutdown(r.deadlineIn(time.Second)), "1 spans still queued in the span processor")
-		r.wantElapsed(2 * time.Second)
+		r.wantElapsed(1900 * time.Millisecond)
 		close(release)
 		r.wantStats(otlp.Stats{Dropped: 1})
 	})

@@ -57,16 +57,16 @@ func alsoShutdown(err, sdkErr error) error {
 	return err
 }
 
-// ForceFlush sends what is queued now, and skips every wait except a Retry-After.
-// It stops when ctx ends or when it makes no progress (see [WithFlushPatience]),
-// and keeps what remains. The error counts what remains, and what was lost
-// meanwhile.
+// ForceFlush sends what is queued now. It stops when ctx ends or when it makes no
+// progress (see [WithFlushPatience]), and keeps what remains. It skips every wait
+// except a Retry-After, and returns at once if that outlasts the deadline of ctx or,
+// without one, its patience. The error counts what remains, and what was lost meanwhile.
 func (e baseExporter) ForceFlush(ctx context.Context) error { return e.pipeline.Flush(ctx, nil) }
 
-// Shutdown flushes as ForceFlush does, and leaves no goroutine or connection.
-// With a spool, it stops at a Retry-After, and what remains stays on disk. Without
-// one, it waits out a Retry-After that ends before the deadline of ctx, and drops
-// what remains. Any loss is counted in the error and reported to the error handler.
+// Shutdown flushes as ForceFlush does, and leaves no goroutine or connection. It leaves
+// the last tenth of the time of ctx to whatever is shut down next. What remains stays in
+// the spool, which is reported and is no error. Without a spool it is dropped, which is
+// counted in the error and reported to the error handler.
 func (e baseExporter) Shutdown(ctx context.Context) error { return e.pipeline.Shutdown(ctx, nil) }
 
 // Stats returns the exporter's counts.

@@ -16,6 +16,9 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
+// lastTry is how long a flush may wait for its last request, once patience has run out.
+const lastTry = time.Second
+
 var flushing = contract{
 	{"a flush cuts a backoff and an open breaker short", func(r *rig) {
 		r.start(otlp.WithPolicy(resilience.Forever().Base(time.Minute)), otlp.WithBreaker(1, time.Hour))
@@ -26,7 +29,7 @@ var flushing = contract{
 		r.wantAllArrived()
 		check.Equal(r, "reasons", r.recording.Transitions().Strings(telemetry.ReasonKey), []string{"failures", "flush", "probe_succeeded"})
 	}},
-	{"a flush gives up after 5 s without progress, and keeps the rest", func(r *rig) {
+	{"a flush gives up after 10 s without progress, and keeps the rest", func(r *rig) {
 		for _, reply := range []otlptest.Reply{unavailable, otlptest.Hang()} {
 			r.start()
 			r.collector.Always(reply)
@@ -35,7 +38,7 @@ var flushing = contract{
 			err := r.ForceFlush(context.Background())
 			check.ErrorIs(r, err, otlp.ErrQueued)
 			check.ErrorHas(r, err, ": 6 ")
-			r.wantElapsed(5 * time.Second)
+			r.wantGaveUpAfter(10 * time.Second)
 			r.collector.Always(otlptest.Accept())
 			r.sleep(time.Minute)
 			r.wantAllArrived()
@@ -60,7 +63,7 @@ var flushing = contract{
 		var wg sync.WaitGroup
 		wg.Go(func() {
 			check.ErrorIs(r, r.ForceFlush(r.Context()), otlp.ErrQueued)
-			r.wantElapsed(5 * time.Second)
+			r.wantGaveUpAfter(10 * time.Second)
 		})
 		for range 20 {
 			time.Sleep(time.Second)
@@ -79,10 +82,11 @@ var flushing = contract{
 		r.start(otlp.WithoutGaps())
 		r.collector.Always(unavailable)
 		r.queue(1, 1)
-		r.sleep(6 * time.Second)
+		r.sleep(11 * time.Second)
+		before := len(r.collector.Requests())
 		check.ErrorHas(r, r.ForceFlush(r.Context()), "overloaded")
-		r.wantElapsed(6 * time.Second)
-		r.wantRequestsAt(0, 100, 300, 700, 1500, 6000)
+		r.wantElapsed(11 * time.Second)
+		check.Equal(r, "requests of the flush", len(r.collector.Requests())-before, 1)
 	}},
 	{"a probe that hangs does not keep a flush from a collector that is back", func(r *rig) {
 		for _, flush := range []func(exporter, context.Context) error{exporter.ForceFlush, exporter.Shutdown} {
@@ -144,20 +148,63 @@ var flushing = contract{
 			check.Equal(r, "arrivals", arrivals.of(id), 1)
 		}
 	}},
-	{"shutdown with a spool has the patience that it was given", func(r *rig) {
-		r.start(otlp.WithSpool(r.TempDir()), otlp.WithFlushPatience(8*time.Second))
-		r.collector.Always(otlptest.Hang())
-		r.queue(1, 3)
-		check.NoError(r, r.Shutdown(context.Background()))
-		r.wantElapsed(9 * time.Second)
+	{"shutdown outlasts a short fault, with or without a spool", func(r *rig) {
+		for _, spool := range []otlp.Option{otlp.WithName("in memory"), otlp.WithSpool(r.TempDir())} {
+			for _, fault := range []struct {
+				reply          otlptest.Reply
+				lasts, timeout time.Duration
+			}{
+				{otlptest.Throttle(2 * time.Second), time.Second, 9 * time.Second},
+				{unavailable, 200 * time.Millisecond, 9 * time.Second},
+				{otlptest.Throttle(6 * time.Second), time.Second, 0},
+				{unavailable, 7 * time.Second, 25 * time.Second},
+			} {
+				r.start(spool)
+				r.collector.Always(fault.reply)
+				time.AfterFunc(fault.lasts, func() { r.collector.Always(otlptest.Accept()) })
+				r.queue(3, 33)
+				ctx := context.Background()
+				if fault.timeout > 0 {
+					ctx = r.deadlineIn(fault.timeout)
+				}
+				check.NoError(r, r.Shutdown(ctx))
+				r.wantAllArrived()
+			}
+		}
 	}},
-	{"shutdown with a spool gives a collector that is known to hang one short try", func(r *rig) {
-		r.start(otlp.WithSpool(r.TempDir()))
-		r.collector.Always(otlptest.Hang())
-		r.queue(1, 3)
-		r.sleep(11 * time.Second)
-		check.NoError(r, r.Shutdown(context.Background()))
-		r.wantElapsed(13 * time.Second)
+	{"shutdown sends again a request that hangs while others succeed", func(r *rig) {
+		r.start(otlp.WithTimeout(time.Minute))
+		r.queue(8, 1)
+		r.collector.Script(otlptest.Hang())
+		r.queue(3, 1)
+		check.NoError(r, r.Shutdown(r.deadlineIn(15*time.Second)))
+		r.wantAllArrived()
+		if r.signal.name != "metrics" { // which go one request at a time, and wait for the last try
+			r.wantElapsed(2 * time.Second)
+		}
+	}},
+	{"shutdown leaves a tenth of its time, and says what stays in the spool", func(r *rig) {
+		dir := r.TempDir()
+		r.start(otlp.WithSpool(dir))
+		r.collector.Always(unavailable)
+		r.queue(3, 7)
+		check.NoError(r, r.Shutdown(r.deadlineIn(5*time.Second)))
+		r.wantElapsed(4500 * time.Millisecond)
+		r.wantReports("stay in the spool at "+dir, 1)
+		check.Equal(r, "reports with the count", len(r.reports.with(": 21 ")), 1)
+		check.Equal(r, "items on disk", r.itemsOnDisk(dir), 21)
+	}},
+	{"shutdown waits half as long for a backend that it has never reached", func(r *rig) {
+		for option, want := range map[time.Duration]time.Duration{0: 5 * time.Second, time.Second: time.Second, time.Minute: time.Minute} {
+			r.collector.Stop()
+			if r.start(); option > 0 {
+				r.start(otlp.WithFlushPatience(option))
+			}
+			r.queue(1, 1)
+			r.began = time.Now()
+			check.ErrorIs(r, r.Shutdown(context.Background()), otlp.ErrDropped)
+			r.wantElapsed(want)
+		}
 	}},
 	{"shutdown tries a new connection if the idle one is dead", func(r *rig) {
 		for _, dead := range []otlptest.Reply{otlptest.Hang(), otlptest.Reset()} {
@@ -198,7 +245,8 @@ var flushing = contract{
 		r.start()
 		r.collector.Script(otlptest.Throttle(30 * time.Second))
 		r.queue(1, 1)
-		check.ErrorIs(r, r.ForceFlush(r.deadlineIn(time.Minute)), otlp.ErrQueued)
+		check.ErrorIs(r, r.ForceFlush(r.deadlineIn(29*time.Second)), otlp.ErrQueued)
+		check.ErrorIs(r, r.ForceFlush(r.Context()), otlp.ErrQueued)
 		r.wantElapsed(0)
 		r.sleep(27 * time.Second)
 		check.NoError(r, r.ForceFlush(r.Context()))
@@ -246,10 +294,10 @@ var flushing = contract{
 			check.ErrorIs(r, err, otlp.ErrDropped)
 			check.ErrorHas(r, err, ": 21 ")
 			check.Equal(r, "reports", len(r.reports.with(": 21 ")), i+1)
-			r.wantStats(otlp.Stats{Dropped: 21})
+			check.Equal(r, "dropped and queued", []int64{r.Stats().Dropped, r.Stats().Queued}, []int64{21, 0})
 			check.Equal(r, "spans left open", len(r.recording.Started()), len(r.recording.Ended()))
 		}
-		r.wantElapsed(7 * time.Second) // 1 s in each first call, and 5 s of patience
+		r.wantGaveUpAfter(12 * time.Second) // 1 s in each first call, and the patience
 	}},
 	{"shutdown releases a call that waits", func(r *rig) {
 		r.start(otlp.WithAnswerWait(time.Hour))
@@ -259,7 +307,7 @@ var flushing = contract{
 		r.sleep(time.Second)
 		check.ErrorIs(r, r.Shutdown(r.deadlineIn(time.Second)), otlp.ErrDropped)
 		wg.Wait()
-		r.wantElapsed(2 * time.Second)
+		r.wantElapsed(1900 * time.Millisecond)
 		r.wantStats(otlp.Stats{Dropped: 3})
 	}},
 	{"after shutdown", func(r *rig) {

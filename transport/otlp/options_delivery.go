@@ -120,7 +120,7 @@ func WithAnswerWait(d time.Duration) Option {
 }
 
 // WithFlushPatience sets how long ForceFlush and Shutdown go on without
-// progress. The default is 5 s.
+// progress. The default is 10 s, or 5 s if the exporter has never been able to connect.
 func WithFlushPatience(d time.Duration) Option {
 	return func(s *config.Settings) { s.FlushPatience = positive(s, "WithFlushPatience", d) }
 }

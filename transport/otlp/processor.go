@@ -55,7 +55,7 @@ func (p spanProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 // NewLogProcessor returns a batch log processor for exp. Unlike the SDK's:
 //
 //   - It does not wait for each response, so a slow backend cannot fill its queue.
-//   - With a spool, its Shutdown does not wait out an outage, and returns nil.
+//   - Its Shutdown returns nil when what it could not send is in a spool.
 //   - Records that it holds or drops are in the exporter's [Stats].
 //   - With a spool, the records that it holds survive a crash. For up to 1,000 a second,
 //     Emit waits for the disk, at most 20 ms. The others survive once they are 10 ms old.

@@ -252,7 +252,7 @@ func TestWithoutAQueueTheProcessorFlushesWhileItMakesProgress(t *testing.T) {
 		a := newApp(r).install(ours(), otlp.WithoutQueue())
 		a.emit(5000)
 		check.ErrorIs(r, a.provider.ForceFlush(context.Background()), otlp.ErrQueued)
-		r.wantElapsed(5 * time.Second)
+		r.wantElapsed(10 * time.Second)
 	})
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		r.collector.Script(otlptest.Throttle(7 * time.Second))

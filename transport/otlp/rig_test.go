@@ -362,6 +362,14 @@ func (r *rig) wantElapsed(want time.Duration) {
 	check.Equal(r, "time elapsed", time.Since(r.began), want)
 }
 
+// wantGaveUpAfter allows for a flush's last try.
+func (r *rig) wantGaveUpAfter(want time.Duration) {
+	r.Helper()
+	if got := time.Since(r.began); got < want || got > want+lastTry {
+		r.Errorf("%v elapsed, want %v to %v", got, want, want+lastTry)
+	}
+}
+
 func (r *rig) wantStats(want otlp.Stats) {
 	r.Helper()
 	synctest.Wait()

@@ -106,7 +106,7 @@ func (r *rig) fillSpool(batches int, opts ...otlp.Option) (dir string) {
 	r.start(append(opts, otlp.WithSpool(dir))...)
 	r.collector.Always(unavailable)
 	r.queue(batches, 2)
-	check.NoError(r, r.Shutdown(context.Background()))
+	check.NoError(r, r.Shutdown(expired()))
 	r.collector.Always(otlptest.Accept())
 	return dir
 }
@@ -159,7 +159,7 @@ var spooling = contract{
 			r.queue(2, 2)
 			check.NoError(r, r.Shutdown(ctx))
 		}
-		r.wantElapsed(6 * time.Second) // one call's wait, and one shutdown's
+		r.wantGaveUpAfter(11 * time.Second) // one call's wait, and one shutdown's
 		check.Equal(r, "spans left open", len(r.recording.Started()), len(r.recording.Ended()))
 		r.collector.Always(otlptest.Accept())
 		r.start(otlp.WithSpool(dir))

@@ -58,6 +58,8 @@ type Destination struct {
 	requests, roundStart, newestSuccess uint64
 	redial                              bool
 	checks                              checks
+	// reached says that a request has got to the backend, and unreached that one could not.
+	reached, unreached bool
 }
 
 // A Permit allows one request. It records the breaker's generation and the
@@ -167,6 +169,9 @@ func (d *Destination) Acquire(size Size, check bool, now time.Time) Permit {
 	return p
 }
 
+// Overtook reports whether the backend has served a later request than that of p.
+func (d *Destination) Overtook(p Permit) bool { return p.number < d.newestSuccess }
+
 // SkipCheck forgets a check that is due.
 func (d *Destination) SkipCheck() { d.checks.due = false }
 
@@ -196,6 +201,7 @@ type Judgment struct {
 
 // Complete takes a request's result.
 func (d *Destination) Complete(p Permit, r *wire.Result, j Judgment, now time.Time) {
+	d.reached, d.unreached = d.reached || r.Reached(), d.unreached || r.NoAnswer
 	failed := r.Verdict != wire.Accepted
 	if !failed {
 		d.evidence.accepted, d.health.RefusesAll = now, false
@@ -216,8 +222,8 @@ func (d *Destination) Complete(p Permit, r *wire.Result, j Judgment, now time.Ti
 		d.Release(p, r.Unsent, now)
 	case !failed || j.DataAtFault:
 		d.succeed(p, r, now)
-	case p.number < d.newestSuccess && !r.Throttled && r.Hint == 0:
-		d.Release(p, r.Unsent, now) // the backend has served a later request
+	case d.Overtook(p) && !r.Throttled && r.Hint == 0:
+		d.Release(p, r.Unsent, now)
 	default:
 		d.fail(p, r, now)
 	}
@@ -231,7 +237,7 @@ func (d *Destination) Complete(p Permit, r *wire.Result, j Judgment, now time.Ti
 		}
 		d.checks.ask(r, since, now)
 	}
-	if r.Hint > 0 && !(r.Final && d.cfg.Strict) {
+	if r.Hint > 0 && (!r.Final || !d.cfg.Strict) {
 		d.health.obey(r.Hint, now)
 	}
 }

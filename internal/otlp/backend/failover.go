@@ -176,12 +176,14 @@ func (g *Group) choose(now time.Time) (Switch, bool) {
 	return s, true
 }
 
-// Len returns the number of destinations.
-func (g *Group) Len() int { return len(g.members) }
-
 // HasSpare reports whether a destination other than the one in use is up.
 func (g *Group) HasSpare() bool {
 	return slices.ContainsFunc(g.members[g.active+1:], func(m member) bool { return !m.down })
+}
+
+// Unreachable reports whether every destination has been tried, and none was ever reached.
+func (g *Group) Unreachable() bool {
+	return !slices.ContainsFunc(g.members, func(m member) bool { return m.reached || !m.unreached })
 }
 
 // Abandon switches to a spare destination, if there is one, without waiting for

@@ -41,7 +41,6 @@ func defaultQueue(signal *encode.Signal) Queue {
 		Schedule:         schedule.Config{Split: true, ReplaySpeed: 10},
 		Store:            store.Config{QueueBytes: 32 << 20, SpoolBytes: 1 << 30, RejectedBytes: 64 << 20},
 		AnswerWait:       time.Second,
-		FlushPatience:    5 * time.Second,
 		QuickFullBatches: signal != encode.Metrics,
 	}}
 	if signal == encode.Metrics {

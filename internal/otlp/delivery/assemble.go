@@ -64,13 +64,13 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	}
 	gapSender := &gapSender{
 		monitor: lock, requests: ownRequests, gaps: gaps, usage: stored.Usage, scheduler: scheduler, destinations: group, router: router,
-		signal: cfg.Signal, name: cfg.Source.Name, patience: cfg.FlushPatience, attemptsLimited: attemptsLimited,
+		signal: cfg.Signal, name: cfg.Source.Name, attemptsLimited: attemptsLimited,
 	}
 	intake := &intake{
 		queue: queue, ledger: counted, accounts: accounts, scheduler: scheduler, destinations: group, stopped: life.Done(), calls: map[*call]struct{}{},
 	}
 	flusher := &flusher{
-		monitor: lock, entries: stored.Entries, usage: stored.Usage, scheduler: scheduler, destinations: group, sender: sender, gapSender: gapSender, accounts: accounts,
+		monitor: lock, entries: stored.Entries, scheduler: scheduler, destinations: group, sender: sender, gapSender: gapSender, accounts: accounts,
 		patience: cfg.FlushPatience, noQueue: cfg.NoQueue, life: life,
 	}
 	spooler, admission := &spooler{monitor: lock, entries: stored.Entries, files: stored.Files, scheduler: scheduler, noun: noun}, &admission{usage: stored.Usage}
@@ -87,7 +87,11 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 		stopper: &stopper{
 			monitor: lock, intake: intake, queue: queue, maintainer: stored.Maintainer, files: stored.Files, scheduler: scheduler,
 			sender: sender, ownRequests: ownRequests, destinations: group, spans: spans, stopSending: stopSending,
+			ledger: counted, reports: reports, noun: noun,
 		},
+	}
+	if !cfg.SpoolOrRefuse {
+		p.stopper.spoolDir = cfg.Store.SpoolDir
 	}
 	p.handOvers = p.own
 	switch {

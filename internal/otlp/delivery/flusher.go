@@ -1,7 +1,9 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,6 +16,9 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
+// justNow is how soon after a flush a Shutdown is taken for the same wait.
+const justNow = time.Second
+
 // A Feed has a processor hand over what it holds. Without a queue that takes as
 // long as delivery does, so ctx ends when the flush should.
 type Feed func(ctx context.Context)
@@ -25,12 +30,9 @@ type flushCall struct {
 	lost ledger.Losses
 	// upTo is the ID of the last batch that it waits for.
 	upTo uint64
-	// progressed and failed are news for the rule's next step.
-	progressed, failed bool
-	// answered says that the backend has answered, so its connections are alive.
-	answered bool
-	// quietSince is when it began to wait, or last made progress.
-	quietSince time.Time
+	// progressed and failedTry are the rule's facts of those names.
+	progressed bool
+	failedTry  time.Time
 	// watchdog ends a feed that makes no progress, and stalled says that it did.
 	watchdog *time.Timer
 	stalled  bool
@@ -40,7 +42,6 @@ type flushCall struct {
 type flusher struct {
 	monitor      *monitor
 	entries      *store.Entries
-	usage        *store.Usage
 	scheduler    *schedule.Scheduler
 	destinations *backend.Group
 	sender       *sender
@@ -52,10 +53,9 @@ type flusher struct {
 
 	// These are used under the lock.
 	calls []*flushCall
-	// waited is how long flushes have waited since the last progress, and
-	// lastGaveUp when the latest of them stopped.
-	waited     time.Duration
-	lastGaveUp time.Time
+	// spentAt is when a flush last used up its patience, on the batches up to spentOn.
+	spentAt time.Time
+	spentOn uint64
 }
 
 // begin registers a flush and runs feed, if that is not nil. The flush will
@@ -63,6 +63,7 @@ type flusher struct {
 func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall {
 	f := &flushCall{Flush: flush.Flush{Patience: fl.patience, Final: final}}
 	f.Deadline, _ = ctx.Deadline()
+	f.ToDeadline = flush.UsesWholeDeadline(ctx)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	fl.monitor.locked(func(now time.Time) {
@@ -71,7 +72,7 @@ func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall 
 		}
 		fl.calls = append(fl.calls, f)
 		fl.accounts.watch(&f.lost)
-		f.watchdog = time.AfterFunc(f.FeedPatience(fl.destinations.Health().HintEnds, now), cancel)
+		f.watchdog = time.AfterFunc(fl.patienceLeft(f, now), cancel)
 	})
 	if feed != nil {
 		feed(ctx)
@@ -83,47 +84,48 @@ func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall 
 	return f
 }
 
+// patienceLeft returns how long a feed may go on from now without progress.
+func (fl *flusher) patienceLeft(f *flushCall, now time.Time) time.Duration {
+	return f.GiveUp(now, flush.Facts{Unreachable: fl.destinations.Unreachable(), HintEnds: fl.destinations.Health().HintEnds}).Sub(now)
+}
+
 // drain sends the batches that f waits for and then the gaps, or returns why it stopped.
 func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
-	var state flush.State
 	fl.monitor.locked(func(now time.Time) {
 		fl.gapSender.giveWay(now)
 		fl.scheduler.RetryDeferred(f.Final)
-		facts := fl.facts(ctx, f, now)
-		f.quietSince = now
-		if now.Sub(fl.lastGaveUp) > f.Patience {
-			fl.waited = 0
-		}
-		// Without a queue, the feed was the wait for delivery.
-		state = flush.Begin(f.Flush, facts, fl.waited, f.stalled && fl.noQueue)
-		if slices.ContainsFunc(fl.sender.inFlight, func(r *request) bool {
-			return f.Hangs(flush.Request{Started: r.permit.Started, TimesOut: r.permit.TimesOut, ForFlush: r.forFlush}, facts)
-		}) {
-			fl.sender.cancelAll()
-		}
+		f.progressed, f.failedTry = false, time.Time{}
+		f.Begin(fl.facts(ctx, f, now), f.upTo == fl.spentOn && now.Sub(fl.spentAt) < justNow)
 	})
 	var step flush.Step
+	var patience time.Duration
 	fl.monitor.await(ctx, func(now time.Time) time.Time {
 		for {
-			state, step = flush.Next(state, fl.facts(ctx, f, now))
-			f.progressed, f.failed = false, false
+			step, f.progressed = f.Next(fl.facts(ctx, f, now)), false
 			switch step.Action {
 			case flush.Hurry:
 				fl.sender.hurry(now)
 				fl.monitor.react(now)
 				continue
+			case flush.Resend:
+				fl.sender.awaited()[step.Request].abort()
+				continue
 			case flush.Redial:
 				fl.sender.redial(now)
 				continue
+			case flush.Done:
+				patience = fl.patienceLeft(f, now)
 			case flush.Stop:
-				fl.waited, fl.lastGaveUp = fl.waited+now.Sub(f.quietSince), now
+				if errors.Is(step.Reason, flush.ErrNoProgress) {
+					fl.spentAt, fl.spentOn = now, f.upTo
+				}
 				step.Reason = fl.destinations.Health().Explain(step.Reason)
 			}
 			return step.Until
 		}
 	})
 	if step.Reason == nil {
-		fl.gapSender.flush(ctx)
+		fl.gapSender.flush(ctx, patience)
 		fl.monitor.locked(func(time.Time) {
 			if items, _, cause := fl.scheduler.Deferred(); items > 0 {
 				step.Reason = fmt.Errorf("the backend refuses them and takes other data: %w", cause)
@@ -135,19 +137,24 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 
 func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush.Facts {
 	health := fl.destinations.Health()
-	spare := fl.destinations.Len() > 1
 	facts := flush.Facts{
-		Now: now, Pending: fl.scheduler.HoldsUpTo(f.upTo), Durable: fl.usage.Durable(),
-		Progressed: f.progressed, Failed: f.failed, HintEnds: health.HintEnds,
-		Hanging: health.Hanging, Latency: fl.destinations.Latency(), Interrupted: ctx.Err(),
-		InFlight:   len(fl.sender.inFlight),
-		MayBeStale: !f.answered && slices.ContainsFunc(fl.sender.inFlight, func(r *request) bool { return r.permit.MayBeStale || spare }),
+		Now: now, Pending: fl.scheduler.HoldsUpTo(f.upTo), Progressed: f.progressed, FailedTry: f.failedTry, Interrupted: ctx.Err(),
+		Unreachable: fl.destinations.Unreachable(), HintEnds: health.HintEnds, Latency: fl.destinations.Latency(), HasSpare: fl.destinations.HasSpare(),
+	}
+	for _, r := range fl.sender.awaited() {
+		facts.InFlight = append(facts.InFlight, flush.Request{
+			Started: r.permit.Started, MayBeStale: r.permit.MayBeStale, ForFlush: r.forFlush,
+			Overtaken: r.Resends == 0 && r.route.To.Overtook(r.permit),
+		})
 	}
 	if health.Failing {
 		facts.FailingSince = health.Since
 	}
-	if fl.life.Err() != nil {
+	switch {
+	case fl.life.Err() != nil:
 		facts.Interrupted = ErrShutdown
+	case f.stalled && fl.noQueue: // the feed was the wait for delivery
+		facts.Interrupted = cmp.Or(facts.Interrupted, flush.ErrNoProgress)
 	}
 	return facts
 }
@@ -169,28 +176,23 @@ func (fl *flusher) completed(r *request, result *wire.Result, c *schedule.Comple
 	failed := !slices.ContainsFunc(c.Outcomes, func(o schedule.Outcome) bool {
 		return o.Delivered > 0 || o.Deferred > 0 || o.Loss.Items > 0 && (c.DataAtFault || !health.Failing)
 	})
-	if !failed {
-		fl.waited = 0
-	}
-	// A try on an old connection, from before the flush or with a destination still
-	// to spare is not the flush's last.
+	// A try on an old connection, or with a destination still to spare, is not the flush's last.
 	stale := result.NoAnswer && r.permit.MayBeStale
 	if stale && len(fl.calls) > 0 {
 		r.route.To.StartOver()
 	}
 	for _, f := range fl.calls {
-		f.answered = f.answered || !result.NoAnswer && !result.Unsent
-		if f.watchdog != nil && (!failed || result.Hint > 0 && f.WaitsOut(health.HintEnds)) {
-			f.watchdog.Reset(f.FeedPatience(health.HintEnds, now))
+		if f.watchdog != nil && (!failed || result.Hint > 0 && health.HintEnds.Before(f.Deadline)) {
+			f.watchdog.Reset(fl.patienceLeft(f, now))
 		}
 		switch {
 		case !failed:
 			if r.batches[0].ID <= f.upTo {
-				f.progressed, f.quietSince = true, now
+				f.progressed = true
 			}
 		case c.Inconclusive, c.DataAtFault, c.Check && !health.Failing:
-		case r.forFlush && !stale && r.route.To == fl.destinations.Active() && !fl.destinations.HasSpare():
-			f.failed = true
+		case !stale && r.route.To == fl.destinations.Active() && !fl.destinations.HasSpare():
+			f.failedTry = r.permit.Started
 		}
 	}
 }

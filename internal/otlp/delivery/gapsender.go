@@ -24,7 +24,6 @@ type gapSender struct {
 	router          *router
 	signal          *encode.Signal
 	name            string
-	patience        time.Duration
 	attemptsLimited bool
 
 	// hurried says that a flush is waiting for the next request.
@@ -84,11 +83,11 @@ func (s *gapSender) giveWay(now time.Time) {
 
 // flush gives the gaps so far one try. It is called without the lock, by a flush
 // that has nothing else left to send.
-func (s *gapSender) flush(ctx context.Context) {
+func (s *gapSender) flush(ctx context.Context, patience time.Duration) {
 	var until time.Time
 	s.monitor.update(func(now time.Time) {
 		to := s.destinations.Active()
-		until = now.Add(min(s.patience, gap.FlushWait(to.Latency())))
+		until = now.Add(min(patience, gap.FlushWait(to.Latency())))
 		s.hurried = !s.gaps.Due().IsZero() && ctx.Err() == nil && !now.Before(to.Health().HintEnds)
 		if s.hurried {
 			s.router.hurry(now)

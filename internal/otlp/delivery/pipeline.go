@@ -10,7 +10,6 @@
 package delivery
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/flush"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
@@ -47,8 +47,9 @@ type Config struct {
 	Schedule    schedule.Config
 	Store       store.Config
 
-	Limiter       *resilience.Limiter
-	AnswerWait    time.Duration
+	Limiter    *resilience.Limiter
+	AnswerWait time.Duration
+	// FlushPatience is zero for the default.
 	FlushPatience time.Duration
 	NoQueue       bool
 	NoGaps        bool
@@ -174,9 +175,8 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 		return nil
 	}
 	f := p.flusher.begin(ctx, feed, false)
-	p.journaled.spoolWaiting()
+	p.spoolAll()
 	reason := p.flusher.drain(ctx, f)
-	p.monitor.update(func(time.Time) { p.maintainer.RetryNow() })
 	p.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool { return !p.maintainer.Writing() })
 	p.monitor.locked(func(time.Time) {
 		if err = p.flusher.end(f).Err(p.signal.Noun); reason != nil {
@@ -196,7 +196,9 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 //
 // Later calls wait for the first and return nil.
 func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
-	f := p.flusher.begin(ctx, feed, true)
+	sending, cancel := flush.ForShutdown(ctx)
+	defer cancel()
+	f := p.flusher.begin(sending, feed, true)
 	var again bool
 	p.monitor.locked(func(time.Time) {
 		if again = p.intake.close(); again {
@@ -213,13 +215,19 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
 		return nil
 	}
 	defer close(p.done)
-	p.journaled.spoolWaiting()
-	reason := cmp.Or(p.flusher.drain(ctx, f), ErrShutdown)
-	closeErr := p.stopper.stop(ctx, record.Typed("shutdown", fmt.Errorf("at shutdown: %w", reason)))
+	p.spoolAll()
+	closeErr := p.stopper.stop(ctx, p.flusher.drain(sending, f))
 	p.monitor.locked(func(time.Time) { err = p.flusher.end(f).Err(p.signal.Noun) })
 	p.journals.close()
 	p.observer.Close()
 	return errors.Join(p.named(err), p.named(closeErr))
+}
+
+// spoolAll starts to write what is not on disk yet, since the process may be killed while a
+// flush waits.
+func (p *Pipeline) spoolAll() {
+	p.journaled.spoolWaiting()
+	p.monitor.update(func(time.Time) { p.maintainer.RetryNow() })
 }
 
 func (p *Pipeline) named(err error) error { return observe.Named(p.name, err) }

@@ -43,6 +43,12 @@ type request struct {
 	wantsResource bool
 }
 
+// abort cancels the request. Its batches will wait again.
+func (r *request) abort() {
+	r.canceled = true
+	r.cancel()
+}
+
 // send builds the request and sends it. It runs without the lock, and so reads
 // the batches only through the parts and refs.
 func (r *request) send(ctx context.Context, signal *encode.Signal, files *store.Files) wire.Result {

@@ -213,12 +213,16 @@ func (s *sender) redial(now time.Time) {
 	s.router.abandon(now)
 }
 
-// cancelAll cancels the requests in flight. Their batches will wait again.
+// cancelAll cancels the requests in flight.
 func (s *sender) cancelAll() {
 	for _, r := range s.inFlight {
-		r.canceled = true
-		r.cancel()
+		r.abort()
 	}
+}
+
+// awaited returns the requests in flight that have not been canceled.
+func (s *sender) awaited() []*request {
+	return slices.DeleteFunc(slices.Clone(s.inFlight), func(r *request) bool { return r.canceled })
 }
 
 // waitingSince returns when the oldest request in flight started, or zero.

@@ -1,15 +1,19 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
+	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/store"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
+	"github.com/holdfast/holdfast/internal/record"
 )
 
 // A stopper ends a pipeline that has been flushed for the last time. It is called
@@ -26,11 +30,17 @@ type stopper struct {
 	destinations *backend.Group
 	spans        *observe.Spans
 	stopSending  context.CancelFunc
+	ledger       *ledger.Ledger
+	reports      *observe.Reports
+	noun         string
+	// spoolDir is empty without a spool, or if the caller tells of what stays there.
+	spoolDir string
 }
 
 // stop cancels the requests in flight, and leaves what is unsent in the spool or drops
-// it for that cause.
-func (s *stopper) stop(ctx context.Context, cause error) error {
+// it. The reason is why the flush gave up, if it did.
+func (s *stopper) stop(ctx context.Context, reason error) error {
+	cause := record.Typed("shutdown", fmt.Errorf("at shutdown: %w", cmp.Or(reason, ErrShutdown)))
 	s.quiesce()
 	var left []*batch
 	var refs []store.Ref // of those that can be written to the spool
@@ -59,6 +69,9 @@ func (s *stopper) stop(ctx context.Context, cause error) error {
 			default:
 				s.queue.drop(b, cause, now)
 			}
+		}
+		if items := s.ledger.Counts().Queued; items > 0 && reason != nil && s.spoolDir != "" {
+			s.reports.Warn("spooled", fmt.Errorf("%d %s stay in the spool at %s: %w", items, s.noun, s.spoolDir, cause))
 		}
 	})
 	return errors.Join(s.destinations.Close(), s.files.Close(ctx))

@@ -1,75 +1,68 @@
-// Package flush is the rule by which ForceFlush and Shutdown go on, wait or
-// stop. It is made of pure functions, and knows nothing of locks or timers.
+// Package flush is the rule by which ForceFlush and Shutdown go on, wait or stop. It has no
+// clock and no lock.
+//
+// A flush tries until its patience passes without progress, and waits for a pause that the
+// backend asks for if there is time. A spool changes nothing, because its disk may vanish
+// with the process.
 package flush
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
 )
 
 const (
-	// triesPerFlush is the least number of tries that fit in a flush's patience,
-	// in case the backend is restarting along with the program.
-	triesPerFlush = 5
-	// A try on a new connection is given this many of the backend's usual
-	// latencies, for the handshakes and the request, and at least shortestTry.
+	// usualPatience is the time that the official exporters give an export with its retries.
+	// A program that has no backend at all should not wait that long at every exit.
+	usualPatience, unreachablePatience = 10 * time.Second, 5 * time.Second
+	// A try on a new connection needs this many of the backend's usual latencies, for the
+	// handshakes and the request, and at least shortestTry.
 	latenciesPerTry = 4
 	shortestTry     = 200 * time.Millisecond
 )
 
-// Flush is what is fixed about one flush.
-type Flush struct {
-	// Patience is how long it goes on without progress.
-	Patience time.Duration
-	// Final says that it is Shutdown's.
-	Final bool
-	// Deadline is its context's, or zero.
-	Deadline time.Time
-}
+// ErrNoProgress means that a flush has used up its patience.
+var ErrNoProgress = errors.New("no progress")
 
 // Facts are what the rule goes by.
 type Facts struct {
 	Now time.Time
-	// Pending says that batches which the flush waits for are unfinished, and
-	// Durable that all of the queue is on disk.
-	Pending, Durable bool
-	// Progressed says that one of those batches was answered since the last
-	// step, and Failed that a request which began during the flush failed.
-	Progressed, Failed bool
+	// Pending says that batches which the flush waits for are unfinished.
+	Pending bool
+	// Progressed says that one of those was answered since the last step.
+	Progressed bool
+	// FailedTry is when the latest request to fail began.
+	FailedTry time.Time
 	// Interrupted is the error of a context that has ended, or the like.
 	Interrupted error
 
-	// FailingSince is zero if the backend is not failing, and Hanging says that
-	// its latest failure was a timeout.
+	// Unreachable says that every attempt to connect has failed.
+	Unreachable bool
+	// FailingSince is zero if the backend is not failing.
 	FailingSince time.Time
-	Hanging      bool
 	// HintEnds is the end of the pause that the backend last asked for.
 	HintEnds time.Time
 	// Latency is how long its answers have lately taken.
 	Latency time.Duration
+	// HasSpare says that another destination could be tried.
+	HasSpare bool
+	InFlight []Request
+}
 
-	InFlight int
-	// MayBeStale says that a request in flight may be on a connection that has
-	// died without a sign, or that another destination could be tried.
+// A Request is one that is in flight.
+type Request struct {
+	Started time.Time
+	// MayBeStale says that its connection may have died without a sign.
 	MayBeStale bool
+	// Overtaken says that this is its data's first try, and a later request was accepted.
+	Overtaken bool
+	// ForFlush says that a flush was waiting when it started.
+	ForFlush bool
 }
 
-// tryTime returns the time to give one try, out of a budget.
-func (f Facts) tryTime(budget time.Duration) time.Duration {
-	return max(budget/triesPerFlush, latenciesPerTry*f.Latency, shortestTry)
-}
-
-// State is what the rule remembers from one step to the next.
-type State struct {
-	Flush
-	durable, oneTry, failed bool
-	giveUp, nextTry         time.Time
-	// redialAt, if not zero, is when a new connection gets a last try of tryTime:
-	// as patience runs out, or as late as the deadline allows.
-	redialAt time.Time
-	tryTime  time.Duration
-}
+func (f *Facts) tryTime() time.Duration { return max(latenciesPerTry*f.Latency, shortestTry) }
 
 // Action is what a flush does next.
 type Action uint8
@@ -81,8 +74,11 @@ const (
 	Stop
 	// Hurry means ending every wait but the backend's, and asking again.
 	Hurry
-	// Redial means canceling the requests in flight, so that they go again on a
-	// new connection, and asking again.
+	// Resend means canceling the request at Step.Request in Facts.InFlight, so that its data
+	// goes again on a new connection, and asking again.
+	Resend
+	// Redial means doing that to all requests, turning to a spare destination if there is
+	// one, and asking again.
 	Redial
 	// Wait means asking again when something changes, or at Step.Until.
 	Wait
@@ -90,86 +86,144 @@ const (
 
 // A Step is the rule's answer.
 type Step struct {
-	Action Action
-	Until  time.Time
-	Reason error
+	Action  Action
+	Until   time.Time
+	Request int
+	Reason  error
 }
 
-// Begin returns the first state. Waited is how long flushes just before this one
-// waited in vain: Shutdown does not wait that time again, but still has one try.
-// If patience was usedUp while a processor handed over its items, the flush
-// stops at once.
-func Begin(f Flush, facts Facts, waited time.Duration, usedUp bool) State {
-	now := facts.Now
-	s := State{Flush: f, durable: facts.Durable, nextTry: now}
-	budget, oneTry := f.Patience, min(f.Patience, facts.tryTime(f.Patience))
+// A Flush is one ForceFlush or Shutdown. Set its exported fields, and call Begin and then
+// Next until it ends.
+type Flush struct {
+	// Patience is how long it goes on without progress, or zero for the default.
+	Patience time.Duration
+	// Final says that it is Shutdown's.
+	Final bool
+	// Deadline is zero if it has none. ToDeadline says that this replaces the default patience.
+	Deadline   time.Time
+	ToDeadline bool
+
+	began, quietSince, nextTry time.Time
+	// onlyTry, unless it is zero, is the time from which one failed request ends the flush.
+	onlyTry time.Time
+	// lastTried says that the last try has begun. If patience had run out, lastTryEnds is set.
+	lastTried   bool
+	lastTryEnds time.Time
+}
+
+// Begin starts the flush. spent says that another has just used up its patience on the same
+// batches, as the SDK's log processor makes one do before Shutdown.
+func (f *Flush) Begin(facts Facts, spent bool) {
+	now, patience := facts.Now, f.patience(&facts)
+	f.began, f.quietSince, f.nextTry = now, now, now
 	switch {
-	case usedUp:
-		budget = 0
-	case f.Final && facts.Durable && facts.Hanging:
-		budget = oneTry
-	case f.Final:
-		budget = max(budget-waited, oneTry)
+	case f.Final && spent:
+		f.quietSince = now.Add(-patience)
+	case !f.Final && !facts.FailingSince.IsZero() && now.Sub(facts.FailingSince) >= patience:
+		f.onlyTry = now // so that an outage does not slow every call of a function
 	}
-	s.giveUp = now.Add(budget)
-	// One failed try is enough if nothing can be lost, or if the backend has
-	// been failing for longer than the flush would wait.
-	s.oneTry = s.durable || f.Final && waited >= f.Patience || !facts.FailingSince.IsZero() && now.Sub(facts.FailingSince) >= f.Patience
-
-	available := budget
-	if !f.Deadline.IsZero() {
-		available = min(budget, f.Deadline.Sub(now))
-	}
-	s.tryTime = facts.tryTime(available)
-	if budget == f.Patience && s.tryTime <= available/2 {
-		s.redialAt = s.giveUp
-		if !f.Deadline.IsZero() {
-			s.redialAt = earlier(s.redialAt, f.Deadline.Add(-s.tryTime))
-		}
-	}
-	return s
 }
 
-// Next returns the next state and what to do.
-func Next(s State, facts Facts) (State, Step) {
-	now, hintEnds := facts.Now, facts.HintEnds
-	if !facts.Pending {
-		return s, Step{Action: Done}
+func (f *Flush) patience(facts *Facts) time.Duration {
+	if facts.Unreachable {
+		return cmp.Or(f.Patience, unreachablePatience)
 	}
-	s.failed = s.failed || facts.Failed
+	return cmp.Or(f.Patience, usualPatience)
+}
+
+// GiveUp returns when patience runs out, if there has been no progress since that time. It
+// counts from the end of a pause that the deadline leaves time for.
+func (f *Flush) GiveUp(since time.Time, facts Facts) time.Time {
+	if f.ToDeadline && f.Patience == 0 {
+		return f.Deadline
+	}
+	if facts.HintEnds.Before(f.Deadline) {
+		since = later(since, facts.HintEnds)
+	}
+	return since.Add(f.patience(&facts))
+}
+
+// Next returns what to do.
+func (f *Flush) Next(facts Facts) Step {
+	now, patience := facts.Now, f.patience(&facts)
 	if facts.Progressed {
-		s.failed, s.oneTry, s.giveUp, s.redialAt = false, s.durable, now.Add(s.Patience), time.Time{}
+		f.quietSince, f.onlyTry, f.lastTried, f.lastTryEnds = now, time.Time{}, false, time.Time{}
+		facts.Progressed = false
 	}
-	if now.Before(hintEnds) {
-		s.nextTry, s.redialAt = hintEnds, time.Time{}
-		inTime := hintEnds.Before(s.giveUp) && (s.Deadline.IsZero() || hintEnds.Before(s.Deadline))
-		switch {
-		case s.WaitsOut(hintEnds) && !s.durable:
-			s.failed, s.giveUp = false, hintEnds.Add(s.Patience)
-		case facts.InFlight == 0 && (!inTime || s.durable && s.Final):
-			return s, stop(fmt.Errorf("the collector asked for a pause of %v more", hintEnds.Sub(now).Round(time.Millisecond)))
+	giveUp, paused := later(f.GiveUp(f.quietSince, facts), f.lastTryEnds), now.Before(facts.HintEnds)
+	noProgress := func() Step { return stop(fmt.Errorf("%w in %v", ErrNoProgress, patience)) }
+	switch failed := !f.onlyTry.IsZero() && !facts.FailedTry.Before(f.onlyTry); {
+	case !facts.Pending:
+		return Step{Action: Done}
+	case facts.Interrupted != nil:
+		return stop(facts.Interrupted)
+	case failed && !f.lastTried:
+		return stop(errors.New("the last try failed"))
+	case paused && len(facts.InFlight) == 0 && !facts.HintEnds.Before(cmp.Or(f.Deadline, giveUp)):
+		return stop(fmt.Errorf("the collector asked for a pause of %v more", facts.HintEnds.Sub(now).Round(time.Millisecond)))
+	case failed && !paused, f.lastTried && !now.Before(giveUp):
+		return noProgress()
+	case paused:
+		f.nextTry = facts.HintEnds
+	}
+
+	until := giveUp
+	if !f.lastTried {
+		if until = f.lastTryAt(giveUp, &facts); !now.Before(until) {
+			return f.lastTry(giveUp, &facts)
 		}
 	}
-	redials := !s.redialAt.IsZero() && facts.MayBeStale
-	switch {
-	case facts.Interrupted != nil:
-		return s, stop(facts.Interrupted)
-	case s.oneTry && s.failed:
-		return s, stop(errors.New("the last try failed"))
-	case redials && !now.Before(s.redialAt):
-		s.redialAt, s.giveUp = time.Time{}, now.Add(max(s.giveUp.Sub(now), s.tryTime))
-		return s, Step{Action: Redial}
-	case !now.Before(s.giveUp):
-		return s, stop(fmt.Errorf("no progress in %v", s.Patience))
-	case !now.Before(s.nextTry):
-		s.nextTry = now.Add(max(s.Patience/triesPerFlush, time.Millisecond))
-		return s, Step{Action: Hurry}
+	for i, r := range facts.InFlight {
+		if at, ok := f.hangsAt(r, &facts); ok && !now.Before(at) {
+			return Step{Action: Resend, Request: i}
+		} else if ok {
+			until = earlier(until, at)
+		}
 	}
-	until := earlier(s.giveUp, s.nextTry)
-	if redials {
-		until = earlier(until, s.redialAt)
+	if !now.Before(f.nextTry) {
+		// The backend may be restarting along with the program, so the curve is too slow.
+		f.nextTry = now.Add(min(max(patience/5, time.Millisecond), time.Second))
+		return Step{Action: Hurry}
 	}
-	return s, Step{Action: Wait, Until: until}
+	return Step{Action: Wait, Until: earlier(until, f.nextTry)}
+}
+
+// lastTryAt returns the end of patience, or the latest that the deadline allows. Any sooner,
+// the last try could cost a slow backend's answer.
+func (f *Flush) lastTryAt(giveUp time.Time, facts *Facts) time.Time {
+	if f.Deadline.IsZero() {
+		return giveUp
+	}
+	needed := facts.tryTime()
+	if facts.HasSpare { // whose latency is unknown
+		needed = max(needed, f.Deadline.Sub(f.began)/5)
+	}
+	return earlier(giveUp, f.Deadline.Add(-needed))
+}
+
+// lastTry gives up on silent connections, and ends any backoff.
+func (f *Flush) lastTry(giveUp time.Time, facts *Facts) Step {
+	now, patience := facts.Now, f.patience(facts)
+	if f.lastTried = true; !now.Before(giveUp) {
+		f.onlyTry, f.lastTryEnds = now, now.Add(min(max(facts.tryTime(), patience/10), patience))
+	}
+	if !now.Before(facts.HintEnds) {
+		f.nextTry = now
+	}
+	for _, r := range facts.InFlight {
+		if (r.MayBeStale || facts.HasSpare) && now.Sub(r.Started) >= facts.tryTime() {
+			return Step{Action: Redial}
+		}
+	}
+	return f.Next(*facts)
+}
+
+// hangsAt returns when to send r again, if there is a reason to think that it hangs: others
+// succeed, or it is a probe from before the flush.
+func (f *Flush) hangsAt(r Request, facts *Facts) (time.Time, bool) {
+	// If flushes canceled each other's probes, a slow backend might never answer.
+	oldProbe := !facts.FailingSince.IsZero() && r.Started.Before(f.began) && (f.Final || !r.ForFlush)
+	return r.Started.Add(max(f.patience(facts)/5, facts.tryTime())), r.Overtaken || oldProbe
 }
 
 func stop(reason error) Step { return Step{Action: Stop, Reason: reason} }
@@ -181,37 +235,9 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// WaitsOut reports whether the flush waits for a pause that the backend asked
-// for, however long that is. Only Shutdown does, and only within its deadline.
-func (f Flush) WaitsOut(hintEnds time.Time) bool { return f.Final && hintEnds.Before(f.Deadline) }
-
-// FeedPatience returns how long a processor may go on handing over its items
-// without progress.
-func (f Flush) FeedPatience(hintEnds, now time.Time) time.Duration {
-	if f.WaitsOut(hintEnds) {
-		return max(hintEnds.Sub(now), 0) + f.Patience
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
 	}
-	return f.Patience
-}
-
-// Request describes a request that was in flight when a flush began.
-type Request struct {
-	Started, TimesOut time.Time
-	// ForFlush says that an earlier flush was waiting when it started.
-	ForFlush bool
-}
-
-// Hangs reports whether r should be canceled, because it would keep the flush
-// from trying a backend that has come back.
-func (f Flush) Hangs(r Request, facts Facts) bool {
-	switch age := facts.Now.Sub(r.Started); {
-	case facts.Durable && f.Final:
-		return false // it may yet be answered, and nothing is lost if it is not
-	case r.ForFlush && !f.Final:
-		return false // or frequent flushes could keep a slow backend from ever answering
-	case !facts.FailingSince.IsZero():
-		return age >= f.Patience/triesPerFlush
-	default: // one that will time out soon enough may yet be answered
-		return age >= f.Patience && r.TimesOut.Sub(facts.Now) >= f.Patience
-	}
+	return a
 }

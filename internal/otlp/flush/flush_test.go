@@ -3,6 +3,7 @@ package flush_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -14,78 +15,72 @@ var start = time.Unix(1000, 0)
 
 func at(seconds float64) time.Time { return start.Add(time.Duration(seconds * float64(time.Second))) }
 
-// play runs a flush whose batches never finish, and returns when it redialed and
-// when and why it stopped. change may alter the facts before each step.
-func play(f flush.Flush, facts flush.Facts, waited time.Duration, change func(*flush.Facts)) (story string) {
+// play runs a flush whose batches never finish, and returns what it canceled, and when and
+// why it stopped. With nothing in flight, every try fails at once.
+func play(f flush.Flush, facts flush.Facts, spent bool, progress time.Time) (story string) {
 	facts.Now, facts.Pending = start, true
-	state := flush.Begin(f, facts, waited, false)
+	silent := len(facts.InFlight) > 0
+	f.Begin(facts, spent)
 	for range 1000 {
-		facts.Progressed, facts.Failed = false, false
-		if change != nil {
-			change(&facts)
+		facts.Progressed = facts.Now.Equal(progress)
+		if !f.Deadline.IsZero() && !facts.Now.Before(f.Deadline) {
+			facts.Interrupted = context.DeadlineExceeded
 		}
-		var step flush.Step
-		switch state, step = flush.Next(state, facts); step.Action {
+		switch step := f.Next(facts); step.Action {
 		case flush.Wait:
 			facts.Now = step.Until
-		case flush.Redial:
-			story += fmt.Sprint("redial at ", facts.Now.Sub(start), "; ")
+			if !f.Deadline.IsZero() && facts.Now.After(f.Deadline) {
+				facts.Now = f.Deadline
+			}
+		case flush.Resend, flush.Redial:
+			story += fmt.Sprint("again at ", facts.Now.Sub(start), "; ")
+			facts.InFlight = slices.Replace(slices.Clone(facts.InFlight), step.Request, step.Request+1, flush.Request{Started: facts.Now})
 		case flush.Stop, flush.Done:
 			return story + fmt.Sprint(facts.Now.Sub(start), " ", step.Reason)
 		case flush.Hurry:
+			if !silent {
+				facts.FailedTry = facts.Now
+			}
 		}
 	}
 	return "it never stops"
 }
 
 func TestWhenAFlushStops(t *testing.T) {
-	force, final := flush.Flush{Patience: 5 * time.Second}, flush.Flush{Patience: 5 * time.Second, Final: true}
+	force, final := flush.Flush{}, flush.Flush{Final: true}
 	until := func(f flush.Flush, seconds float64) flush.Flush {
 		f.Deadline = at(seconds)
 		return f
 	}
-	fails := func(f *flush.Facts) { f.Failed = true }
-	const silent = " no progress in 5s"
+	sent := func(r flush.Request) []flush.Request { return []flush.Request{r} }
+	stale, probe := sent(flush.Request{Started: start, MayBeStale: true}), flush.Request{Started: at(-1), ForFlush: true}
+	const silent, late = " no progress in 10s", " context deadline exceeded"
 	for name, tc := range map[string]struct {
-		flush  flush.Flush
-		facts  flush.Facts
-		waited time.Duration
-		change func(*flush.Facts)
-		want   string
+		flush    flush.Flush
+		facts    flush.Facts
+		spent    bool
+		progress time.Time
+		want     string
 	}{
-		"when all is finished":        {flush: force, change: func(f *flush.Facts) { f.Pending = f.Now.Before(at(2)) }, want: "2s <nil>"},
-		"when patience runs out":      {flush: force, change: fails, want: "5s" + silent},
-		"later after progress":        {flush: force, change: func(f *flush.Facts) { f.Progressed = f.Now.Equal(at(3)) }, want: "8s" + silent},
-		"when its context ends":       {flush: force, facts: flush.Facts{Interrupted: context.Canceled}, want: "0s context canceled"},
-		"after one try with a spool":  {flush: force, facts: flush.Facts{Durable: true}, change: fails, want: "0s the last try failed"},
-		"after one in a long outage":  {flush: force, facts: flush.Facts{FailingSince: at(-5)}, change: fails, want: "0s the last try failed"},
-		"patiently with a spool":      {flush: final, facts: flush.Facts{Durable: true}, want: "5s" + silent},
-		"soon if that one hangs":      {flush: final, facts: flush.Facts{Durable: true, Hanging: true}, want: "1s" + silent},
-		"sooner after another flush":  {flush: final, waited: 3 * time.Second, want: "2s" + silent},
-		"but with time for one try":   {flush: final, facts: flush.Facts{Latency: time.Second}, waited: time.Minute, want: "4s" + silent},
-		"which is only for Shutdown":  {flush: force, waited: time.Minute, want: "5s" + silent},
-		"at once for a long hint":     {flush: until(force, 60), facts: flush.Facts{HintEnds: at(30)}, want: "0s the collector asked for a pause of 30s more"},
-		"that Shutdown waits out":     {flush: until(final, 60), facts: flush.Facts{HintEnds: at(30)}, want: "35s" + silent},
-		"unless there is a spool":     {flush: until(final, 60), facts: flush.Facts{HintEnds: at(30), Durable: true}, want: "0s the collector asked for a pause of 30s more"},
-		"having tried a new socket":   {flush: final, facts: flush.Facts{MayBeStale: true}, want: "redial at 5s; 6s" + silent},
-		"in time for its deadline":    {flush: until(final, 2), facts: flush.Facts{MayBeStale: true}, want: "redial at 1.6s; 5s" + silent},
-		"but not for a slow backend":  {flush: final, facts: flush.Facts{MayBeStale: true, Latency: time.Second}, want: "5s" + silent},
-		"nor once it has had answers": {flush: final, facts: flush.Facts{MayBeStale: true}, change: func(f *flush.Facts) { f.Progressed = f.Now.Equal(at(1)) }, want: "6s" + silent},
+		"when patience runs out":         {flush: force, want: "10s" + silent},
+		"sooner without a backend":       {flush: final, facts: flush.Facts{Unreachable: true}, want: "5s no progress in 5s"},
+		"unless patience is set":         {flush: flush.Flush{Patience: 7 * time.Second}, facts: flush.Facts{Unreachable: true}, want: "7s no progress in 7s"},
+		"later after progress":           {flush: force, progress: at(3), want: "13s" + silent},
+		"at its deadline":                {flush: until(force, 3), want: "3s" + late},
+		"which may replace patience":     {flush: flush.Flush{Final: true, Deadline: at(25), ToDeadline: true}, want: "25s" + late},
+		"after one try in a long outage": {flush: force, facts: flush.Facts{FailingSince: at(-10)}, want: "0s the last try failed"},
+		"which is not for Shutdown":      {flush: final, facts: flush.Facts{FailingSince: at(-60)}, want: "10s" + silent},
+		"unless a flush has just waited": {flush: final, spent: true, want: "0s" + silent},
+		"at once for a long hint":        {flush: final, facts: flush.Facts{HintEnds: at(11)}, want: "0s the collector asked for a pause of 11s more"},
+		"or one past the deadline":       {flush: until(final, 3), facts: flush.Facts{HintEnds: at(4)}, want: "0s the collector asked for a pause of 4s more"},
+		"but not for one before it":      {flush: until(force, 60), facts: flush.Facts{HintEnds: at(30)}, want: "40s" + silent},
+		"having tried a new connection":  {flush: final, facts: flush.Facts{InFlight: stale}, want: "again at 10s; 11s" + silent},
+		"in time for its deadline":       {flush: until(final, 2), facts: flush.Facts{InFlight: stale}, want: "again at 1.8s; 2s" + late},
+		"but not for a slow backend":     {flush: until(final, 6), facts: flush.Facts{InFlight: stale, Latency: time.Second}, want: "6s" + late},
+		"having resent what was passed":  {flush: final, facts: flush.Facts{InFlight: sent(flush.Request{Started: at(-1), Overtaken: true})}, want: "again at 1s; 11s" + silent},
+		"or an old probe":                {flush: final, facts: flush.Facts{InFlight: sent(probe), FailingSince: at(-2)}, want: "again at 1s; 11s" + silent},
+		"but not another flush's":        {flush: force, facts: flush.Facts{InFlight: sent(probe), FailingSince: at(-2)}, want: "11s" + silent},
 	} {
-		check.Equal(t, name, play(tc.flush, tc.facts, tc.waited, tc.change), tc.want)
+		check.Equal(t, name, play(tc.flush, tc.facts, tc.spent, tc.progress), tc.want)
 	}
-}
-
-func TestWhichRequestsHang(t *testing.T) {
-	force, final := flush.Flush{Patience: 5 * time.Second}, flush.Flush{Patience: 5 * time.Second, Final: true}
-	healthy, failing := flush.Facts{Now: start}, flush.Facts{Now: start, FailingSince: at(-60)}
-	request := func(age, timeout float64, forFlush bool) flush.Request {
-		return flush.Request{Started: at(-age), TimesOut: at(timeout - age), ForFlush: forFlush}
-	}
-	check.Equal(t, "a young probe", force.Hangs(request(0.5, 10, false), failing), false)
-	check.Equal(t, "an old probe", force.Hangs(request(1, 10, false), failing), true)
-	check.Equal(t, "an earlier flush's", force.Hangs(request(6, 60, true), failing), false)
-	check.Equal(t, "the same at Shutdown", final.Hangs(request(6, 60, true), failing), true)
-	check.Equal(t, "a slow one that will time out soon", force.Hangs(request(6, 10, false), healthy), false)
-	check.Equal(t, "one that will not", force.Hangs(request(6, 60, false), healthy), true)
 }

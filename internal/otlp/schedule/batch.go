@@ -10,11 +10,11 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
 
-// A Range is some of a batch's items, by their place in it, and Ranges a set of them.
-type (
-	Range  = spool.Range
-	Ranges = spool.Ranges
-)
+// A Range is some of a batch's items, by their place in it.
+type Range = spool.Range
+
+// Ranges is a set of them.
+type Ranges = spool.Ranges
 
 // A Batch is the data of one export call. Set the exported fields before Add.
 //

@@ -85,7 +85,7 @@ func (j deferredJudge) complete(r *Request, result *wire.Result, c *Completion, 
 			d.since = now
 		}
 	}
-	certain := result.Verdict == wire.BadData && !r.evidence.Erratic(wire.BadData, now) && !(d.whole && r.evidence.Limit.InDoubt())
+	certain := result.Verdict == wire.BadData && !r.evidence.Erratic(wire.BadData, now) && (!d.whole || !r.evidence.Limit.InDoubt())
 	switch {
 	case strike && certain && !d.unexamined: // which costs only a few more requests
 		ds.eager, ds.step = true, 0
@@ -133,7 +133,8 @@ func (j deferredJudge) accepted(e *list.Element, r *Request, result *wire.Result
 
 // release puts back in line the deferred data from e on that is chosen.
 func (j deferredJudge) release(e *list.Element, chosen func(*deferral) bool) {
-	for next := e; e != nil; e = next {
+	var next *list.Element
+	for ; e != nil; e = next {
 		d := deferralAt(e)
 		if next = e.Next(); !chosen(d) || d.Batch.sending {
 			continue

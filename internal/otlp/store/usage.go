@@ -66,16 +66,13 @@ func (u *Usage) Limits() (memory, disk int64) {
 // Describe returns the state of the place where new data waits, and how much more
 // that can take.
 func (u *Usage) Describe() (telemetry.Queue, forecast.Limits) {
-	if u.Durable() {
+	if u.memory.toDisk && u.memory.used == 0 {
 		return telemetry.Queue{Bytes: u.disk.used, Capacity: u.disk.allowed, OnDisk: true, RefusesWhenFull: u.cfg.NeverEvict, Oldest: u.Oldest()},
 			forecast.Limits{FreeBytes: u.disk.likelyFree(), CostPerByte: u.disk.ratio.value(), Slack: u.disk.slack(), MaxAge: u.cfg.MaxAge}
 	}
 	return telemetry.Queue{Bytes: u.memory.used, Capacity: u.memory.limit, Oldest: u.Oldest()},
 		forecast.Limits{FreeBytes: u.memory.limit - u.memory.used, CostPerByte: u.memory.ratio.value(), Slack: u.memory.limit / 16, MaxAge: u.cfg.MaxAge}
 }
-
-// Durable reports whether all that counts toward a limit is on disk.
-func (u *Usage) Durable() bool { return u.memory.toDisk && u.memory.used == 0 }
 
 // A costRatio is how much of a limit a byte of data has lately taken, with its
 // compression and its bookkeeping. The zero value knows nothing.

@@ -45,7 +45,7 @@ func newBackend(s *settings, plan memoryPlan, via string, q *quota, m *monitor) 
 		c.Source.Tracer, c.Source.Meter = record.NewTracer(m.tracers), record.NewMeter(m.meters)
 		c.Store.NeverEvict, c.Owner.WholeDirectory = !s.dropOldest, s.ownsSpool
 		c.Store.SpoolBytes, c.Store.RejectedBytes = shareOf(q.limit), min(c.Store.RejectedBytes, rejectedShare(q.limit))
-		c.Store.Disk, c.FlushPatience = spoolDisk, max(s.drain, c.FlushPatience)
+		c.Store.Disk = spoolDisk
 		for _, url := range s.fallbacks {
 			c.FallbackOptions = append(c.FallbackOptions, []config.Option{func(f *config.Settings) { f.Primary.SetEndpointURL(url, &f.Problems) }})
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/exporter"
+	"github.com/holdfast/holdfast/internal/otlp/flush"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -52,7 +53,7 @@ func (t *tenant) progress() (p progress) {
 // close leaves in the spool what it cannot deliver before ctx ends, and returns how many
 // items that is.
 func (t *tenant) close(ctx context.Context, log *slog.Logger) (spooled int64, err error) {
-	err = t.pipelines.Shutdown(ctx)
+	err = t.pipelines.Shutdown(flush.WholeDeadline(ctx))
 	t.unwatch()
 	for _, q := range t.queues {
 		q.leave()

@@ -356,7 +356,7 @@ func TestSendRemovesOnlyWhatArrived(t *testing.T) {
 		}
 		return otlptest.Accept()
 	})
-	send(t, c, dir).Exits(1).Prints("3 spans delivered, 2 still").Complains("starting; retrying", "not with [redacted]", "too old").Hides("s3cret", "\x1b")
+	send(t, c, dir).Exits(1).Prints("3 spans delivered, 2 still").Complains("; retrying", "not with [redacted]", "too old").Hides("s3cret", "\x1b")
 	check.Equal(t, "left", cat(t, dir), []string{"bad", "partly"})
 	check.Equal(t, "delivered", accepted(c), []string{"a", "b", "c", "partly"})
 
