@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"os"
 	"runtime/metrics"
 	"slices"
 	"time"
@@ -18,6 +19,7 @@ var (
 	to       = flag.String("to", "", "the child's collector")
 	rate     = flag.Int("rate", 0, "the child's items a second")
 	duration = flag.Duration("for", 0, "how long the child sends")
+	die      = flag.Bool("die", false, "have the child kill itself in place of shutting down")
 )
 
 // sendLoad prints the items that it sent, and the most memory that the Go
@@ -46,6 +48,14 @@ func sendLoad(out io.Writer) error {
 			p.emit(sent)
 		}
 		sample()
+	}
+	if *die {
+		fmt.Fprintln(out, sent, peak)
+		self, err := os.FindProcess(os.Getpid())
+		if err != nil {
+			return err
+		}
+		return self.Kill()
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()

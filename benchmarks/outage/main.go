@@ -1,4 +1,4 @@
-// Command outage puts each exporter through four faults in real time, and
+// Command outage puts each exporter through eight faults in real time, and
 // prints the spans or log records that it lost and the most memory that it used.
 // Every exporter runs in a process of its own, against a loopback collector of its own.
 package main
@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -19,27 +18,6 @@ import (
 
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
-
-// The load runs this long before and after each fault.
-var before, after = 2 * time.Second, 5 * time.Second
-
-type fault struct {
-	name  string
-	reply otlptest.Reply
-	lasts time.Duration
-	// perSecond is zero for the signal's busy rate.
-	perSecond int
-	hint      time.Duration
-	// constant says that the reply holds throughout, not only for lasts.
-	constant bool
-}
-
-var faults = []fault{
-	{name: "503 for 15 s", reply: otlptest.Fail(http.StatusServiceUnavailable, ""), lasts: 15 * time.Second, perSecond: 2000},
-	{name: "429 with Retry-After: 30, for 30 s", reply: otlptest.Throttle(30 * time.Second), lasts: 30 * time.Second, perSecond: 2000, hint: 30 * time.Second},
-	{name: "accepts and never answers, for 15 s", reply: otlptest.Hang(), lasts: 15 * time.Second, perSecond: 2000},
-	{name: "healthy, 200 ms away", reply: otlptest.Accept().After(200 * time.Millisecond), lasts: 8 * time.Second, constant: true},
-}
 
 func main() {
 	flag.Parse()
@@ -80,24 +58,28 @@ func (f fault) try(s signal, setup string) (string, error) {
 		return "", err
 	}
 	defer collector.Stop()
-	backend := &faultyBackend{fault: f, ids: s.ids, began: time.Now(), arrived: map[uint64]bool{}}
+	backend := &faultyBackend{fault: f, items: s.items, began: time.Now(), arrived: map[uint64]bool{}}
 	collector.Decide(backend.decide)
 
-	self, err := os.Executable()
-	if err != nil {
-		return "", err
+	var spool string
+	if f.spool {
+		if spool, err = os.MkdirTemp("", "outage"); err != nil {
+			return "", err
+		}
+		defer os.RemoveAll(spool)
 	}
-	cmd := exec.Command(self, "-as", setup, "-items", s.noun, "-to", collector.Addr(), "-rate", fmt.Sprint(f.perSecond), "-for", (before + f.lasts + after).String())
-	cmd.Stderr = os.Stderr
-	report, err := cmd.Output()
+	args := []string{"-as", setup, "-items", s.noun, "-to", collector.Addr(), "-rate", fmt.Sprint(f.perSecond)}
+	sent, peakBytes, err := runChild(spool, append(args, "-for", f.runs.String(), fmt.Sprint("-die=", f.killed)))
+	if err == nil && f.killed {
+		_, _, err = runChild(spool, args)
+	}
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", setup, err)
 	}
-	var sent, peakBytes int
-	if _, err := fmt.Sscan(string(report), &sent, &peakBytes); err != nil {
-		return "", err
-	}
 	collector.Stop()
+	if f.marked {
+		sent -= (sent + markEvery - 1) / markEvery
+	}
 	lost := sent - len(backend.arrived)
 	line := fmt.Sprintf("  %-23s lost %6d of %6d (%4.1f%%)  peak %3d MiB", setup, lost, sent, 100*float64(lost)/float64(sent), peakBytes>>20)
 	if f.hint > 0 {
@@ -106,33 +88,17 @@ func (f fault) try(s signal, setup string) (string, error) {
 	return line + "\n", nil
 }
 
-// faultyBackend plays the fault, and notes the distinct items that it accepts.
-type faultyBackend struct {
-	fault
-	ids   func(otlptest.Request) []uint64
-	began time.Time
-
-	mu       sync.Mutex
-	arrived  map[uint64]bool
-	hintEnds time.Time
-	early    int
-}
-
-func (b *faultyBackend) decide(req otlptest.Request) otlptest.Reply {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if req.Time.Before(b.hintEnds) {
-		b.early++
+// runChild returns the child's report. One that dies as it was told to has written it by then.
+func runChild(spool string, args []string) (sent, peakBytes int, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return 0, 0, err
 	}
-	if at := req.Time.Sub(b.began); !b.constant && at >= before && at < before+b.lasts {
-		b.hintEnds = req.Time.Add(b.hint)
-		return b.reply
+	cmd := exec.Command(self, args...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "HOLDFAST_SPOOL_DIR="+spool), os.Stderr
+	report, exitErr := cmd.Output()
+	if _, err := fmt.Sscan(string(report), &sent, &peakBytes); err != nil {
+		return 0, 0, errors.Join(exitErr, err)
 	}
-	for _, id := range b.ids(req) {
-		b.arrived[id] = true
-	}
-	if b.constant {
-		return b.reply
-	}
-	return otlptest.Accept()
+	return sent, peakBytes, nil
 }

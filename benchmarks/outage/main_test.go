@@ -1,14 +1,11 @@
 package main
 
 import (
-	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
 func TestMain(m *testing.M) {
@@ -20,16 +17,23 @@ func TestMain(m *testing.M) {
 }
 
 func TestLossIsCountedAtTheCollector(t *testing.T) {
-	before, after = 0, -time.Hour+time.Second // one second of load, inside the fault
-	refusal := fault{reply: otlptest.Fail(http.StatusBadRequest, ""), lasts: time.Hour, perSecond: 100}
-	for want, f := range map[string]fault{
-		"lost    100 of    100": refusal,
-		"lost      0 of    100": {lasts: time.Hour, perSecond: 100, constant: true},
+	const second = time.Second
+	for _, c := range []struct {
+		fault
+		setup, want string
+	}{
+		{fault{runs: second, perSecond: 100}, holdfast, "lost      0 of    100"},
+		{fault{runs: second, perSecond: 100, refuses: all, reply: badRequest}, official, "lost    100 of    100"},
+		{fault{runs: second, perSecond: 100, refuses: faults[5].refuses, reply: badRequest, marked: true}, holdfast, "lost      0 of     99"},
+		{fault{runs: second, perSecond: 100, refuses: all, reply: badRequest, killed: true}, stock, "lost    100 of    100"},
 	} {
 		for _, s := range signals {
-			if line, err := f.try(s, holdfast); err != nil || !strings.Contains(line, want) {
-				t.Errorf("%s: got %q and %v, want %q", s.noun, line, err, want)
-			}
+			t.Run(c.want+" "+s.noun, func(t *testing.T) {
+				t.Parallel()
+				if line, err := c.try(s, c.setup); err != nil || !strings.Contains(line, c.want) {
+					t.Errorf("got %q and %v", line, err)
+				}
+			})
 		}
 	}
 }

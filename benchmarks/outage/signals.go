@@ -42,13 +42,22 @@ type signal struct {
 	// busy is the rate for a backend that is healthy but far away.
 	busy int
 	open func(ctx context.Context, setup, addr string) (program, error)
-	// ids tells apart the load's items in a request.
-	ids func(otlptest.Request) []uint64
+	// items returns the load's items in a request.
+	items func(otlptest.Request) []item
 }
 
+// An item is a span or a record of the load. The first of every markEvery is marked.
+type item struct {
+	id     uint64
+	marked bool
+}
+
+// markEvery is how often the attributes of the load's spans repeat.
+const markEvery = 1024
+
 var (
-	spans   = signal{"spans", 10_000, openSpans, spanIDs}
-	records = signal{"records", 5000, openRecords, recordIDs}
+	spans   = signal{"spans", 10_000, openSpans, spansIn}
+	records = signal{"records", 5000, openRecords, recordsIn}
 	signals = []signal{spans, records}
 )
 
@@ -82,17 +91,18 @@ func openSpans(ctx context.Context, setup, addr string) (_ program, err error) {
 	return program{func(n int) { load.Emit(tracer, n) }, provider.Shutdown}, nil
 }
 
-func spanIDs(req otlptest.Request) (ids []uint64) {
+func spansIn(req otlptest.Request) (items []item) {
 	for _, rs := range req.Traces.ResourceSpans().All() {
 		for _, ss := range rs.ScopeSpans().All() {
 			for _, span := range ss.Spans().All() {
 				if id := span.SpanID(); span.Name() == load.SpanName {
-					ids = append(ids, binary.BigEndian.Uint64(id[:]))
+					order, _ := span.Attributes().Get("order.id")
+					items = append(items, item{binary.BigEndian.Uint64(id[:]), order.Str() == "0"})
 				}
 			}
 		}
 	}
-	return ids
+	return items
 }
 
 func openRecords(ctx context.Context, setup, addr string) (_ program, err error) {
@@ -129,15 +139,15 @@ func openRecords(ctx context.Context, setup, addr string) (_ program, err error)
 	}, provider.Shutdown}, nil
 }
 
-func recordIDs(req otlptest.Request) (ids []uint64) {
+func recordsIn(req otlptest.Request) (items []item) {
 	for _, rl := range req.Logs.ResourceLogs().All() {
 		for _, sl := range rl.ScopeLogs().All() {
 			for _, r := range sl.LogRecords().All() {
 				if n, ok := r.Attributes().Get("n"); ok {
-					ids = append(ids, uint64(n.Int()))
+					items = append(items, item{uint64(n.Int()), n.Int()%markEvery == 0})
 				}
 			}
 		}
 	}
-	return ids
+	return items
 }
