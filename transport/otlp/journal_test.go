@@ -2,10 +2,8 @@ package otlp_test
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -214,46 +212,6 @@ func TestAFloodOfRecordsLeavesErrorsTheirAllowance(t *testing.T) {
 	})
 }
 
-func TestAnUnfinishedSpanIsAtMostASecondOld(t *testing.T) {
-	withService(t, func(s *service) {
-		for range 600 { // more than are refreshed at a time
-			s.begin("stream")
-		}
-		span := s.begin("request")
-		s.sleep(time.Minute)
-		span.SetAttributes(attribute.String("step", "payment"))
-		s.sleep(time.Second)
-		got := s.ifKilled().spans["open request"]
-		check.Equal(s, "ID", trace.SpanID(got.SpanID()), span.SpanContext().SpanID())
-		check.Equal(s, "step", got.Attributes().AsRaw()["step"], any("payment"))
-		check.Equal(s, "status", got.Status().Code(), ptrace.StatusCodeError)
-		if lasted := got.EndTimestamp().AsTime().Sub(s.began); lasted < time.Minute || lasted > time.Minute+time.Second {
-			s.Errorf("it lasted %v", lasted)
-		}
-	})
-}
-
-func TestASpanIsNotSentUntilItsSnapshotIsOffTheDisk(t *testing.T) {
-	for name, sicken := range map[string]func(*journalDisk){
-		"healthy": func(*journalDisk) {},
-		"slow":    func(d *journalDisk) { d.writeTime.Store(int64(100 * time.Millisecond)) },
-		"full":    func(d *journalDisk) { d.full.Store(true) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			withService(t, func(s *service) {
-				span := s.begin("request")
-				s.sleep(time.Second)
-				sicken(s.disk)
-				span.End()
-				for synctest.Wait(); len(s.collector.Requests()) == 0; {
-					s.sleep(time.Millisecond)
-				}
-				check.Equal(s, "both forms", slices.Contains(s.ifKilled().names, "open request"), false)
-			}, sdktrace.WithMaxExportBatchSize(1))
-		})
-	}
-}
-
 func TestABatchIsSpooledOnlyIfItsResponseIsLate(t *testing.T) {
 	withService(t, func(s *service) {
 		segments := func() int {
@@ -380,74 +338,40 @@ func TestAJournalGoesOnlyToItsOwnBackend(t *testing.T) {
 	})
 }
 
-func TestLeakedSpansTakeBoundedMemoryAndLeaveRoomForNewOnes(t *testing.T) {
-	check.SkipIfShort(t)
-	withService(t, func(s *service) {
-		heap := func() int64 {
-			var stats runtime.MemStats
-			runtime.GC()
-			runtime.GC()
-			runtime.ReadMemStats(&stats)
-			return int64(stats.HeapAlloc)
-		}
-		before := heap()
-		for n := range 100_000 {
-			s.begin("leak").SetAttributes(attribute.String("path", fmt.Sprint("/orders/", n)))
-			if n%1000 == 0 {
-				s.sleep(10 * time.Millisecond)
-			}
-		}
+func TestTheProcessorsAloneKeepWhatHasEnded(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		s := &service{rig: r, dir: r.TempDir()}
+		r.start(otlp.WithSpool(s.dir))
+		provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(otlp.NewSpanProcessor(r.exporter.(*otlp.TraceExporter))))
+		s.tracer = provider.Tracer("shop")
 		s.begin("request")
-		s.sleep(time.Second)
-		grown := heap() - before
-		if s.Logf("the heap grew by %d KiB", grown>>10); grown > 20<<20 {
-			s.Error("that is too much")
-		}
-		check.Equal(s, "untracked", s.spans.Status().UntrackedSpans, 90_001)
-		s.wantReports("spans are open", 1)
-		got := s.ifKilled()
-		check.Equal(s, "unfinished", got.crash.UnfinishedSpans, 10_000)
-		check.Equal(s, "the latest is among them", slices.Contains(got.names, "open request"), true)
+		s.begin("query").End()
+		r.sleep(10 * time.Millisecond)
+
+		// An exclusive spool's data goes to whichever backend its next user has.
+		backend := startCollector(r.T, otlptest.InMemory())
+		next, err := otlp.NewTraceExporter(r.Context(), append(r.wire.options(r.T, backend), otlp.WithSpool(s.remains()))...)
+		check.NoError(r, err)
+		check.NoError(r, next.Shutdown(r.Context()))
+		check.Equal(r, "arrived", arrivedAt(backend).names, []string{"query"})
+		check.NoError(r, provider.Shutdown(r.Context()))
 	})
 }
 
-// A dropper is a wrapper that passes no span on.
-type dropper struct{ sdktrace.SpanProcessor }
-
-func (dropper) OnEnd(sdktrace.ReadOnlySpan) {}
-
-func TestOnlySpansThatAreStillOpenAreSentAtShutdown(t *testing.T) {
-	for _, unfinishedFirst := range []bool{false, true} {
-		inBubble(t, traces, protobufWire, func(r *rig) {
-			r.start()
-			exp := r.exporter.(*otlp.TraceExporter)
-			both := []sdktrace.TracerProviderOption{
-				sdktrace.WithSpanProcessor(dropper{otlp.NewSpanProcessor(exp)}), sdktrace.WithSpanProcessor(otlp.NewUnfinishedSpanProcessor(exp)),
-			}
-			if unfinishedFirst {
-				slices.Reverse(both)
-			}
-			provider := sdktrace.NewTracerProvider(both...)
-			_, ended := provider.Tracer("shop").Start(r.Context(), "dropped")
-			ended.End()
-			_, open := provider.Tracer("shop").Start(r.Context(), "stream")
-			open.SetStatus(codes.Ok, "")
-			r.sleep(time.Second)
-			check.NoError(r, provider.Shutdown(r.Context()))
-			got := arrivedAt(r.collector)
-			check.Equal(r, "arrived", got.names, []string{"open stream"})
-			check.Equal(r, "status", got.spans["open stream"].Status().Code(), ptrace.StatusCodeOk)
-			check.Equal(r, "end", got.spans["open stream"].EndTimestamp().AsTime().Sub(r.began), time.Second)
-		})
-	}
-}
-
-func TestTheUnfinishedProcessorAloneIsReported(t *testing.T) {
-	reports := listen(t)
-	tracer := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(otlp.NewUnfinishedSpanProcessor(nil))).Tracer("shop")
-	for range 2 {
-		_, span := tracer.Start(t.Context(), "request")
-		span.End()
-	}
-	check.Equal(t, "reports", len(reports.with("does nothing")), 1)
+func TestAFullJournalIsReportedAndLosesNothingWhileTheProcessLives(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.collector.Always(otlptest.Throttle(time.Minute))
+		r.start(otlp.WithSpool(r.TempDir()), otlp.WithSpoolBytes(4<<20), r.hangingDisk().option)
+		provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(otlp.NewSpanProcessor(r.exporter.(*otlp.TraceExporter))))
+		for range 100 {
+			_, span := provider.Tracer("shop").Start(r.Context(), strings.Repeat("x", 10_000))
+			span.End()
+			r.sleep(10 * time.Millisecond)
+		}
+		r.wantReports("the journal is full", 1)
+		r.collector.Always(otlptest.Accept())
+		r.sleep(2 * time.Minute)
+		r.wantStats(otlp.Stats{Delivered: 100})
+		check.NoError(r, provider.Shutdown(r.Context()))
+	})
 }

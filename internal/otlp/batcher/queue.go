@@ -3,11 +3,15 @@ package batcher
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/journal"
 )
+
+// maxExtra bounds the items that a queue holds beyond its size because of a slow disk.
+const maxExtra = 32 << 10
 
 // An admission says whether a queue took an item, and if not, why.
 type admission uint8
@@ -22,7 +26,8 @@ type batch struct {
 	// The items are in journaled if there is a journal, and otherwise in draft.
 	draft     *encode.Batch
 	journaled *journal.Batch
-	items     int
+	// extra is how many of the items came while the queue was stalled.
+	items, extra int
 	// done, if not nil, is closed when the batch has been consumed.
 	done chan struct{}
 }
@@ -53,6 +58,9 @@ type queue struct {
 	consume func(batch)
 	// journal may be nil.
 	journal *journal.Stream
+	// stalled says that the first batch waits for the journal. What comes meanwhile takes
+	// none of the queue's room, or a slow disk would make it overflow.
+	stalled atomic.Bool
 
 	mu   sync.Mutex
 	room sync.Cond
@@ -63,9 +71,9 @@ type queue struct {
 	// ready batches wait their turn. While running, the first is being consumed.
 	ready   []batch
 	running bool
-	// held counts the items in open and ready.
-	held   int
-	closed bool
+	// held and extra are the sums of items and extra in open and ready.
+	held, extra int
+	closed      bool
 }
 
 func newQueue(s Settings, j *journal.Stream, count func(), consume func(batch)) *queue {
@@ -100,6 +108,10 @@ func (q *queue) addLast(item *encode.Item) {
 func (q *queue) take(item *encode.Item) {
 	q.held++
 	q.count()
+	if q.stalled.Load() && q.extra < maxExtra {
+		q.extra++
+		q.open.extra++
+	}
 	large := q.open.add(item, q.journal)
 	switch n := q.open.items; {
 	case n >= q.settings.BatchSize || large:
@@ -113,15 +125,15 @@ func (q *queue) take(item *encode.Item) {
 }
 
 // isFull allows one batch on top of the queue's size, as the SDK does.
-func (q *queue) isFull() bool { return q.held-q.settings.BatchSize >= q.settings.QueueSize }
+func (q *queue) isFull() bool { return q.held-q.extra-q.settings.BatchSize >= q.settings.QueueSize }
 
 // size returns how much of the queue's size is in use.
 func (q *queue) size() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	waiting := q.held
+	waiting := q.held - q.extra
 	if q.running {
-		waiting -= q.ready[0].items
+		waiting -= q.ready[0].items - q.ready[0].extra
 	}
 	return min(waiting, q.settings.QueueSize)
 }
@@ -155,6 +167,11 @@ func (q *queue) seal() {
 
 func (q *queue) run(b batch) {
 	for ; b.items > 0; b = q.next() {
+		if b.journaled != nil {
+			q.stalled.Store(true)
+			b.journaled.BeforeSend()
+			q.stalled.Store(false)
+		}
 		q.consume(b)
 	}
 }
@@ -166,7 +183,7 @@ func (q *queue) next() batch {
 	defer q.mu.Unlock()
 	b := q.ready[0]
 	q.ready[0], q.ready = batch{}, q.ready[1:]
-	q.held -= b.items
+	q.held, q.extra = q.held-b.items, q.extra-b.extra
 	q.room.Broadcast()
 	if b.done != nil {
 		close(b.done)

@@ -30,7 +30,6 @@ type journaled struct {
 
 func (j *journaled) handOver(held *journal.Batch) (err error) {
 	payload := held.Request()
-	held.BeforeSend()
 	c, waits := &call{expected: true}, !j.spoolAtOnce && held.MayWait(payload.Items)
 	j.monitor.update(func(now time.Time) {
 		if err = j.intake.enter(c, payload, now); c.batch == nil {

@@ -124,7 +124,7 @@ func (p *Pipeline) KeepCrashOutput(res *resource.Resource) *journal.Stream {
 }
 
 // HandOverJournaled is HandOver for a batch that the journal holds, until the pipeline
-// releases it.
+// releases it. Call its BeforeSend first.
 func (p *Pipeline) HandOverJournaled(held *journal.Batch) error {
 	return p.named(p.journaled.handOver(held))
 }

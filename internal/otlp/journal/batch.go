@@ -7,7 +7,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/spare"
 )
 
-// longestSendDelay bounds the wait of BeforeSend, during which a processor's queue fills.
+// longestSendDelay bounds the wait of BeforeSend, during which a processor's queue grows.
 const longestSendDelay = 250 * time.Millisecond
 
 // A Batch is a processor's batch, which the journal holds until its Release. Add and
