@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -52,7 +53,12 @@ var deaths = map[string]func(){
 		fmt.Println(recurse(0))
 	},
 	"unlock": func() { new(sync.Mutex).Unlock() },
-	"exit":   func() { os.Exit(1) },
+	"signal": func() {
+		if self, err := os.FindProcess(os.Getpid()); err == nil && self.Signal(syscall.SIGQUIT) == nil {
+			time.Sleep(time.Hour)
+		}
+	},
+	"exit": func() { os.Exit(1) },
 	"kill": func() {
 		fmt.Println("ready")
 		time.Sleep(time.Hour)
@@ -205,6 +211,7 @@ func TestTheNextStartSendsWhatExplainsADeath(t *testing.T) {
 		"map":                        {"fatal error: concurrent use of a map", "crash_test.go"},
 		"stack overflow":             {"fatal error: stack overflow", "recurse"},
 		"unlock":                     {"fatal error in internal/sync.(*Mutex).unlockSlow", "handleRequest"},
+		"signal":                     {"SIGQUIT: quit", "goroutine "},
 		"exit":                       {},
 		"kill":                       {},
 	} {

@@ -210,11 +210,11 @@ func (j *journal) run(r *round, streams []*Stream) {
 	if len(streams) == 0 {
 		j.file.remove()
 	} else {
+		warn := streams[0].cfg.Warn
+		watchdog := time.AfterFunc(worker.Grace, func() { warn("journal hangs", errHangs) })
 		for _, s := range streams {
 			again = earliest(again, s.takeSnapshots(r))
 		}
-		warn := streams[0].cfg.Warn
-		watchdog := time.AfterFunc(worker.Grace, func() { warn("journal hangs", errHangs) })
 		if err = j.write(r); err != nil {
 			warn("journal", fmt.Errorf("the journal cannot be written, so a crash would lose the last seconds: %w", err))
 		}
