@@ -7,8 +7,6 @@ import (
 	"github.com/holdfast/holdfast/internal/check"
 )
 
-// What the pipeline does with its parts is tested through the exporters.
-
 func TestTheMonitorAdvancesAfterEachUpdateAndWhenAsked(t *testing.T) {
 	check.InBubble(t, func(t *testing.T) {
 		began := time.Now()
