@@ -99,7 +99,7 @@ func New(attemptsLimited bool, now time.Time) *Forecaster {
 
 // Observe notes the exporter's state. Call it after every change, and before Forecast.
 func (f *Forecaster) Observe(s Sample, now time.Time) {
-	resumed, hadBacklog := f.inOutage(now) && !s.Failing, f.backlog
+	resumed, hadBacklog, answered := f.inOutage(now) && !s.Failing, f.backlog, s.Answered > f.sample.Answered
 	if s.Failing && !f.sample.Failing {
 		f.resumesAt = now
 		if s.HintEnds.After(now) {
@@ -115,7 +115,8 @@ func (f *Forecaster) Observe(s Sample, now time.Time) {
 	case !f.backlog:
 		f.draining = false
 	case resumed || !hadBacklog: // only a backlog shows how much the backend can take
-		f.draining, f.askedUntil, f.bytesBefore = false, time.Time{}, s.Bytes
+		// The request that ends an outage counts, since a rate limit may pass only one at a time.
+		f.draining, f.askedUntil, f.bytesBefore = resumed && answered, time.Time{}, s.Bytes
 		f.out.restart(s.Answered, now)
 		f.oldest.restart(s.Oldest.UnixNano(), now)
 	default:

@@ -134,3 +134,16 @@ func TestWhenInputStopsOnlyAgeIsLeft(t *testing.T) {
 	}
 	q.wantIn(t, "the first loss", got.LossAt, 50*time.Minute)
 }
+
+func TestOneRequestBetweenPausesIsNoOutage(t *testing.T) {
+	q := newQueue(3000, time.Hour)
+	q.run(100*time.Second, 10, 0)
+	for range 20 {
+		q.run(time.Second, 10, 20)
+		q.sample.Failing, q.sample.HintEnds = true, q.now.Add(time.Second)
+		q.Observe(q.sample, q.now)
+	}
+	if got := q.forecast(); got.Trend != telemetry.TrendShrinking {
+		t.Errorf("got %+v, want a backlog that shrinks", got)
+	}
+}
