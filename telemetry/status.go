@@ -36,6 +36,9 @@ type Status struct {
 	// Load is zero unless the component is a bulkhead.
 	Load Load
 
+	// Refusals is nil unless the component is a relay's receiver, and has refused something.
+	Refusals *Refusals
+
 	// The rest is zero unless the component is an exporter.
 
 	// Address is the backend's host and port.
@@ -44,8 +47,11 @@ type Status struct {
 	// the data's.
 	RefusesAll bool
 	Pace       Pace
+	// LastTry is when the latest request began, or zero.
+	LastTry time.Time
 	// Failover is nil unless the exporter has fallbacks. The fields above then
-	// describe the destination that is in use.
+	// describe the destination that is in use, but NextTry and WaitSource the one that
+	// is tried next.
 	Failover *Failover
 	Items    Items
 	Queue    Queue
@@ -54,6 +60,8 @@ type Status struct {
 	// Losses is nil if nothing has been lost.
 	Losses   *Losses
 	SetAside SetAside
+	// Target is zero unless the exporter has a spool.
+	Target Target
 	// Stranded is nil unless the spool holds data that no running process may send.
 	Stranded *Stranded
 	// Crash is the latest that the exporter has recovered from its spool, or nil. It covers
@@ -79,10 +87,16 @@ type Failover struct {
 	// Destinations are in order of preference. Each has its own name, address,
 	// state, failures, wait and pace, and nothing else, since they share one queue.
 	Destinations []Status
-	// Active is the index of the one in use.
+	// Active is the index of the one in use. If all are down, it is the last that worked.
 	Active int
+	// AllDown says that the destinations take turns, since none works. Next is the index of
+	// the one whose turn comes first, and otherwise equals Active.
+	AllDown bool
+	Next    int
 	// Since is the time of the latest switch, or zero if there has been none.
 	Since time.Time
+	// LeftPrimary is when the first destination ceased to be in use. It is zero while it is.
+	LeftPrimary time.Time
 }
 
 // Items counts spans, metric data points or log records. Each item that an

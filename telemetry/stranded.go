@@ -3,13 +3,16 @@ package telemetry
 import "time"
 
 // Stranded is data in an exporter's spool that no running process may send, because it
-// is for another endpoint or other headers. Its program may only be between two runs.
+// is for another endpoint or other headers, or for a relay's tenant that is closed. Its
+// program may only be between two runs.
 // This command sends the data of one mark:
 //
-//	holdfast spool send --signal SIGNAL --mark MARK --endpoint URL DIR
+//	holdfast spool send --mark MARK --endpoint URL DIR/SIGNAL
 type Stranded struct {
 	// Dir is the spool's directory, and Signal "traces", "metrics" or "logs".
 	Dir, Signal string
+	// Reason says why the data stays, if that is not its endpoint or its headers.
+	Reason string
 	// ByMark has the oldest data first.
 	ByMark []StrandedData
 }

@@ -87,6 +87,8 @@ const (
 	// CauseKey is the failure that opened the breaker, in words and without secrets.
 	// The span then has that failure's error.type too.
 	CauseKey = attribute.Key("holdfast.breaker.cause")
+	// OpenForKey is how long a breaker that has opened will refuse calls, in milliseconds.
+	OpenForKey = attribute.Key("holdfast.breaker.open_for_ms")
 )
 
 // Attributes of an exporter that has fallbacks.
@@ -98,6 +100,9 @@ const (
 	SwitchFromKey = attribute.Key("holdfast.switch.from")
 	// SwitchReasonKey is "failing", "throttled" or "recovered".
 	SwitchReasonKey = attribute.Key("holdfast.switch.reason")
+	// SwitchCauseKey is the latest failure of the destination that a switch leaves, if that
+	// is why. The span then has that failure's error.type too.
+	SwitchCauseKey = attribute.Key("holdfast.switch.cause")
 )
 
 // RefusedByKey is set on the application's own request span when middleware

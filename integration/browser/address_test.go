@@ -2,6 +2,7 @@ package browser_test
 
 import (
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -88,4 +89,19 @@ func TestLinkToACallThatIsNotKept(t *testing.T) {
 	p.do(chromedp.Navigate(p.server.URL + prefix + "?#group=retry/db&call=999&zoom=9_1&paused=1e99_1e100&more=x&band=none"))
 	p.shows("#detail", "retry/db", "no longer kept")
 	p.shows("#span", "Last")
+}
+
+func TestLinkPastedIntoAPausedTab(t *testing.T) {
+	t.Parallel()
+	rec := view.NewRecorder()
+	p, h := open(t, rec), newHistory(t, rec)
+	h.call("cache", time.Now(), time.Millisecond)
+	p.shows(".group", "cache")
+	p.press("p")
+	h.call("db", time.Now(), 7*time.Millisecond)
+	eval[string](p, `fetch("?format=json").then((r) => r.json()).then((d) =>
+		location.hash = "paused=yes&group=retry/db&call=" + d.groups.find((g) => g.name === "db").calls[0].id)`)
+	p.shows("#detail", "db", "wait 7 ms")
+	p.shows("#paused")
+	check.Equal(t, "said to be gone", strings.Contains(p.text("#detail"), "no longer kept"), false)
 }

@@ -8,12 +8,15 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -173,9 +176,22 @@ func (p *tab) click(selector string) {
 	p.do(chromedp.Click(chromedp.CSS(selector)))
 }
 
+// press sends each key's text with its keydown, as a keyboard does. chromedp.KeyEvent sends
+// it apart, where the page cannot prevent it.
 func (p *tab) press(keys string) {
 	p.t.Helper()
-	p.do(chromedp.KeyEvent(keys))
+	for _, key := range keys {
+		events := kb.Encode(key)
+		if len(events) == 3 {
+			events[0].Text, events = events[1].Text, slices.Delete(slices.Clone(events), 1, 2)
+		}
+		for _, event := range events {
+			p.do(chromedp.Func(func(ctx context.Context, target *chromedp.Target) error {
+				_, err := cdp.Call(ctx, target, input.DispatchKeyEvent, *event)
+				return err
+			}))
+		}
+	}
 }
 
 // tabTo presses Tab until an element that matches the selector has the focus.

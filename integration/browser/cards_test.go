@@ -65,8 +65,8 @@ func TestForecastsFromOutageToRecovery(t *testing.T) {
 	}{
 		{telemetry.StateFailing, telemetry.Forecast{LossAt: later, LossBy: telemetry.LimitSize}, "failing", "min, when the queue is full."},
 		{telemetry.StateFailing, telemetry.Forecast{LossAt: time.Now(), LossBy: telemetry.LimitSize}, "failing", "its oldest data is being dropped."},
-		{telemetry.StateHealthy, telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: 200, OutPerSecond: 150}, "falling behind", "not shrinking: 200 items a second come in and 150 go out."},
-		{telemetry.StateHealthy, telemetry.Forecast{Trend: telemetry.TrendShrinking, EmptyAt: later}, "healthy", "The backlog will be gone in about"},
+		{telemetry.StateHealthy, telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: 200, OutPerSecond: 150}, "falling behind", "growing: 200 items a second come in and 150 go out."},
+		{telemetry.StateHealthy, telemetry.Forecast{Trend: telemetry.TrendShrinking, EmptyAt: later}, "catching up", "The backlog will be gone in about"},
 	} {
 		exp.set(telemetry.Status{
 			State: step.state, Forecast: step.forecast, Items: telemetry.Items{Queued: 900}, Queue: telemetry.Queue{Bytes: 3 << 20, Capacity: 4 << 20},
@@ -190,4 +190,5 @@ func TestABulkheadsCard(t *testing.T) {
 	rec.Watch(s)
 	p.shows(".card.unsure", "search", "shedding load", "Refusing calls since")
 	p.shows("#headline", "Shedding load:", "search")
+	p.photograph("bulkhead")
 }

@@ -95,7 +95,15 @@ func TestRestart(t *testing.T) {
 	p.shows(".card", "delivered1")
 	p.hasTitle("holdfast: restarted")
 	check.Equal(t, "the detail", p.text("#detail"), "")
+
+	t.Log("a reload keeps the notice and the theme, and a dismissal")
+	p.click("#theme")
+	background := p.all("body", "computedStyleMap().get('background-color').toString()")
+	p.do(chromedp.Reload())
+	p.shows("#restarted", "The process restarted at", "7 items lost")
+	check.Equal(t, "the background", p.all("body", "computedStyleMap().get('background-color').toString()"), background)
 	p.click("[data-action=dismiss]")
+	p.do(chromedp.Reload())
 	p.hasTitle(healthyTitle)
 
 	t.Log("a link from before the restart")

@@ -1,6 +1,7 @@
 package browser_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -58,4 +59,51 @@ func TestFocusIsKept(t *testing.T) {
 	p.tabTo("[data-action=more]")
 	p.press(kb.Enter)
 	p.until(`document.activeElement.matches("[data-action=fewer]")`)
+}
+
+func TestKeysInTheFilter(t *testing.T) {
+	t.Parallel()
+	rec := view.NewRecorder()
+	p, h := open(t, rec), newHistory(t, rec)
+	p.choose("#range", "all")
+	for _, name := range []string{"cache", "db"} {
+		h.call(name, time.Now(), time.Millisecond)
+	}
+	p.shows(".group", "db")
+	p.press("/db")
+	for _, key := range []string{kb.Enter, kb.ArrowDown} {
+		p.press(key)
+		check.Equal(t, "the focused row", p.all(".row:focus", "closest('.group').dataset.group"), []string{"retry/db"})
+		check.Equal(t, "the detail", p.text("#detail"), "")
+		p.press("/")
+	}
+	p.press(kb.Escape + "p")
+	p.shows("#paused")
+	check.Equal(t, "the filter", p.all("#name", "value"), []string{"db"})
+}
+
+func TestTheSheetHidesNeitherItsRowNorTheFocus(t *testing.T) {
+	t.Parallel()
+	rec := view.NewRecorder()
+	p, h := open(t, rec), newHistory(t, rec)
+	p.resize(phone)
+	p.choose("#range", "all")
+	for _, name := range []string{"a", "b", "c", "d", "e", "f", "g", "h"} {
+		h.call(name, time.Now(), time.Millisecond)
+	}
+	p.until(`document.querySelectorAll(".call").length === 8`)
+	inSight := func(element string) {
+		t.Helper()
+		p.until(`((box) => box.top >= 0 && box.bottom <= byId("detail").getBoundingClientRect().top)(%s.getBoundingClientRect())`, element)
+	}
+	p.click(`[data-group="retry/h"] .call`)
+	p.shows("#detail", "Attempt 1")
+	inSight("selectedRow()")
+
+	p.until("(selectedRow().focus(), true)")
+	for _, key := range slices.Concat(slices.Repeat([]string{kb.ArrowUp}, 7), []string{kb.Tab, kb.Tab, kb.Tab, kb.ArrowDown, kb.ArrowDown}) {
+		p.press(key)
+		inSight("document.activeElement")
+	}
+	p.photograph("sheet")
 }

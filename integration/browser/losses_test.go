@@ -24,7 +24,7 @@ func TestBackendThatRejectsEverything(t *testing.T) {
 	rec, backend := view.NewRecorder(), startBackend(t)
 	p, dir := open(t, rec), t.TempDir()
 	backend.Always(otlptest.Fail(http.StatusBadRequest, "unknown tenant"))
-	sendBatch := export(t, rec, backend, otlp.WithSpool(dir))
+	sendBatch := export(t, rec, backend, otlp.WithSpool(dir), otlp.WithStrictRetries())
 
 	sendBatch()
 	p.shows(".card.bad", "Failing since", "HTTP 400", "unknown tenant", "Idle, last try failed")
@@ -35,7 +35,7 @@ func TestBackendThatRejectsEverything(t *testing.T) {
 	p.shows(".since", since)
 	p.hasTitle("holdfast: 1 failing, data lost")
 	p.shows(".loss", "20 items rejected", "traces", "HTTP 400", "unknown tenant")
-	p.shows(".loss", "20 rejected items set aside", "holdfast spool send --rejected --endpoint URL "+dir)
+	p.shows(".loss", "20 rejected items set aside", "unknown tenant", "holdfast spool send --rejected", "--endpoint "+backend.URL()+" "+dir)
 }
 
 func TestPartialSuccess(t *testing.T) {
@@ -48,7 +48,7 @@ func TestPartialSuccess(t *testing.T) {
 	p.shows(".card", "delivered7", "Last loss:", "too old "+markup)
 	p.shows(".loss", "3 items rejected", "too old "+markup)
 	p.choose("#range", "all")
-	p.shows(".call", "3 items lost", "too old")
+	p.shows(".call", "3 items rejected", "too old")
 }
 
 func TestOldLossesStayInSight(t *testing.T) {
@@ -70,20 +70,27 @@ func TestOldLossesStayInSight(t *testing.T) {
 	p.shows(".loss", "9 h", "message 7")
 }
 
-func TestOneCommandForEachSpool(t *testing.T) {
+func TestEachMessageHasItsCount(t *testing.T) {
 	t.Parallel()
-	rec := view.NewRecorder()
+	rec, backend := view.NewRecorder(), startBackend(t)
+	p, sendBatch := open(t, rec), export(t, rec, backend)
+	backend.Script(otlptest.Partial(3, "too old"), otlptest.Partial(5, "too long"), otlptest.Partial(4, "too old"))
+	for _, lost := range []string{"3", "8", "12"} {
+		sendBatch()
+		p.shows("#headline", lost+" items lost")
+	}
+	p.shows(".loss", "7 items rejected", "too old")
+	p.shows(".loss", "5 items rejected", "too long")
+}
+
+func TestDataSetAsideIsDeletedAtItsLimit(t *testing.T) {
+	t.Parallel()
+	rec, backend := view.NewRecorder(), startBackend(t)
 	p := open(t, rec)
-	stage(rec, telemetry.Status{Name: "traces", SetAside: telemetry.SetAside{Items: 2, Dir: "/spool"}}, telemetry.History{})
-	stage(rec, telemetry.Status{Name: "logs", SetAside: telemetry.SetAside{Items: 3, Dir: "/spool"}}, telemetry.History{})
-	stage(rec, telemetry.Status{Name: "audit", SetAside: telemetry.SetAside{Items: 1, Dir: "/audit"}}, telemetry.History{})
-	p.shows(".loss", "1 rejected item set aside", "audit", "URL /audit")
-	p.shows(".loss", "5 rejected items set aside", "traces, logs", "URL /spool")
-	stage(rec, telemetry.Status{Name: "metrics", Stranded: &telemetry.Stranded{
-		Dir: "/spool", Signal: "metrics", ByMark: []telemetry.StrandedData{{Mark: "0123456789ab", Items: 7}},
-	}}, telemetry.History{})
-	p.shows(".loss", "7 items stranded", "--signal metrics --mark 0123456789ab --endpoint URL /spool")
-	check.Equal(t, "rows", len(p.all(".loss", "id")), 3)
+	backend.Always(otlptest.Fail(http.StatusBadRequest, "unknown tenant"))
+	sendBatch := export(t, rec, backend, otlp.WithSpool(t.TempDir()), otlp.WithStrictRetries(), otlp.WithRejectedBytes(8<<10))
+	repeat(t, 50*time.Millisecond, sendBatch)
+	p.shows(".loss", "deleted from the spool", "to make room (see WithRejectedBytes)")
 }
 
 func TestGRPCCodeIsSaidOnce(t *testing.T) {
@@ -117,14 +124,15 @@ func TestLongErrorOnAPhone(t *testing.T) {
 	p.do(chromedp.EmulateViewport(320, 800))
 	p.choose("#range", "all")
 	backend.Always(otlptest.Fail(http.StatusUnprocessableEntity, strings.Repeat("x", 300)+strings.Repeat(" and so on", 50)))
-	export(t, rec, backend, otlp.WithName(strings.Repeat("name", 30)))()
+	export(t, rec, backend, otlp.WithStrictRetries(), otlp.WithName(strings.Repeat("name", 30)))()
 
 	for _, place := range []string{".card", ".loss", ".call"} {
 		p.showsWhole(place+" .code", "422")
 	}
-	for _, place := range []string{"#headline span", ".tally .lost", ".call small"} {
+	for _, place := range []string{"#headline span", ".tally .lost"} {
 		p.showsWhole(place, "10 items lost")
 	}
+	p.showsWhole(".call small", "10 items rejected")
 	p.showsWhole(".loss b", "10 items rejected")
 	check.Equal(t, "it scrolls sideways", eval[bool](p, "document.documentElement.scrollWidth > document.documentElement.clientWidth"), false)
 	check.Equal(t, "the name has the card's width", eval[bool](p, `document.querySelector(".card h2").offsetWidth > 200`), true)

@@ -28,7 +28,7 @@ func TestOutage(t *testing.T) {
 
 	collector := startBackend(t)
 	// The cap leaves every wait to the breaker, once it has opened.
-	sendBatch := export(t, rec, collector, otlp.WithBreaker(3, time.Second), otlp.WithPolicy(resilience.Forever().Cap(200*time.Millisecond)))
+	sendBatch := export(t, rec, collector, otlp.WithStrictRetries(), otlp.WithBreaker(3, time.Second), otlp.WithPolicy(resilience.Forever().Cap(200*time.Millisecond)))
 
 	t.Log("a healthy collector")
 	sendBatch()
@@ -83,7 +83,7 @@ func TestOutage(t *testing.T) {
 	collector.Script(otlptest.Fail(http.StatusBadRequest, "bad span"))
 	sendBatch()
 	p.shows("#headline", "10 items lost")
-	p.shows(".call[data-outcome=permanent]", "not retryable", "10 items lost", "bad span")
+	p.shows(".call[data-outcome=permanent]", "not retryable", "10 items rejected", "bad span")
 	check.Equal(t, "signs", p.all(".call .label .sign", "textContent"), []string{"↻", "✕"})
 
 	t.Log("filters")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -108,4 +109,21 @@ func (h history) call(name string, at time.Time, waits ...time.Duration) {
 	at = at.Add(attemptLength)
 	c.EndAttempt(&record.Result{At: at})
 	c.End(telemetry.OutcomeOK, nil, at)
+}
+
+// repeat calls f at intervals, until stop is called or the test ends.
+func repeat(t *testing.T, every time.Duration, f func()) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(every) {
+			f()
+		}
+	})
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
 }

@@ -50,6 +50,8 @@ type Transition struct {
 	At       time.Time
 	// Cause is the failure that opened the breaker, if one did.
 	Cause error
+	// OpenFor is how long the breaker stays open, if it has opened.
+	OpenFor time.Duration
 }
 
 // Ticket is the machine's generation when a call was admitted. Every transition
@@ -203,7 +205,11 @@ func (m *Machine) expireProbe(now time.Time) {
 }
 
 func (m *Machine) enter(state State, reason string, at time.Time) {
-	m.changes = append(m.changes, Transition{From: m.state, To: state, Reason: reason, At: at})
+	change := Transition{From: m.state, To: state, Reason: reason, At: at}
+	if state == Open {
+		change.OpenFor = m.OpenFor
+	}
+	m.changes = append(m.changes, change)
 	m.state, m.probing, m.until = state, false, at.Add(m.OpenFor)
 	m.provisional = false
 	m.Window.reset()

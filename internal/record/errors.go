@@ -20,10 +20,26 @@ import (
 
 // Typed gives err an error.type of the caller's choosing, which must come from
 // a small set.
-func Typed(errorType string, err error) error { return &typedError{errorType, err} }
+func Typed(errorType string, err error) error { return &typedError{errorType: errorType, error: err} }
+
+// Described notes the type and the message of err, so that they can be had under a lock,
+// where no method of the program's errors may run.
+func Described(err error) error { return &typedError{ErrorType(err), Message(err), err} }
+
+// NotedMessage returns the message that Described has noted in err, or "".
+func NotedMessage(err error) string {
+	e, ok := errors.AsType[*typedError](err)
+	for ; ok; e, ok = e.error.(*typedError) { //nolint:errorlint // what lies deeper may be the program's
+		if e.message != "" {
+			return e.message
+		}
+	}
+	return ""
+}
 
 type typedError struct {
 	errorType string
+	message   string
 	error
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/circuit"
@@ -18,28 +19,45 @@ func (s *Source) BreakerState(state circuit.State) {
 // Transition records a change of state of the source's breaker, as a root span
 // linked to cause.
 func (s *Source) Transition(t circuit.Transition, cause trace.SpanContext) {
-	opts := append(startOptions(t.At, s.spanAttributes(
+	attributes := append(causeAttributes(telemetry.CauseKey, t.Cause),
 		telemetry.FromKey.String(string(t.From.Name())),
 		telemetry.ToKey.String(string(t.To.Name())),
-		telemetry.ReasonKey.String(t.Reason),
-	)), trace.WithNewRoot())
-	if t.Cause != nil { // the span's status stays unset: opening is the breaker's job
-		opts = append(opts, trace.WithAttributes(telemetry.CauseKey.String(Message(t.Cause)), errorType(t.Cause)))
+		telemetry.ReasonKey.String(t.Reason))
+	if t.OpenFor > 0 {
+		attributes = append(attributes, telemetry.OpenForKey.Float64(milliseconds(t.OpenFor)))
 	}
+	s.change(telemetry.TransitionSpan, t.At, attributes, cause)
+}
+
+// A Switch is an exporter's change of destination.
+type Switch struct {
+	From, To, Reason string
+	At               time.Time
+	// Cause is the latest failure of the destination that was left, if that is why.
+	Cause error
+}
+
+// Switch records a change of destination, as a root span linked to cause.
+func (s *Source) Switch(sw Switch, cause trace.SpanContext) {
+	s.change(telemetry.SwitchSpan, sw.At, append(causeAttributes(telemetry.SwitchCauseKey, sw.Cause),
+		telemetry.SwitchFromKey.String(sw.From),
+		telemetry.DestinationKey.String(sw.To),
+		telemetry.SwitchReasonKey.String(sw.Reason)), cause)
+}
+
+func causeAttributes(key attribute.Key, cause error) []attribute.KeyValue {
+	if cause == nil {
+		return nil
+	}
+	return []attribute.KeyValue{key.String(Message(cause)), errorType(cause)}
+}
+
+// change records a span of no length. Its status stays unset, since the change is no failure.
+func (s *Source) change(name string, at time.Time, attributes []attribute.KeyValue, cause trace.SpanContext) {
+	opts := append(startOptions(at, s.spanAttributes(attributes...)), trace.WithNewRoot())
 	if cause.IsValid() {
 		opts = append(opts, trace.WithLinks(trace.Link{SpanContext: cause}))
 	}
-	_, span := s.tracer().Start(context.Background(), telemetry.TransitionSpan, opts...)
-	endSpan(span, nil, t.At)
-}
-
-// Switch records an exporter's change of destination, as a root span of no length.
-func (s *Source) Switch(at time.Time, from, to, reason string) {
-	opts := append(startOptions(at, s.spanAttributes(
-		telemetry.SwitchFromKey.String(from),
-		telemetry.DestinationKey.String(to),
-		telemetry.SwitchReasonKey.String(reason),
-	)), trace.WithNewRoot())
-	_, span := s.tracer().Start(context.Background(), telemetry.SwitchSpan, opts...)
+	_, span := s.tracer().Start(context.Background(), name, opts...)
 	endSpan(span, nil, at)
 }

@@ -3,9 +3,12 @@ package view
 import (
 	"encoding/json"
 	"math"
+	"net"
+	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
@@ -97,6 +100,15 @@ func (a attributes) duration(key attribute.Key) millis {
 		return millis(v.AsFloat64())
 	}
 	return 0
+}
+
+// address returns the server's host, with its port if there is one.
+func (a attributes) address() string {
+	host := a.text(semconv.ServerAddressKey)
+	if port, ok := a.count(semconv.ServerPortKey); ok && host != "" {
+		return net.JoinHostPort(host, strconv.FormatInt(port, 10))
+	}
+	return host
 }
 
 func (a attributes) component() telemetry.Component {

@@ -89,7 +89,7 @@ func TestEndlessCallKeepsItsFirstAndLatestAttempts(t *testing.T) {
 	check.Equal(t, "made, kept", []int{got.Made, len(got.Attempts)}, []int{1000, 128})
 	check.Equal(t, "numbers", []int{got.Attempts[0].Number, got.Attempts[15].Number, got.Attempts[16].Number, got.Attempts[127].Number},
 		[]int{1, 16, 889, 1000})
-	check.Equal(t, "waits", got.Waits, "1 s each time (curve)")
+	check.Equal(t, "waits", got.Waits, "1 s each time (curve, cut short), 1 s (curve)")
 }
 
 func TestNewTroubleAlwaysGetsAName(t *testing.T) {

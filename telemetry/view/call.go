@@ -54,8 +54,12 @@ type attempt struct {
 	WaitSource telemetry.WaitSource `json:"wait_source,omitzero"`
 	// WaitEnd is filled in for a snapshot. It is before End+Wait if the next
 	// attempt or the call's end cut the wait short.
-	WaitEnd   millis `json:"wait_end_ms,omitzero"`
-	Remaining *int64 `json:"remaining,omitzero"`
+	WaitEnd  millis `json:"wait_end_ms,omitzero"`
+	CutShort bool   `json:"wait_cut_short,omitzero"`
+	// Destination and Address are set if an exporter has several.
+	Destination string `json:"destination,omitzero"`
+	Address     string `json:"address,omitzero"`
+	Remaining   *int64 `json:"remaining,omitzero"`
 }
 
 func newAttempt(s span) attempt {
@@ -119,6 +123,9 @@ func (c *call) last() *attempt {
 	return &c.Attempts[len(c.Attempts)-1]
 }
 
+// rejected reports whether the items that the call lost were refused by the backend.
+func (c *call) rejected() bool { return c.Outcome == telemetry.OutcomePermanent || !c.Failed }
+
 func (c *call) size() int {
 	size := callSize + c.bytes + cap(c.Attempts)*attemptSize
 	for i := range c.Attempts {
@@ -132,6 +139,9 @@ func (c *call) size() int {
 func (c *call) complete() {
 	for i := range c.Attempts {
 		a := &c.Attempts[i]
+		if a.Destination = a.Attributes.text(telemetry.DestinationKey); a.Destination != "" {
+			a.Address = a.Attributes.address()
+		}
 		if a.WaitSource == "" {
 			continue
 		}
@@ -141,6 +151,7 @@ func (c *call) complete() {
 		} else if c.End != 0 {
 			a.WaitEnd = min(a.WaitEnd, c.End)
 		}
+		a.CutShort = a.WaitEnd-a.End < 0.99*a.Wait-1 // beyond what rounding and two clocks explain
 	}
 	c.Summary, c.Waits = c.summary(), waitSummary(c.Attempts)
 }

@@ -10,18 +10,46 @@ import (
 type failover struct {
 	Destinations []status `json:"destinations"`
 	Active       int      `json:"active"`
+	Next         int      `json:"next"`
+	AllDown      bool     `json:"all_down,omitzero"`
 	Since        millis   `json:"since_ms,omitzero"`
+	LeftPrimary  millis   `json:"left_primary_ms,omitzero"`
 }
 
-func newFailover(from *telemetry.Failover, w *wording) *failover {
+func newFailover(from *telemetry.Failover, w *wording, now millis) *failover {
 	if from == nil {
 		return nil
 	}
-	f := &failover{Destinations: make([]status, len(from.Destinations)), Active: from.Active, Since: instant(from.Since)}
+	f := &failover{
+		Destinations: make([]status, len(from.Destinations)), Active: from.Active, Next: from.Next, AllDown: from.AllDown,
+		Since: instant(from.Since), LeftPrimary: instant(from.LeftPrimary),
+	}
 	for i := range from.Destinations {
 		f.Destinations[i] = newCondition(&from.Destinations[i], w)
+		f.judge(i, now)
 	}
 	return f
+}
+
+// judge says what is known of a destination. One that comes after the destination in use
+// gets no probes, so its state is only that of its last try.
+func (f *failover) judge(i int, now millis) {
+	d, lastTried := &f.Destinations[i], "not tried yet"
+	d.judge(now)
+	if d.LastTry != 0 {
+		lastTried = "last tried " + ago(d.LastTry, now)
+	}
+	switch d.Phase, d.Activity = (phase{}), lastTried; {
+	case f.AllDown && d.inFlight():
+		d.Activity = "trying now"
+	case f.AllDown && i == f.Next:
+		d.Activity = "tried next"
+	case f.AllDown:
+	case i == f.Active:
+		d.Activity = "in use" + forHowLong(f.Since, now)
+	case i > f.Active:
+		d.Tone, d.Condition = toneIdle, "standing by"
+	}
 }
 
 // covers reports whether spans with that label come from s, or from the breaker

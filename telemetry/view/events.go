@@ -45,7 +45,7 @@ func (e event) alike(other event) bool {
 		return false
 	}
 	a, b := e.attempts[len(e.attempts)-1], other.attempts[0]
-	return a.Error == b.Error && a.WaitSource == b.WaitSource && b.Start <= a.End+a.Wait+second
+	return a.Error == b.Error && a.Destination == b.Destination && a.WaitSource == b.WaitSource && b.Start <= a.End+a.Wait+second
 }
 
 func (e event) describe() (glyph, string) {
@@ -53,6 +53,9 @@ func (e event) describe() (glyph, string) {
 		return e.transition.describe()
 	}
 	text := plural(int64(len(e.attempts)), "attempt") + " failed"
+	if to := e.attempts[0].Destination; to != "" {
+		text += " at " + to
+	}
 	if waits := waitSummary(e.attempts); waits != "" {
 		text += ", wait " + waits
 	}
@@ -61,12 +64,13 @@ func (e event) describe() (glyph, string) {
 }
 
 func (t *transition) describe() (glyph, string) {
+	g, what := stateGlyphs[t.To], fmt.Sprintf("breaker %s -> %s", stateText(t.From), stateText(t.To))
 	if t.isSwitch {
-		return glyphSwitch, fmt.Sprintf("destination %s -> %s (%s)", t.From, t.To, t.Reason)
+		g, what = glyphSwitch, fmt.Sprintf("destination %s -> %s", t.From, t.To)
 	}
-	text := fmt.Sprintf("breaker %s -> %s (%s)", stateText(t.From), stateText(t.To), strings.ReplaceAll(t.Reason, "_", " "))
+	text := fmt.Sprintf("%s (%s)", what, strings.ReplaceAll(t.Reason, "_", " "))
 	if t.CauseText != "" {
 		text += ": " + withCode(t.StatusCode, t.CauseText)
 	}
-	return stateGlyphs[t.To], text
+	return g, text
 }

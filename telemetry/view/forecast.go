@@ -44,21 +44,32 @@ type forecast struct {
 	loss, course string
 }
 
-// newForecast needs the state, queue and losses of s.
-func newForecast(from telemetry.Forecast, s *status, now millis) *forecast {
+// growing is the factor by which the input must exceed the output for a backlog to be
+// called so, since both are estimates.
+const growing = 1.05
+
+func newForecast(from telemetry.Forecast) *forecast {
 	if from == (telemetry.Forecast{}) {
 		return nil
 	}
-	f := &forecast{
+	return &forecast{
 		Trend: telemetry.Trend(clean(string(from.Trend))), In: finite(from.InPerSecond), Out: finite(from.OutPerSecond),
 		EmptyAt: instant(from.EmptyAt), LossAt: instant(from.LossAt), LossBy: telemetry.Limit(clean(string(from.LossBy))),
 	}
+}
+
+// draining reports that the backend has lately taken some of the backlog. f may be nil.
+func (f *forecast) draining() bool {
+	return f != nil && (f.Out > 0 || f.Trend == telemetry.TrendUnknown)
+}
+
+// describe needs the state, queue and losses of s.
+func (f *forecast) describe(s *status, now millis) {
 	f.loss = f.describeLoss(s, now)
-	if !failing(s.State) { // in an outage it goes without saying
-		f.course = f.describeCourse(now)
+	if !s.down() || f.Out > 0 { // in an outage it goes without saying
+		f.course = f.describeCourse(s, now)
 	}
 	f.Summary = strings.TrimSpace(f.course + " " + f.loss)
-	return f
 }
 
 // finite returns zero for the numbers that JSON cannot hold.
@@ -91,12 +102,20 @@ func (f *forecast) describeLoss(s *status, now millis) string {
 	return "Loss begins in " + in + ", when the queue is full."
 }
 
-func (f *forecast) describeCourse(now millis) string {
+func (f *forecast) describeCourse(s *status, now millis) string {
+	backlog, rates := "backlog", fmt.Sprintf("%s items a second come in and %s go out.", rate(f.In), rate(f.Out))
+	if s.deferred > 0 {
+		backlog = "backlog, but for what is deferred,"
+	}
 	switch {
+	case f.EmptyAt != 0 && s.down():
+		return fmt.Sprintf("If the failures pass as before, the %s will be gone in %s.", backlog, roughly(f.EmptyAt-now))
 	case f.EmptyAt != 0:
-		return "The backlog will be gone in " + roughly(f.EmptyAt-now) + "."
+		return fmt.Sprintf("The %s will be gone in %s.", backlog, roughly(f.EmptyAt-now))
+	case f.Trend == telemetry.TrendNotShrinking && f.In > growing*f.Out:
+		return "The backlog is growing: " + rates
 	case f.Trend == telemetry.TrendNotShrinking:
-		return fmt.Sprintf("The backlog is not shrinking: %s items a second come in and %s go out.", rate(f.In), rate(f.Out))
+		return "The backlog is not shrinking: " + rates
 	}
 	return "There is a backlog, and it is too early to say for how long."
 }

@@ -109,6 +109,9 @@ func (c *call) summary() string {
 		text = "succeeded at the first attempt"
 	case telemetry.OutcomeRecovered:
 		text = "succeeded at attempt " + number(c.Made)
+		if a := c.last(); a != nil && a.Destination != "" {
+			text += ", to " + a.Destination
+		}
 	case telemetry.OutcomeExhausted:
 		text = "gave up" + after
 	case telemetry.OutcomePermanent:
@@ -125,7 +128,9 @@ func (c *call) summary() string {
 	case telemetry.OutcomeDropped:
 		text = "discarded" + after
 	}
-	if c.Lost > 0 {
+	if c.Lost > 0 && c.rejected() { // they may yet be sent again
+		text += ", " + plural(c.Lost, "item") + " rejected"
+	} else if c.Lost > 0 {
 		text += ", " + plural(c.Lost, "item") + " lost"
 	}
 	return text
@@ -159,16 +164,20 @@ func (c *call) progress() string {
 // waitSummary lists the waits by who chose them, for where a row is too short
 // to label each.
 func waitSummary(attempts []attempt) string {
-	var sources []telemetry.WaitSource
-	waits := make(map[telemetry.WaitSource][]millis)
+	var sources []string
+	waits := make(map[string][]millis)
 	for _, a := range attempts {
-		if a.WaitSource == "" {
+		source := string(a.WaitSource)
+		if source == "" {
 			continue
 		}
-		if waits[a.WaitSource] == nil {
-			sources = append(sources, a.WaitSource)
+		if a.CutShort {
+			source += ", cut short"
 		}
-		waits[a.WaitSource] = append(waits[a.WaitSource], a.Wait)
+		if waits[source] == nil {
+			sources = append(sources, source)
+		}
+		waits[source] = append(waits[source], a.Wait)
 	}
 	parts := make([]string, len(sources))
 	for i, source := range sources {

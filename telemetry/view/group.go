@@ -48,7 +48,11 @@ type overBudget struct {
 }
 
 // A failureRun is failed attempts with no success between them.
-type failureRun struct{ since, expires millis }
+type failureRun struct {
+	since, expires millis
+	// message and code are the latest attempt's.
+	message, code string
+}
 
 func newGroup(l label) *group {
 	return &group{label: l, buckets: make(map[bucketKey]*bucket), totals: make(map[telemetry.Outcome]int64)}
@@ -74,6 +78,7 @@ func (g *group) countAttempt(a *attempt) {
 			g.failures.since = a.End
 		}
 		g.failures.expires = max(g.failures.expires, a.End+a.Wait+failingExpiry)
+		g.failures.message, g.failures.code = a.Error, a.StatusCode
 	}
 }
 

@@ -95,7 +95,7 @@ func TestJSON(t *testing.T) {
 			NextTry: time.Now().Add(time.Second), WaitSource: telemetry.WaitServer,
 			Items: telemetry.Items{Delivered: 1, Rejected: 2, Dropped: 512, Queued: 4},
 		}), withHistory{fixed(troubledExporter()), lastMinute()})
-		source.Switch(time.Now(), "primary", "fallback", "failing")
+		source.Switch(record.Switch{At: time.Now(), From: "primary", To: "fallback", Reason: "failing", Cause: record.Typed("503", errBusy)}, trace.SpanContext{})
 
 		var pretty bytes.Buffer
 		check.NoError(t, json.Indent(&pretty, get(r.Handler(), "/?format=json").Body.Bytes(), "", "  "))

@@ -24,42 +24,37 @@ type health struct {
 
 type fault struct {
 	label
-	Since millis `json:"since_ms,omitzero"`
+	Since      millis `json:"since_ms,omitzero"`
+	Activity   string `json:"activity,omitzero"`
+	Error      string `json:"error,omitzero"`
+	StatusCode string `json:"status_code,omitzero"`
 }
 
 // assessHealth uses a component's status if it is watched, and otherwise its
 // spans.
 func (s *snapshot) assessHealth() health {
 	h := health{Failing: []fault{}}
-	var lastLoss millis
-	count := func(lost int64, losses []loss) {
-		h.Lost += lost
-		if len(losses) > 0 {
-			lastLoss = max(lastLoss, losses[0].Last)
-		}
-	}
+	var last millis
 	for _, st := range s.Statuses {
-		if failing(st.State) {
-			h.Failing = append(h.Failing, fault{st.label, st.Since})
+		if st.down() {
+			h.Failing = append(h.Failing, fault{st.label, st.Since, st.Activity, st.LastError, st.StatusCode})
 		}
-		if st.Items != nil {
-			count(st.Items.lost(), st.Losses)
-		}
+		h.Lost, last = h.Lost+st.Lost, max(last, lastLoss(st.Losses))
 		h.Warning = h.Warning || st.Warning != ""
 	}
 	for _, g := range s.Groups {
 		if g.Watched {
 			continue
 		}
-		count(g.Lost, g.Losses)
-		if since := cmp.Or(g.failingSince, g.trippedSince()); since != 0 {
-			h.Failing = append(h.Failing, fault{g.label, since})
+		h.Lost, last = h.Lost+g.Lost, max(last, lastLoss(g.Losses))
+		if g.failingSince != 0 || g.trippedSince() != 0 {
+			h.Failing = append(h.Failing, g.fault(s.Now))
 		}
 	}
 	slices.SortStableFunc(h.Failing, func(a, b fault) int { return cmp.Compare(a.Since, b.Since) })
 	h.Warning = h.Warning || h.Lost > 0
 
-	sentences := []string{s.describeFaults(h.Failing), s.describeLoss(&h, lastLoss), s.describeOutlook()}
+	sentences := []string{s.describeFaults(h.Failing), s.describeData(&h, last), s.describeOutlook(), s.describeCrash()}
 	h.Headline = strings.Join(slices.DeleteFunc(sentences, func(text string) bool { return text == "" }), " ")
 	return h
 }
@@ -76,35 +71,32 @@ func (v *groupView) trippedSince() (since millis) {
 	return since
 }
 
+// describeFaults names what is in the worst condition that there is.
 func (s *snapshot) describeFaults(faults []fault) string {
-	var losing, shedding, behind, diverted []fault
-	for _, st := range s.Statuses {
-		if st.losingData(s.Now) {
-			losing = append(losing, fault{label: st.label})
-		}
-		if st.State == telemetry.StateShedding {
-			shedding = append(shedding, fault{st.label, st.Since})
-		}
-		if st.fallingBehind() {
-			behind = append(behind, fault{label: st.label})
-		}
-		if st.onFallback() {
-			diverted = append(diverted, fault{st.label, st.Failover.Since})
-		}
-	}
-	switch {
-	case len(s.Statuses)+len(s.Groups) == 0:
+	if len(s.Statuses)+len(s.Groups) == 0 {
 		return "Nothing is recorded yet."
-	case len(faults) > 0:
+	}
+	if len(faults) > 0 {
 		return "Failing: " + s.listFaults(faults) + "."
-	case len(losing) > 0:
-		return "Losing data: " + s.listFaults(losing) + "."
-	case len(shedding) > 0:
-		return "Shedding load: " + s.listFaults(shedding) + "."
-	case len(behind) > 0:
-		return "Falling behind: " + s.listFaults(behind) + "."
-	case len(diverted) > 0:
-		return "On a fallback: " + s.listFaults(diverted) + "."
+	}
+	for _, condition := range []struct {
+		title string
+		holds func(*status) (ok bool, since millis)
+	}{
+		{"Losing data", func(st *status) (bool, millis) { return st.losingData(s.Now), 0 }},
+		{"Shedding load", func(st *status) (bool, millis) { return st.State == telemetry.StateShedding, st.Since }},
+		{"Falling behind", func(st *status) (bool, millis) { return st.fallingBehind(), 0 }},
+		{"On a fallback", func(st *status) (bool, millis) { return st.onFallback(), st.Phase.Time }},
+		{"Catching up", func(st *status) (bool, millis) { return st.catchingUp(), 0 }},
+	} {
+		for i := range s.Statuses {
+			if ok, since := condition.holds(&s.Statuses[i]); ok {
+				faults = append(faults, fault{label: s.Statuses[i].label, Since: since})
+			}
+		}
+		if len(faults) > 0 {
+			return condition.title + ": " + s.listFaults(faults) + "."
+		}
 	}
 	return "Nothing is failing."
 }
@@ -123,58 +115,88 @@ func (s *snapshot) listFaults(faults []fault) string {
 	return text
 }
 
-func (s *snapshot) describeLoss(h *health, last millis) string {
-	var queued, aside int64
-	hasCounts, hasStranded, hasBacklog := false, false, len(h.Failing) > 0
+// describeData says what has not reached a backend. "Nothing is lost" needs every count to agree.
+func (s *snapshot) describeData(h *health, last millis) string {
+	var queued, deferred, stuck, deleted int64
+	var refused refusal
+	hasCounts, hasStuck, hasBacklog := false, false, len(h.Failing) > 0
 	for _, st := range s.Statuses {
 		if st.Items != nil {
 			hasCounts, hasBacklog = true, hasBacklog || st.Forecast != nil
-			queued += st.Items.Queued
+			queued, deferred = queued+st.Items.Queued, deferred+st.deferred
 		}
-		if st.SetAside != nil {
-			aside += st.SetAside.Items
+		for _, d := range st.OnDisk {
+			if d.Kind == diskDeleted {
+				deleted += d.Items
+			} else if d.Kind != diskSent {
+				stuck, hasStuck = stuck+d.Items, true
+			}
 		}
-		hasStranded = hasStranded || len(st.Stranded) > 0
+		for _, r := range st.Refusals {
+			refused.Requests, refused.Items, refused.Last = refused.Requests+r.Requests, refused.Items+r.Items, max(refused.Last, r.Last)
+		}
 	}
+	var sentences []string
 	switch {
 	case h.Lost > 0 && last != 0:
-		return fmt.Sprintf("%s lost, the last %s.", plural(h.Lost, "item"), ago(last, s.Now))
+		sentences = append(sentences, fmt.Sprintf("%s lost, the last %s.", plural(h.Lost, "item"), ago(last, s.Now)))
 	case h.Lost > 0:
-		return plural(h.Lost, "item") + " lost."
-	case !hasCounts: // without an exporter's counts, a loss could go unseen
-		return ""
+		sentences = append(sentences, plural(h.Lost, "item")+" lost.")
+	case deleted > 0:
+		sentences = append(sentences, plural(deleted, "rejected item")+" deleted.")
+	}
+	if refused.Requests > 0 {
+		sentences = append(sentences, fmt.Sprintf("%s, the last %s.", describeRefused(refused.Requests, refused.Items), ago(refused.Last, s.Now)))
+	}
+	if hasStuck {
+		sentences = append(sentences, plural(stuck, "item")+" on disk, not being sent.")
+	}
+	switch {
+	case len(sentences) > 0 || !hasCounts: // without an exporter's counts, a loss could go unseen
+		return strings.Join(sentences, " ")
 	case hasBacklog && queued > 0:
 		return "Nothing is lost: " + plural(queued, "item") + " queued."
-	case aside > 0:
-		return plural(aside, "item") + " set aside by an earlier run."
-	case hasStranded:
-		return "Data is stranded in a spool." // uncounted, since exporters that share one all report it
+	case deferred > 0:
+		return "Nothing is lost: " + plural(deferred, "item") + " deferred."
+	case s.describeCrash() != "": // nothing counts what the process had not yet written down
+		return ""
 	}
 	return "Nothing is lost."
 }
 
-// describeOutlook gives the worst forecast: the earliest loss, or else a backlog
-// that is not shrinking, or else the one that will take longest.
+// describeOutlook gives the worst forecast: the earliest loss, or else a backlog with no
+// end in sight, or else the one that will take longest.
 func (s *snapshot) describeOutlook() string {
-	var losing, stuck, slowest *forecast
+	var losing, stuck, unknown, slowest *forecast
 	for _, st := range s.Statuses {
 		switch f := st.Forecast; {
-		case f == nil || f.Summary == "":
+		case f == nil:
 		case f.LossAt != 0:
 			if losing == nil || f.LossAt < losing.LossAt {
 				losing = f
 			}
-		case st.fallingBehind():
+		case f.Trend == telemetry.TrendNotShrinking:
 			stuck = f
+		case f.EmptyAt == 0:
+			unknown = f
 		case slowest == nil || f.EmptyAt > slowest.EmptyAt:
 			slowest = f
 		}
 	}
-	if losing != nil {
+	if losing != nil && losing.EmptyAt == 0 {
+		return losing.Summary
+	} else if losing != nil {
 		return losing.loss
 	}
-	if f := cmp.Or(stuck, slowest); f != nil {
+	if f := cmp.Or(stuck, unknown, slowest); f != nil {
 		return f.course
 	}
 	return ""
+}
+
+func (s *snapshot) describeCrash() (text string) {
+	for _, st := range s.Statuses {
+		text = cmp.Or(text, st.crash)
+	}
+	return text
 }

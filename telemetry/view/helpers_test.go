@@ -122,6 +122,7 @@ func (r *fixture) group(name string) group {
 type document struct {
 	Cursor, Headline string
 	Lost             int
+	Failing          []struct{ Name, Activity, Error string }
 	Forgotten        int `json:"evicted_groups"`
 	Statuses         []status
 	Groups           []group
@@ -130,8 +131,9 @@ type document struct {
 type status struct {
 	Name, State, Streak, Activity, Warning string
 	Forecast                               struct{ Summary string }
-	SetAside                               struct{ Command string } `json:"set_aside"`
-	Stranded                               []struct{ Command string }
+	Condition, Tone                        string
+	Phase                                  struct{ Text string }
+	OnDisk                                 []struct{ Kind, Command, Needs string } `json:"on_disk"`
 	History                                *struct{ Queued []int }
 }
 

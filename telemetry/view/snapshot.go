@@ -45,6 +45,9 @@ type groupView struct {
 
 	failingSince  millis // zero unless the group counts as failing
 	periodsOrigin millis // zero unless every transition is kept
+	failures      failureRun
+	waiting       waitingCalls
+	lastOpened    transition
 }
 
 // snapshot copies what is kept. With the cursor of an earlier snapshot, it
@@ -55,6 +58,7 @@ func (r *Recorder) snapshot(cursor string, withHistory bool) *snapshot {
 	s := r.store.copy(cursor)
 	r.mu.Unlock()
 
+	listOnce(statuses)
 	s.Statuses, s.ForOperators = statuses, r.wording != nil
 	for i := range s.Groups {
 		s.Groups[i].complete(r.store.revisionAt(cursor))
@@ -62,7 +66,12 @@ func (r *Recorder) snapshot(cursor string, withHistory bool) *snapshot {
 	s.addSteadyBreakers()
 	for i := range s.Groups {
 		g := &s.Groups[i]
-		g.Watched = slices.ContainsFunc(statuses, func(st status) bool { return st.covers(g.label) })
+		for i := range statuses {
+			g.Watched = g.Watched || statuses[i].covers(g.label)
+			if statuses[i].label == g.label {
+				g.Lost = max(g.Lost-statuses[i].sentAgain, 0)
+			}
+		}
 	}
 	// A fixed order, so that rows stay under the pointer.
 	slices.SortFunc(s.Groups, func(a, b groupView) int {
@@ -104,7 +113,7 @@ func (s *store) copy(cursor string) *snapshot {
 			v.OverBudget = new(g.overBudget)
 		}
 		if g.failures.since+minFailingTime <= snap.Now && snap.Now <= g.failures.expires {
-			v.failingSince = g.failures.since
+			v.failingSince, v.failures = g.failures.since, g.failures
 		}
 		if !g.evictedTransitions && s.evictedGroups == 0 {
 			v.periodsOrigin = s.started
@@ -133,6 +142,7 @@ func (v *groupView) add(it item, after uint64) {
 			v.Transitions = append(v.Transitions, *it) // periods needs them all
 		}
 	case *call:
+		v.waiting.add(it)
 		if it.revision <= after {
 			v.Unchanged = append(v.Unchanged, it.ID)
 			return
@@ -151,6 +161,11 @@ func (v *groupView) complete(after uint64) {
 	byStart := func(a, b transition) int { return cmp.Compare(a.Start, b.Start) }
 	slices.SortStableFunc(v.Transitions, byStart)
 	slices.SortStableFunc(v.Switches, byStart)
+	for _, t := range v.Transitions {
+		if t.To == telemetry.StateOpen {
+			v.lastOpened = t
+		}
+	}
 	v.Periods = periods(v.Transitions, telemetry.StateClosed, v.periodsOrigin)
 	if len(v.Switches) > 0 {
 		v.InUse = periods(v.Switches, v.Switches[0].From, v.periodsOrigin)

@@ -98,19 +98,17 @@ func observe(s sdktrace.ReadOnlySpan, ended bool, w *wording) (o observation, ok
 	switch {
 	case s.Name() == telemetry.AttemptSpan:
 		o.kind, o.parent = kindAttempt, spanID(s.Parent().SpanID())
-	case s.Name() == telemetry.TransitionSpan:
+	case s.Name() == telemetry.TransitionSpan || s.Name() == telemetry.SwitchSpan:
 		if !ended {
 			return o, false
 		}
-		o.kind, o.cause = kindTransition, w.message(all.text(telemetry.CauseKey))
+		if o.kind = kindTransition; s.Name() == telemetry.SwitchSpan {
+			o.kind = kindSwitch
+		}
+		o.cause = w.message(cmp.Or(all.text(telemetry.CauseKey), all.text(telemetry.SwitchCauseKey)))
 		if links := s.Links(); len(links) > 0 {
 			o.causeTrace = traceID(links[0].SpanContext.TraceID())
 		}
-	case s.Name() == telemetry.SwitchSpan:
-		if !ended {
-			return o, false
-		}
-		o.kind = kindSwitch
 	case all.component() == telemetry.ComponentConnection && (!ended || !o.Failed):
 		return o, false // an open connection is no call in progress
 	}

@@ -1,17 +1,9 @@
 package view
 
-import (
-	"fmt"
-	"slices"
-
-	"github.com/holdfast/holdfast/telemetry"
-)
+import "github.com/holdfast/holdfast/telemetry"
 
 // componentReceiver is the part of the relay that answers senders.
 const componentReceiver telemetry.Component = "receiver"
-
-// recentLoss is how long after a loss an exporter still counts as losing data.
-const recentLoss = 30 * second
 
 // status is a telemetry.Status with its text made safe, and with the phrases
 // that the page and the text timeline share.
@@ -35,23 +27,35 @@ type status struct {
 	Activity string `json:"activity,omitzero"`
 	// Warning is why a component deserves a look even if it is not failing.
 	Warning string `json:"warning,omitzero"`
+	// Condition is the state or the warning, whichever matters more.
+	Condition string `json:"condition"`
+	Tone      tone   `json:"tone"`
+	Phase     phase  `json:"phase,omitzero"`
 
 	Address  string    `json:"address,omitzero"`
+	LastTry  millis    `json:"last_try_ms,omitzero"`
 	Pace     *pace     `json:"pace,omitzero"`
 	Failover *failover `json:"failover,omitzero"`
 	Queue    *queue    `json:"queue,omitzero"`
 	Forecast *forecast `json:"forecast,omitzero"`
-	*lossList
+	// Lost is what was dropped, or rejected and not sent again.
+	Lost int64 `json:"lost,omitzero"`
+	*lists
 	SetAside *setAside `json:"set_aside,omitzero"`
-	Crash    *crash    `json:"crash,omitzero"`
 	History  *history  `json:"history,omitzero"`
+
+	deferred, sentAgain int64
+	// crash is a sentence, if the runtime ended an earlier process.
+	crash string
 }
 
-// lossList is behind a pointer, never nil, to keep status comparable. The check of
+// lists is behind a pointer, never nil, to keep status comparable. The check of
 // the public API demands that, since it reaches status through TimelineOption.
-type lossList struct {
-	Losses   []loss     `json:"losses,omitzero"`
-	Stranded []stranded `json:"stranded,omitzero"`
+type lists struct {
+	Facts    []fact    `json:"facts,omitzero"`
+	Losses   []loss    `json:"losses,omitzero"`
+	Refusals []refusal `json:"refusals,omitzero"`
+	OnDisk   []onDisk  `json:"on_disk,omitzero"`
 }
 
 type items struct {
@@ -62,28 +66,37 @@ type items struct {
 	Resent    int64 `json:"resent,omitzero"`
 }
 
-func (n *items) lost() int64 { return n.Rejected + n.Dropped }
-
 func newStatus(from *telemetry.Status, w *wording, now millis) status {
 	s := newCondition(from, w)
-	if from.Component == telemetry.ComponentExporter {
-		s.Items = new(items(from.Items))
-		s.Failover = newFailover(from.Failover, w)
-		s.Queue = newQueue(from.Queue)
-		s.Losses = newLosses(from.Losses, w)
-		s.Forecast = newForecast(from.Forecast, &s, now)
-		s.SetAside, s.Stranded = newSetAside(from.SetAside), newStranded(from.Stranded, now)
-		s.Crash = newCrash(from.Crash, now)
-		s.Warning = s.warning(now)
-	}
-	if from.Component == telemetry.ComponentBulkhead {
+	s.Refusals, s.OnDisk = newRefusals(from.Refusals, w), newOnDisk(from, w, now)
+	switch from.Component {
+	case telemetry.ComponentExporter:
+		s.addDelivery(from, w, now)
+	case telemetry.ComponentBulkhead:
 		s.Load = newLoad(from.Load, now)
+	default:
 	}
-	if s.State == telemetry.StateShedding {
-		s.Warning = "shedding load"
-	}
-	s.Activity = s.activity(now)
+	s.judge(now)
 	return s
+}
+
+// addDelivery adds what only an exporter has.
+func (s *status) addDelivery(from *telemetry.Status, w *wording, now millis) {
+	s.Items, s.Queue, s.SetAside = new(items(from.Items)), newQueue(from.Queue), newSetAside(from.SetAside, s.OnDisk)
+	s.Failover, s.Facts = newFailover(from.Failover, w, now), newFacts(from, w, now)
+	s.deferred, s.sentAgain = from.Deferred.Items, min(from.SetAside.Sent, s.Items.Rejected)
+	s.Lost, s.Losses = s.Items.Dropped+s.Items.Rejected-s.sentAgain, newLosses(from.Losses, w)
+	for i := range s.Losses {
+		if l := &s.Losses[i]; l.Rejected && s.sentAgain == s.Items.Rejected && s.sentAgain > 0 {
+			l.SentAgain, l.Summary = true, l.Summary+", and sent again"
+		}
+	}
+	if s.Forecast = newForecast(from.Forecast); s.Forecast != nil {
+		s.Forecast.describe(s, now)
+	}
+	if from.Crash != nil && from.Crash.Message != "" {
+		s.crash = describeCrash(from.Crash, now)
+	}
 }
 
 // newCondition copies the part of a status that a destination has too.
@@ -101,7 +114,8 @@ func newCondition(from *telemetry.Status, w *wording) status {
 		WaitSource:    telemetry.WaitSource(clean(string(from.WaitSource))),
 		Address:       clean(from.Address),
 		Pace:          newPace(from.Pace),
-		lossList:      new(lossList),
+		LastTry:       instant(from.LastTry),
+		lists:         new(lists),
 	}
 	s.Streak = s.streak()
 	return s
@@ -125,80 +139,4 @@ func (s *status) streak() string {
 		text += ", " + number(left) + " from opening"
 	}
 	return text
-}
-
-func (s *status) activity(now millis) string {
-	failingExporter := s.State == telemetry.StateFailing && s.Items != nil
-	switch {
-	case failingExporter && s.Pace != nil && s.Pace.InFlight > 0:
-		return "Trying now"
-	case failingExporter && s.Items.Queued == 0: // the end of its wait will bring no try
-		return "Idle, last try failed"
-	case s.NextTry != 0:
-		return fmt.Sprintf("Next try in %v, chosen by the %s", s.NextTry-now, s.WaitSource)
-	case failingExporter:
-		return "Waiting to try again"
-	case s.State == telemetry.StateHalfOpen:
-		return "One call may pass, as a probe"
-	case s.State == telemetry.StateGaveUp:
-		return "It accepts no more connections"
-	case s.State == telemetry.StateFailing && s.Component == telemetry.ComponentListener:
-		return "Waiting for a connection"
-	}
-	return ""
-}
-
-func (s *status) warning(now millis) string {
-	switch {
-	case s.losingData(now):
-		return "losing data"
-	case s.fallingBehind():
-		return "falling behind"
-	case s.onFallback():
-		return "on a fallback"
-	case s.Items.lost() > 0:
-		return "lost data earlier"
-	case s.SetAside != nil:
-		return "has data set aside"
-	case len(s.Stranded) > 0:
-		return "has stranded data"
-	}
-	return ""
-}
-
-// losingData reports a recent loss, unless the exporter has since recovered or
-// switched to a destination that works.
-func (s *status) losingData(now millis) bool {
-	if len(s.Losses) == 0 {
-		return false
-	}
-	last, recovered := s.Losses[0].Last, s.Since
-	if s.Failover != nil {
-		recovered = max(recovered, s.Failover.Since)
-	}
-	return now-last < recentLoss && (failing(s.State) || last >= recovered)
-}
-
-// rejecting reports that the present failure is one that loses the batch, so
-// that the queue is no protection.
-func (s *status) rejecting() bool {
-	return failing(s.State) && slices.ContainsFunc(s.Losses, func(l loss) bool {
-		return l.Rejected && l.Reason == s.LastErrorType && l.Last > s.Since-second // a loss may be noted before its failure
-	})
-}
-
-func (s *status) onFallback() bool { return s.Failover != nil && s.Failover.Active > 0 }
-
-// fallingBehind reports a backend that works, but too slowly.
-func (s *status) fallingBehind() bool {
-	f := s.Forecast
-	return !failing(s.State) && f != nil && (f.Trend == telemetry.TrendNotShrinking || f.LossAt != 0)
-}
-
-func failing(state telemetry.State) bool {
-	switch state {
-	case telemetry.StateFailing, telemetry.StateGaveUp, telemetry.StateOpen, telemetry.StateHalfOpen:
-		return true
-	}
-	return false
 }

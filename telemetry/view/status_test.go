@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -41,7 +40,7 @@ func troubledExporter() telemetry.Status {
 	now := time.Now()
 	primary := telemetry.Status{
 		Name: "primary", State: telemetry.StateFailing, Address: "a.example:4318", Since: now.Add(-50 * time.Second),
-		Failures: 7, LastError: "no healthy upstream", LastErrorType: "503",
+		Failures: 7, LastError: "no healthy upstream", LastErrorType: "503", LastTry: now.Add(-2 * time.Second),
 	}
 	fallback := telemetry.Status{
 		Name: "fallback", State: telemetry.StateFailing, Address: "b.example:4318", Since: now.Add(-30 * time.Second),
@@ -50,7 +49,7 @@ func troubledExporter() telemetry.Status {
 	}
 	s := fallback
 	s.Name, s.Component = "logs", telemetry.ComponentExporter
-	s.Failover = &telemetry.Failover{Destinations: []telemetry.Status{primary, fallback}, Active: 1, Since: now.Add(-45 * time.Second)}
+	s.Failover = &telemetry.Failover{Destinations: []telemetry.Status{primary, fallback}, Active: 1, Next: 1, AllDown: true, Since: now.Add(-45 * time.Second), LeftPrimary: now.Add(-45 * time.Second)}
 	s.Items = telemetry.Items{Delivered: 900, Rejected: 60, Dropped: 40, Queued: 5000}
 	s.Queue = telemetry.Queue{Bytes: 16 << 20, Capacity: 64 << 20, OnDisk: true, Oldest: now.Add(-50 * time.Second)}
 	s.Forecast = telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: 100, LossAt: now.Add(150 * time.Second), LossBy: telemetry.LimitSize}
@@ -58,7 +57,8 @@ func troubledExporter() telemetry.Status {
 		{Items: 60, Rejected: true, Reason: "400", Message: "line too long", First: now.Add(-time.Minute), Last: now.Add(-55 * time.Second)},
 		{Items: 40, Reason: "too_old", Message: "older than the age limit", First: now.Add(-time.Minute), Last: now.Add(-time.Minute)},
 	}}
-	s.SetAside = telemetry.SetAside{Items: 60, Dir: "/var/spool/holdfast"}
+	s.SetAside, s.Target = setAside("/var/spool/holdfast", 60), target()
+	s.Deferred = telemetry.Deferred{Items: 12, Since: now.Add(-40 * time.Second), Message: "bad label", Reason: "400"}
 	return s
 }
 
@@ -89,8 +89,8 @@ func TestActivity(t *testing.T) {
 			{0, 0, 0, "Idle, last try failed"},
 			{0, 0, time.Second, "Idle, last try failed"},
 			{5, 1, 0, "Trying now"},
-			{5, 0, 0, "Waiting to try again"},
-			{5, 0, time.Second, "Next try in 1 s, chosen by the server"},
+			{5, 0, 0, "The next try is due"},
+			{5, 0, time.Second, "Next try in 1 s; wait chosen by the server"},
 		} {
 			s := exporter(telemetry.StateFailing, c.queued)
 			s.Pace.InFlight = c.inFlight
@@ -125,7 +125,13 @@ func TestForecast(t *testing.T) {
 
 			"The backlog will be gone in about 7 s.":                       {healthy, false, telemetry.Forecast{Trend: telemetry.TrendShrinking, EmptyAt: in(7 * time.Second)}},
 			"There is a backlog, and it is too early to say for how long.": {healthy, false, telemetry.Forecast{Trend: telemetry.TrendUnknown, InPerSecond: math.NaN()}},
-			"The backlog is not shrinking: 2,000 items a second come in and 0.5 go out.": {
+			"The backlog is not shrinking: 20 items a second come in and 20 go out.": {
+				healthy, false, telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: 20, OutPerSecond: 20},
+			},
+			"If the failures pass as before, the backlog will be gone in about 7 s.": {
+				failing, false, telemetry.Forecast{Trend: telemetry.TrendShrinking, OutPerSecond: 5, EmptyAt: in(7 * time.Second)},
+			},
+			"The backlog is growing: 2,000 items a second come in and 0.5 go out.": {
 				healthy, false, telemetry.Forecast{Trend: telemetry.TrendNotShrinking, InPerSecond: 2000, OutPerSecond: 0.5},
 			},
 		} {
@@ -148,6 +154,7 @@ func TestHeadlineHasTheWorstForecast(t *testing.T) {
 		}{
 			{telemetry.Forecast{EmptyAt: in(9 * time.Second)}, "gone in about 9 s"},
 			{telemetry.Forecast{EmptyAt: in(time.Second)}, "gone in about 9 s"},
+			{telemetry.Forecast{Trend: telemetry.TrendUnknown}, "too early to say"},
 			{telemetry.Forecast{Trend: telemetry.TrendNotShrinking}, "not shrinking"},
 			{telemetry.Forecast{LossAt: in(time.Hour)}, "Loss begins in about 1 h"},
 			{telemetry.Forecast{LossAt: in(time.Minute)}, "Loss begins in about 60 s"},
@@ -214,11 +221,11 @@ func TestRecoveryEndsLosingData(t *testing.T) {
 	s := exporter(telemetry.StateHealthy, 0)
 	s.Since, s.Items.Rejected, s.Losses = time.Now(), 3, rejected("400", time.Now().Add(-time.Second))
 	_, text := show(t, s)
-	contains(t, text, "Nothing is failing.", "healthy, but lost data earlier")
+	contains(t, text, "Nothing is failing.", "exporter otlp: lost data earlier")
 
 	s.Since, s.Failover = time.Time{}, &telemetry.Failover{Destinations: make([]telemetry.Status, 2), Active: 1, Since: time.Now()}
 	_, text = show(t, s)
-	contains(t, text, "On a fallback: otlp", "healthy, but on a fallback")
+	contains(t, text, "On a fallback: otlp", "exporter otlp: on a fallback")
 }
 
 func TestLossOutlastsHealthyMinutes(t *testing.T) {
@@ -229,11 +236,11 @@ func TestLossOutlastsHealthyMinutes(t *testing.T) {
 			Items: 3, Rejected: true, Reason: "INVALID_ARGUMENT", Message: strings.Repeat("long ", 200) + "cause", First: time.Now(), Last: time.Now(),
 		}}}
 		_, text := show(t, s)
-		contains(t, text, "healthy, but losing data")
+		contains(t, text, "exporter otlp: losing data")
 		time.Sleep(10 * time.Minute)
 		d, text := show(t, s)
 		check.Equal(t, "headline", d.Headline, "Nothing is failing. 3 items lost, the last 10 min ago.")
-		contains(t, text, "healthy, but lost data earlier", "3 items rejected, 10 min ago: INVALID_ARGUMENT long", "long cause")
+		contains(t, text, "exporter otlp: lost data earlier", "3 items rejected, 10 min ago: INVALID_ARGUMENT long", "long cause")
 	})
 }
 
@@ -264,34 +271,7 @@ func TestAPartialSuccessOfAnUnwatchedExporterKeepsItsReason(t *testing.T) {
 	batch := begin(r.source(telemetry.ComponentExporter, "otlp"), time.Time{})
 	try(batch, record.Result{})
 	batch.End(telemetry.OutcomeOK, nil, time.Time{}, telemetry.LostKey.Int(3), telemetry.LossMessageKey.String("too old"))
-	contains(t, strings.Join(strings.Fields(r.text()), " "), "3 items rejected, just now: too old", "3 items lost; too old")
-}
-
-func TestCommandForDataSetAside(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("its shells quote differently")
-	}
-	for dir, want := range map[string]string{
-		"/var/spool": "/var/spool", "-x": "./-x", "my spool; ls": `'my spool; ls'`, "it's": `'it'\''s'`, "a\nb": "DIR",
-	} {
-		s := exporter(telemetry.StateHealthy, 0)
-		s.SetAside = telemetry.SetAside{Items: 2, Dir: dir}
-		d, text := show(t, s)
-		check.Equal(t, "command", d.Statuses[0].SetAside.Command, "holdfast spool send --rejected --endpoint URL "+want)
-		contains(t, text, "2 items set aside by an earlier run.", d.Statuses[0].SetAside.Command)
-	}
-}
-
-func TestStrandedDataIsListedWithItsCommand(t *testing.T) {
-	s := exporter(telemetry.StateHealthy, 0)
-	s.Stranded = &telemetry.Stranded{Dir: "/var/spool", Signal: "logs", ByMark: []telemetry.StrandedData{
-		{Mark: "0123456789ab", Items: 50, Expires: time.Now().Add(time.Hour)}, {Mark: "; ls", Items: 1},
-	}}
-	d, text := show(t, s)
-	const command = "holdfast spool send --signal logs --mark 0123456789ab --endpoint URL /var/spool"
-	check.Equal(t, "command", d.Statuses[0].Stranded[0].Command, command)
-	contains(t, strings.Join(strings.Fields(text), " "), "Data is stranded", "has stranded data", command,
-		"50 items stranded, for another endpoint or other headers; the first expires in", "1 item stranded", "--mark MARK")
+	contains(t, strings.Join(strings.Fields(r.text()), " "), "3 items rejected, just now: too old", "3 items rejected; too old")
 }
 
 func TestSwitchesOfDestination(t *testing.T) {
@@ -299,15 +279,15 @@ func TestSwitchesOfDestination(t *testing.T) {
 		r := newFixture(t)
 		source := r.source(telemetry.ComponentExporter, "otlp")
 		time.Sleep(time.Second)
-		source.Switch(time.Now(), "primary", "fallback", "failing")
+		source.Switch(record.Switch{At: time.Now(), From: "primary", To: "fallback", Reason: "failing", Cause: record.Typed("503", errBusy)}, trace.SpanContext{})
 		s := exporter(telemetry.StateHealthy, 0)
-		s.Failover = &telemetry.Failover{Destinations: []telemetry.Status{{Name: "primary"}, {Name: "fallback"}}, Active: 1, Since: time.Now()}
+		s.Failover = &telemetry.Failover{Destinations: []telemetry.Status{{Name: "primary"}, {Name: "fallback"}}, Active: 1, Since: time.Now(), LeftPrimary: time.Now()}
 		r.Watch(fixed(s))
 		time.Sleep(time.Second)
 
 		first := r.read()
 		check.Equal(t, "headline", first.Headline, "On a fallback: otlp for 1 s. Nothing is lost.")
-		contains(t, r.text(), "destination fallback (in use for 1 s)", "destination primary -> fallback (failing)")
+		contains(t, r.text(), "in use for 1 s", "destination primary -> fallback (failing): 503 busy")
 		again := r.readAfter(first.Cursor).Groups[0]
 		check.Equal(t, "band", again.InUse, []struct{ State string }{{"primary"}, {"fallback"}})
 		check.Equal(t, "unchanged", again.Unchanged, []int{first.Groups[0].Switches[0].ID})
@@ -369,7 +349,7 @@ func TestAWatchedBulkhead(t *testing.T) {
 			check.ErrorIs(t, bulkhead.Acquire(t.Context()), resilience.ErrFull)
 		}
 		check.Equal(t, "headline", r.read().Headline, "Shedding load: api for 2 s.")
-		contains(t, r.text(), "bulkhead api: shedding for 2 s", "1 of 1 call running, 0 waiting", "3 calls refused, the last just now")
+		contains(t, r.text(), "bulkhead api: shedding load for 2 s", "1 of 1 call running, 0 waiting", "3 calls refused, the last just now")
 
 		bulkhead.Release()
 		time.Sleep(10 * time.Second)

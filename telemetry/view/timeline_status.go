@@ -2,14 +2,16 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/holdfast/holdfast/telemetry"
 )
 
 const (
-	statusIndent = "  "
-	factIndent   = "    "
+	statusIndent  = "  "
+	factIndent    = "    "
+	messageIndent = "      "
 )
 
 // printStatus prints what the page shows on a card.
@@ -29,17 +31,17 @@ func (t *timeline) printStatus(s *status) {
 	if s.Forecast != nil {
 		t.printFact(bold, s.Forecast.Summary)
 	}
-	if s.Crash != nil {
-		t.printFact(yellow, s.Crash.Summary)
+	for _, f := range s.Facts {
+		t.printFact(yellow, f.Summary)
+		t.printMessage(withCode(f.StatusCode, f.Message))
 	}
 	t.printLosses(s.Losses)
-	if s.SetAside != nil {
-		t.printFact(yellow, s.SetAside.Summary+". To send them again:")
-		t.line(factIndent, statusIndent, s.SetAside.Command) // in one piece, to be copied
+	for _, r := range s.Refusals {
+		t.printFact(yellow, r.Summary+", "+t.when(r.First, r.Last)+":")
+		t.printMessage(r.Message)
 	}
-	for _, data := range s.Stranded {
-		t.printFact(yellow, data.Summary+". To send them:")
-		t.line(factIndent, statusIndent, data.Command)
+	for i := range s.OnDisk {
+		t.printOnDisk(&s.OnDisk[i])
 	}
 	if s.Failover != nil {
 		t.printDestinations(s.Failover)
@@ -57,21 +59,40 @@ func (t *timeline) printStatus(s *status) {
 
 func (t *timeline) printFact(c color, text string) { t.paragraph(factIndent, c, text) }
 
+// printMessage prints the words of a server or a program, beneath a fact.
+func (t *timeline) printMessage(text string) {
+	if text != "" {
+		t.wrap(messageIndent, len(messageIndent), plain, text)
+	}
+}
+
+func (t *timeline) printOnDisk(d *onDisk) {
+	t.printFact(yellow, strings.TrimSuffix(d.Summary+": "+d.Note, ": "))
+	for _, l := range d.Reasons {
+		t.printMessage(number(l.Items) + " x " + l.describe())
+	}
+	if d.Command != "" {
+		t.line(messageIndent, d.Command) // in one piece, to be copied
+	}
+	t.paragraph(messageIndent, dim, d.Needs)
+}
+
 func (t *timeline) printCondition(indent, subject string, s *status) {
 	if s.Address != "" && s.Failover == nil {
 		subject += " at " + s.Address
 	}
-	text, c := subject+": "+stateText(s.State), plain
+	text, c := subject+": "+s.Condition, plain
 	switch {
-	case failing(s.State):
+	case s.Tone == toneIdle:
+	case s.down():
 		c = red
 		if s.Since != 0 {
 			text += ", first failure " + ago(s.Since, t.Now)
 		}
-	case s.State == telemetry.StateShedding:
-		text, c = text+forHowLong(s.Since, t.Now), yellow
-	case s.Warning != "":
-		text, c = text+", but "+s.Warning, yellow
+	case s.State == telemetry.StateShedding || s.Condition == warningFallback:
+		text, c = text+forHowLong(s.Phase.Time, t.Now), yellow
+	case s.Tone == toneUnsure:
+		c = yellow
 	}
 	if s.Streak != "" {
 		text += ", " + s.Streak
@@ -86,27 +107,43 @@ func (t *timeline) printCondition(indent, subject string, s *status) {
 
 func (t *timeline) printDestinations(f *failover) {
 	for i := range f.Destinations {
-		subject := "destination " + f.Destinations[i].Name
-		if i == f.Active {
-			subject += " (in use" + forHowLong(f.Since, t.Now) + ")"
-		}
-		t.printCondition(factIndent, subject, &f.Destinations[i])
+		t.printCondition(factIndent, "destination "+f.Destinations[i].Name, &f.Destinations[i])
 	}
 }
 
 func (t *timeline) printLosses(losses []loss) {
 	for _, l := range losses {
-		when := ago(l.Last, t.Now)
-		if first := ago(l.First, t.Now); first != when {
-			when = "first " + first + ", last " + when
+		c := red
+		if l.SentAgain {
+			c = plain
 		}
-		t.printFact(red, l.Summary+", "+when+":")
-		t.wrap(factIndent+statusIndent, len(factIndent+statusIndent), plain, withCode(l.StatusCode, l.Message))
+		t.printFact(c, l.Summary+", "+t.when(l.First, l.Last)+":")
+		t.printMessage(l.describe())
 	}
+}
+
+func (l loss) describe() string {
+	if l.Varied {
+		return "such as " + withCode(l.StatusCode, l.Message)
+	}
+	return withCode(l.StatusCode, l.Message)
+}
+
+func (t *timeline) when(first, last millis) string {
+	if ago(first, t.Now) == ago(last, t.Now) {
+		return ago(last, t.Now)
+	}
+	return "first " + ago(first, t.Now) + ", last " + ago(last, t.Now)
 }
 
 // printUnwatched prints what is worth a card although only spans tell of it.
 func (t *timeline) printUnwatched(g *groupView) {
+	if i := slices.IndexFunc(t.Failing, func(f fault) bool { return f.label == g.label }); i >= 0 && !g.Watched {
+		f := t.Failing[i]
+		t.printCondition(statusIndent, fmt.Sprintf("%s %s", g.Component, g.Name), &status{
+			State: telemetry.StateFailing, Condition: "failing", Since: f.Since, Activity: f.Activity, LastError: f.Error, StatusCode: f.StatusCode,
+		})
+	}
 	if !g.Watched && len(g.Losses) > 0 {
 		t.wrap(statusIndent, len(statusIndent), plain, fmt.Sprintf("%s %s:", g.Component, g.Name))
 		t.printLosses(g.Losses)

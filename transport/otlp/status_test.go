@@ -122,10 +122,11 @@ func TestLossesKeepTheirReasonsAndTimes(t *testing.T) {
 		expired := r.began.Add(time.Second + time.Minute)
 		check.Equal(r, "losses", r.Status().Losses.ByReason, []telemetry.Loss{
 			{Items: 4, Reason: "expired", Message: "the batch grew too old (see WithMaxAge)", First: expired, Last: expired},
-			{Items: 3, Rejected: true, Reason: "rejected", Message: "too long", First: r.began, Last: r.began.Add(time.Second)},
+			{Items: 1, Rejected: true, Reason: "rejected", Message: "too long", First: r.began.Add(time.Second), Last: r.began.Add(time.Second)},
+			{Items: 2, Rejected: true, Reason: "rejected", Message: "too old", First: r.began, Last: r.began},
 		})
-		for _, loss := range r.Status().Losses.ByReason {
-			check.Equal(r, "the metric of "+loss.Reason, r.sdkMetric("exported", attribute.String("error.type", loss.Reason)), loss.Items)
+		for reason, items := range map[string]int64{"expired": 4, "rejected": 3} {
+			check.Equal(r, "the metric of "+reason, r.sdkMetric("exported", attribute.String("error.type", reason)), items)
 		}
 	})
 }
@@ -196,22 +197,43 @@ func TestSetAsideCountsWhatIsOnTheDisk(t *testing.T) {
 		r.collector.Script(badRequest)
 		_ = r.export(1)
 		r.sleep(0)
-		want := telemetry.SetAside{Items: 1, Dir: dir}
-		check.Equal(r, "at once", r.Status().SetAside, want)
+		expect := func(when string, items int64) {
+			r.Helper()
+			s := r.Status()
+			part := s.SetAside.Contents.ByMark[0]
+			check.Equal(r, when, []any{s.SetAside.Dir, s.SetAside.Items, part.Mark, part.Reasons[0].Items}, []any{dir, items, s.Target.Mark, items})
+			check.Equal(r, "the reason has the status", strings.Contains(part.Reasons[0].Message, "HTTP 400"), true)
+		}
+		expect("at once", 1)
 		r.sleep(time.Minute)
 		r.collector.Script(badRequest)
 		_ = r.export(1)
 		r.sleep(time.Minute)
-		want.Items++
-		check.Equal(r, "in a file that has grown", r.Status().SetAside, want)
+		expect("in a file that has grown", 2)
 
 		check.NoError(r, r.Shutdown(r.Context()))
 		r.start(otlp.WithSpool(dir))
 		r.sleep(0)
-		check.Equal(r, "after a restart", r.Status().SetAside, want)
+		expect("after a restart", 2)
 
 		check.NoError(r, os.RemoveAll(filepath.Join(dir, "traces", "rejected")))
 		r.sleep(5 * time.Second)
-		check.Equal(r, "once it is deleted", r.Status().SetAside, telemetry.SetAside{})
+		check.Equal(r, "once it is deleted", r.Status().SetAside, telemetry.SetAside{Deleted: 2})
+		r.wantReports("2 rejected items that were set aside have been deleted", 1)
+	})
+}
+
+func TestABackendsMessagesAreToldApartUpToABound(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		r.start(otlp.WithoutGaps())
+		for _, message := range []string{"too old: 12:00:01", "too old: 12:00:02", "a", "b", "c", "d", "e", "a"} {
+			r.collector.Script(otlptest.Partial(1, message))
+			_ = r.export(2)
+		}
+		var got []any
+		for _, l := range r.Status().Losses.ByReason {
+			got = append(got, l.Message, int(l.Items), l.Varied)
+		}
+		check.Equal(r, "messages", got, []any{"a", 2, false, "e", 2, true, "c", 1, false, "b", 1, false, "too old: 12:00:02", 2, true})
 	})
 }

@@ -28,7 +28,10 @@ const (
 type Group struct {
 	members []member
 	active  int
-	since   time.Time
+	// since is the time of the latest switch, and leftPrimary that of the latest from the first member.
+	since, leftPrimary time.Time
+	// failingSince is the first failure since any destination accepted a request, or zero.
+	failingSince time.Time
 	// last is the index of the latest request's destination.
 	last int
 	// closing says that a destination which hangs gets no more probes.
@@ -39,6 +42,7 @@ type member struct {
 	*Destination
 	down                                     bool
 	answeringSince, nextProbe, nextFullProbe time.Time
+	lastTry                                  time.Time
 }
 
 // NewGroup returns a group of one or more destinations.
@@ -95,7 +99,7 @@ func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
 // Acquire allows a request of that size on the route.
 func (g *Group) Acquire(r Route, size Size, now time.Time) Permit {
 	m, permit := &g.members[r.Index], r.To.Acquire(size, r.Room.Check, now)
-	g.last = r.Index
+	g.last, m.lastTry = r.Index, now
 	if !m.down || len(g.members) == 1 {
 		return permit
 	}
@@ -134,6 +138,11 @@ type Switch struct {
 func (g *Group) Update(r Route, result *wire.Result, now time.Time) (Switch, bool) {
 	m := &g.members[r.Index]
 	health, accepted := m.Health(), result.Verdict == wire.Accepted
+	if accepted {
+		g.failingSince = time.Time{}
+	} else if health.Failing && !r.Standby {
+		g.failingSince = cmp.Or(g.failingSince, now)
+	}
 	switch {
 	case health.HintEnds.Sub(now) > longPause, m.refusals.count >= downAfter && now.Sub(m.refusals.began) >= refusingFor:
 		m.markDown(now)
@@ -171,6 +180,9 @@ func (g *Group) choose(now time.Time) (Switch, bool) {
 			s.Reason = Throttled
 		}
 		left.SkipCheck()
+	}
+	if g.active == 0 {
+		g.leftPrimary = now
 	}
 	g.active, g.since = first, now
 	return s, true

@@ -32,8 +32,7 @@ var secretHeader = regexp.MustCompile(`auth|api|key|token|secret|pass|credential
 // Stored files have these marks, so what goes into one must never change.
 func spoolMark(d *Destination, exporterName string) spool.Mark {
 	facts := endpointFacts(d)
-	hidden := d.HTTPClient != nil || d.HeaderFunc != nil || d.GRPCDialer != nil && d.GRPCDialer.MayAuthenticate() ||
-		d.ClientCertificate != nil || d.TLS != nil && (len(d.TLS.Certificates) > 0 || d.TLS.GetClientCertificate != nil)
+	hidden := d.HTTPClient != nil || d.HeaderFunc != nil || d.GRPCDialer != nil && d.GRPCDialer.MayAuthenticate() || d.hasClientCertificate()
 	for _, name := range slices.Sorted(maps.Keys(d.Headers)) {
 		if name != "user-agent" {
 			value, whole := identifying(name, d.Headers[name])

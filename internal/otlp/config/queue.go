@@ -74,6 +74,7 @@ func (q *Queue) complete(primary *Destination, allSignals bool, p *Problems) {
 			p.Fail(q.Store.Option(), errors.New("a spool is a queue, and WithoutQueue asks for none"))
 		}
 		q.Store.Identity, q.Store.Signal = q.Owner.identity(primary, q.Source.Name, q.Store.MaxAge), q.Signal
+		q.Store.Target = primary.Target(q.Store.Identity.Mark)
 	}
 	q.Store.MaxAge = cmp.Or(q.Store.MaxAge, maxAgeInMemory)
 	q.Canaries = !q.NoGaps

@@ -76,7 +76,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	spooler, admission := &spooler{monitor: lock, entries: stored.Entries, files: stored.Files, scheduler: scheduler, noun: noun}, &admission{usage: stored.Usage}
 	*status = reporter{
 		monitor: lock, queue: queue, scheduler: scheduler, usage: stored.Usage, rejects: stored.Rejects, destinations: group, admission: admission, ledger: counted, forecaster: forecaster, reports: reports,
-		journals: journals, name: cfg.Source.Name, noQueue: cfg.NoQueue, life: life,
+		sender: sender, journals: journals, name: cfg.Source.Name, noQueue: cfg.NoQueue, life: life,
 	}
 	handOvers := &handedOver{monitor: lock, intake: intake, spooler: spooler, queue: queue, reports: reports}
 	p := &Pipeline{

@@ -79,8 +79,8 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, files *store.
 func attempt(ctx context.Context, to *backend.Destination, permit backend.Permit, out wire.Request) wire.Result {
 	result := to.Send(ctx, permit, out)
 	result.TimedOut = result.Verdict == wire.NotNow && !time.Now().Before(permit.TimesOut)
-	if result.Err != nil { // now, since finding the type calls methods of the application's errors
-		result.Err = record.Typed(record.ErrorType(result.Err), result.Err)
+	if result.Err != nil {
+		result.Err = record.Described(result.Err)
 	}
 	return result
 }

@@ -48,11 +48,18 @@ type sender struct {
 	// them on the policy's curve, until diskPause.
 	diskFaults int
 	diskPause  time.Time
+	// resumes is what dispatch last returned.
+	resumes time.Time
 }
 
 // dispatch starts every request that may start, and returns when to look again.
 // It returns zero if only a result or a new batch can change matters.
 func (s *sender) dispatch(forFlush bool, now time.Time) time.Time {
+	s.resumes = s.startAll(forFlush, now)
+	return s.resumes
+}
+
+func (s *sender) startAll(forFlush bool, now time.Time) time.Time {
 	if now.Before(s.diskPause) {
 		return s.diskPause
 	}

@@ -25,6 +25,7 @@ type reporter struct {
 	rejects      *store.Rejects
 	destinations *backend.Group
 	admission    *admission
+	sender       *sender
 	ledger       *ledger.Ledger
 	forecaster   *forecast.Forecaster
 	reports      *observe.Reports
@@ -44,9 +45,16 @@ func (r *reporter) sample(now time.Time) {
 	}
 	counts, health := r.ledger.Counts(), r.destinations.Health()
 	memory, disk := r.usage.Used()
+	queued, oldest := counts.Queued, r.usage.Oldest()
+	// Deferred data is no backlog, since no pace would clear it.
+	if deferred, _, _ := r.scheduler.Deferred(); deferred > 0 && !health.Failing {
+		if queued -= deferred; !r.scheduler.Behind() {
+			oldest = r.scheduler.OldestInLine()
+		}
+	}
 	r.forecaster.Observe(forecast.Sample{
 		Taken: r.ledger.Taken(), TakenBytes: r.queue.takenBytes, Answered: counts.Delivered + counts.Rejected,
-		Queued: counts.Queued, Bytes: memory + disk, Oldest: r.usage.Oldest(),
+		Queued: queued, Bytes: memory + disk, Oldest: oldest,
 		Failing: health.Failing, HintEnds: health.HintEnds, Latency: r.destinations.Latency(), ReplayRate: r.scheduler.ReplayRate(now),
 	}, now)
 }
@@ -102,11 +110,17 @@ func (r *reporter) Status() telemetry.Status {
 		queued.Items, queued.SetAside, queued.Stranded = r.ledger.Counts(), r.rejects.Describe(), r.usage.Stranded()
 		queued.Deferred.Items, queued.Deferred.Since, refusal = r.scheduler.Deferred()
 		queued.Queue, queued.Forecast, _ = r.forecast(now)
+		if r.sender.resumes.After(now) {
+			queued.NextTry = r.sender.resumes
+		}
 	})
 	stopped := r.life.Err() != nil
 	status := destinations.Status(r.name, stopped, time.Now())
 	status.Items, status.Queue, status.SetAside, status.Losses = queued.Items, queued.Queue, queued.SetAside, losses.Describe()
-	status.Crash = r.journals.lastCrash()
+	status.Crash, status.Target = r.journals.lastCrash(), r.usage.Target()
+	if status.State == telemetry.StateFailing && status.NextTry.IsZero() && !queued.NextTry.IsZero() {
+		status.NextTry, status.WaitSource = queued.NextTry, telemetry.WaitCurve // the data waits, and not the destination
+	}
 	if status.Deferred = queued.Deferred; refusal != nil {
 		status.Deferred.Message, status.Deferred.Reason = record.Message(refusal), record.ErrorType(refusal)
 	}

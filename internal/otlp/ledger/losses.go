@@ -1,33 +1,45 @@
 package ledger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// maxReasons is how many reasons are told apart. Later ones count as "other".
-const maxReasons = 16
+const (
+	// maxReasons is how many reasons are told apart. Later ones count as "other".
+	maxReasons = 16
+	// maxMessages is how many messages of one reason are told apart. Later ones share a total.
+	maxMessages = 4
+	other       = "other"
+)
 
-// Losses adds up losses by their kind and error.type, with the latest first. The
+// Losses adds up losses by their kind, error.type and message, with the latest first. The
 // zero value is empty.
 type Losses []Total
 
-// A Total is what was lost for one reason. Its Message is unset, since only Cause has
-// the words: that may be the program's error, whose methods must not run under a lock.
+// A Total is what was lost for one reason. Its Message only tells it from others, if there
+// is a Cause: that may be the program's error, whose methods must not run under a lock.
 type Total struct {
 	telemetry.Loss
 	Cause error
+
+	// gist is what its messages have in common.
+	gist string
 }
 
 // During returns l as a total of losses between two times.
 func (l Loss) During(first, last time.Time) Total {
 	return Total{Cause: l.Cause, Loss: telemetry.Loss{
-		Items: int64(l.Items), Rejected: errors.Is(l.Kind, ErrRejected), Reason: record.ErrorType(l.Cause), First: first, Last: last,
+		Items: int64(l.Items), Rejected: errors.Is(l.Kind, ErrRejected), First: first, Last: last,
+		Reason: record.ErrorType(l.Cause), Message: record.NotedMessage(l.Cause),
 	}}
 }
 
@@ -39,15 +51,54 @@ func (t Total) Kind() error {
 	return ErrDropped
 }
 
-// Add adds t to the total of its reason.
-func (ls *Losses) Add(t Total) {
-	same := func(other Total) bool { return other.Rejected == t.Rejected && other.Reason == t.Reason }
-	if len(*ls) >= maxReasons && !slices.ContainsFunc(*ls, same) {
-		t.Reason = "other"
+// gistOf leaves out the words that look like times, sizes and IDs, with which one message
+// would take the places of all.
+func gistOf(message string) string {
+	const leastDigits = 4 // more than a status code has
+	return strings.Join(slices.DeleteFunc(strings.Fields(message), func(word string) bool {
+		digits := 0
+		for _, r := range word {
+			if unicode.IsDigit(r) {
+				digits++
+			}
+		}
+		return digits >= leastDigits
+	}), " ")
+}
+
+func (t Total) sameReason(u Total) bool { return t.Rejected == u.Rejected && t.Reason == u.Reason }
+
+// place gives t the reason and the gist under which it counts, and returns the index of
+// that total, or -1.
+func (ls Losses) place(t *Total) int {
+	same := func(u Total) bool { return t.sameReason(u) && t.gist == u.gist }
+	t.gist = cmp.Or(t.gist, gistOf(t.Message))
+	if i := slices.IndexFunc(ls, same); i >= 0 {
+		return i
 	}
-	if i := slices.IndexFunc(*ls, same); i >= 0 {
+	var reasons, messages int
+	for i, u := range ls {
+		if !slices.ContainsFunc(ls[:i], u.sameReason) {
+			reasons++
+		}
+		if t.sameReason(u) {
+			messages++
+		}
+	}
+	if messages == 0 && reasons >= maxReasons {
+		t.Reason, t.gist = other, other
+	} else if messages >= maxMessages {
+		t.gist = other
+	}
+	return slices.IndexFunc(ls, same)
+}
+
+// Add adds t to the total of its reason and message.
+func (ls *Losses) Add(t Total) {
+	if i := ls.place(&t); i >= 0 {
 		before := (*ls)[i]
 		*ls, t.Items = slices.Delete(*ls, i, i+1), t.Items+before.Items
+		t.Varied = t.Varied || before.Varied || t.Message != before.Message
 		if before.First.Before(t.First) {
 			t.First = before.First
 		}
@@ -103,7 +154,9 @@ func (ls Losses) Describe() *telemetry.Losses {
 	}
 	var losses telemetry.Losses
 	for _, t := range ls {
-		t.Message = record.Message(t.Cause)
+		if t.Cause != nil {
+			t.Message = record.Message(t.Cause)
+		}
 		losses.ByReason = append(losses.ByReason, t.Loss)
 	}
 	return &losses

@@ -99,7 +99,7 @@ func (o *Observer) Transitions(destination int, transitions []circuit.Transition
 // Switched records a change from one destination to another, likewise. failure is the
 // latest of the one that was left, if that is why.
 func (o *Observer) Switched(from, to int, reason string, failure error, cause *Batch, now time.Time) {
-	o.Spans.switched(from, to, reason, cause, now)
+	o.Spans.switched(from, to, record.Switch{Reason: reason, At: now, Cause: failure}, cause)
 	if failure != nil {
 		names := o.cfg.Destinations
 		o.Reports.Warn("switch", fmt.Errorf("sending to %s, because %s is %s: %w", names[to].Name, names[from].Name, reason, failure))

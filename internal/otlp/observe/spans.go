@@ -210,15 +210,18 @@ func (s *Spans) endCall(b *Batch, now time.Time) {
 		op.Err = lostTo // as after a partial success
 	}
 	s.worker.Post(func() {
-		var loss []attribute.KeyValue
+		var more []attribute.KeyValue
+		if op != nil { // the span began with the first destination's address
+			more = slices.Clip(op.Destination)
+		}
 		if lost > 0 {
 			call.StartDeferredSpans()
-			loss = append(loss, telemetry.LostKey.Int(lost))
+			more = append(more, telemetry.LostKey.Int(lost))
 		}
 		if lostTo != nil && cause == nil {
-			loss = append(loss, telemetry.LossMessageKey.String(record.Message(lostTo)))
+			more = append(more, telemetry.LossMessageKey.String(record.Message(lostTo)))
 		}
-		call.End(outcome, cause, now, loss...)
+		call.End(outcome, cause, now, more...)
 		if op != nil {
 			s.metrics.Operation(*op)
 		}
@@ -239,18 +242,24 @@ func (s *Spans) transition(d *tracedDestination, t circuit.Transition, cause *Ba
 	}
 	d.tracedOpen = t.To != circuit.Closed
 	s.worker.Post(func() {
-		var link trace.SpanContext
 		if call != nil {
 			call.StartDeferredSpans()
-			link = trace.SpanContextFromContext(call.Context())
 		}
-		d.breaker.Transition(t, link)
+		d.breaker.Transition(t, linkTo(call))
 	})
+}
+
+// linkTo returns the span of a call, which may be nil or have none. It is for the worker.
+func linkTo(call *record.Call) trace.SpanContext {
+	if call == nil {
+		return trace.SpanContext{}
+	}
+	return trace.SpanContextFromContext(call.Context())
 }
 
 // switched records a switch, unless own spans caused it. The exception, as for a
 // breaker, is the return from a fallback that a span shows as in use.
-func (s *Spans) switched(fromIndex, toIndex int, reason string, cause *Batch, now time.Time) {
+func (s *Spans) switched(fromIndex, toIndex int, sw record.Switch, cause *Batch) {
 	if cause != nil && cause.own && toIndex >= s.tracedActive || s.worker.Overloaded() {
 		return
 	}
@@ -258,5 +267,10 @@ func (s *Spans) switched(fromIndex, toIndex int, reason string, cause *Batch, no
 	from, to := &s.destinations[fromIndex], &s.destinations[toIndex]
 	source := *s.source
 	source.Attributes = to.breaker.Attributes
-	s.worker.Post(func() { source.Switch(now, from.name, to.name, reason) })
+	sw.From, sw.To = from.name, to.name
+	var call *record.Call
+	if cause != nil && sw.Cause != nil {
+		call = cause.call
+	}
+	s.worker.Post(func() { source.Switch(sw, linkTo(call)) })
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/record"
 )
 
@@ -74,7 +75,11 @@ func (r *Receiver) Receive(ctx context.Context, w http.ResponseWriter, req Reque
 	case err != nil:
 		return Refused(err)
 	case parsed.Items > 0:
-		response = responseTo(int64(parsed.Items), export(ctx, req.Signal, parsed.Payload))
+		err := export(ctx, req.Signal, parsed.Payload)
+		response = responseTo(int64(parsed.Items), err)
+		if _, counted := errors.AsType[*ledger.LossError](err); response.Status != 0 && !counted {
+			response.Returned = int64(parsed.Items)
+		}
 	case parsed.ignored.Foreign:
 		return Response{Problem: "no_items", Message: "the request holds no " + req.Signal.Noun + ", but has fields of something else"}
 	}

@@ -2,6 +2,7 @@ package receive
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,7 +20,8 @@ type Refusals struct {
 	// The present run of refusals ends when none has come for a quiet period.
 	run             int
 	runSince, runAt time.Time
-	latest          Response
+	// byReason has the latest first. Problems come from a small set.
+	byReason []telemetry.Refusal
 }
 
 // Add counts a response. If it is time to report its problem, Add returns how many
@@ -33,7 +35,14 @@ func (r *Refusals) Add(resp Response, now time.Time) (report int) {
 	if now.Sub(r.runAt) >= observe.QuietPeriod {
 		r.run, r.runSince = 0, now
 	}
-	r.total, r.run, r.runAt, r.latest = r.total+1, r.run+1, now, resp
+	r.total, r.run, r.runAt = r.total+1, r.run+1, now
+	sum := telemetry.Refusal{Reason: resp.Problem, First: now}
+	if i := slices.IndexFunc(r.byReason, func(other telemetry.Refusal) bool { return other.Reason == resp.Problem }); i >= 0 {
+		sum = r.byReason[i]
+		r.byReason = slices.Delete(r.byReason, i, i+1)
+	}
+	sum.Requests, sum.Items, sum.Message, sum.Last = sum.Requests+1, sum.Items+resp.Returned, resp.Message, now
+	r.byReason = slices.Insert(r.byReason, 0, sum)
 	return r.throttle.Allow(resp.Problem, now)
 }
 
@@ -50,7 +59,8 @@ func (r *Refusals) Status() telemetry.Status {
 	defer r.mu.Unlock()
 	s := telemetry.Status{Name: "relay.requests", Component: "receiver", State: telemetry.StateHealthy, Since: r.runAt}
 	if r.total > 0 {
-		s.LastError, s.LastErrorType = fmt.Sprintf("%d refused in all; the latest: %s", r.total, r.latest.Message), r.latest.Problem
+		s.LastError, s.LastErrorType = fmt.Sprintf("%d refused in all; the latest: %s", r.total, r.byReason[0].Message), r.byReason[0].Reason
+		s.Refusals = &telemetry.Refusals{ByReason: slices.Clone(r.byReason)}
 	}
 	if time.Since(r.runAt) < observe.QuietPeriod {
 		s.State, s.Since, s.Failures = telemetry.StateFailing, r.runSince, r.run

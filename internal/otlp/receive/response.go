@@ -22,6 +22,9 @@ type Response struct {
 	Message string
 	// Rejected counts the items of a success that were not taken.
 	Rejected int64
+	// Returned counts the items of a refusal that are left to the sender, and so are in no
+	// exporter's counts. It is zero if the request was not read.
+	Returned int64
 	// RetryAfter is set if the sender should try again.
 	RetryAfter time.Duration
 }

@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"path/filepath"
 )
 
 // A Claim holds the parts of a directory that no process has, so that their
 // batches can be sent from outside an exporter. Unlike a Spool it leaves the files
-// where they are, whoever they are for, and adds none but progress and locks.
+// where they are, whoever they are for, and adds none but progress, locks and receipts.
 type Claim struct {
 	dir   *directory
 	locks map[part]*fileLock
@@ -26,7 +27,11 @@ func NewClaim(path string) (*Claim, error) {
 		return nil, err
 	}
 	c := &Claim{locks: map[part]*fileLock{}}
-	c.dir = newDirectory(path, Identity{}, OS{}, func(_ string, err error) { c.syncErr = err })
+	var disk Disk = OS{}
+	if filepath.Base(path) == rejectedDir {
+		disk = leavingReceipts{}
+	}
+	c.dir = newDirectory(path, Identity{}, disk, func(_ string, err error) { c.syncErr = err })
 	c.saver = newSaver(c.dir, new(noteWriter), func(string, error) {}) // Close returns what still fails then
 	tried := map[part]bool{}
 	for _, f := range files {
@@ -43,12 +48,18 @@ func NewClaim(path string) (*Claim, error) {
 	return c, nil
 }
 
+// A HeldError tells of batches that are in a running process's part. It matches ErrLocked.
+type HeldError struct{ Marks []string }
+
+func (e *HeldError) Error() string { return ErrLocked.Error() }
+func (e *HeldError) Unwrap() error { return ErrLocked }
+
 // Walk is the function Walk for the parts that are claimed. If others hold batches
-// it ends with ErrLocked. It may be used once.
+// it ends with a *HeldError. It may be used once.
 func (c *Claim) Walk() iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
 		var segments []*Segment
-		var inUse bool
+		var held []string
 		// A segment may have been finished by an earlier run that could not remove it.
 		defer func() {
 			for _, s := range segments {
@@ -59,7 +70,7 @@ func (c *Claim) Walk() iter.Seq2[*Entry, error] {
 		}()
 		for e, err := range walk(c.dir.path, func(f file) *Segment {
 			if c.locks[f.part] == nil {
-				inUse = true
+				held = append(held, f.mark)
 				return nil
 			}
 			dir := *c.dir
@@ -71,8 +82,8 @@ func (c *Claim) Walk() iter.Seq2[*Entry, error] {
 				return
 			}
 		}
-		if inUse {
-			yield(nil, ErrLocked)
+		if len(held) > 0 {
+			yield(nil, &HeldError{held})
 		}
 	}
 }

@@ -17,16 +17,17 @@ const ReasonLabel = "reason"
 type rejects struct {
 	dir    *directory
 	writer *writer
+	tally  *Tally
 	limit  int64
 	// room is what may be written before the directory is measured again.
 	room int64
 }
 
-func newRejects(spool *directory, limit int64) *rejects {
+func newRejects(spool *directory, limit int64, tally *Tally) *rejects {
 	dir := *spool
 	dir.path, dir.part = filepath.Join(spool.path, rejectedDir), ""
 	dir.identity.Terms = Terms{} // nobody adopts these files
-	return &rejects{dir: &dir, limit: limit, writer: &writer{dir: &dir, segmentBytes: SegmentBytes(limit), sealed: func(*Segment) {}}}
+	return &rejects{dir: &dir, tally: tally, limit: limit, writer: &writer{dir: &dir, segmentBytes: SegmentBytes(limit), sealed: func(*Segment) {}}}
 }
 
 func (r *rejects) add(b Batch, reason string, compressed []byte) error {
@@ -45,7 +46,10 @@ func (r *rejects) add(b Batch, reason string, compressed []byte) error {
 		}
 	}
 	r.room -= need
-	_, err := r.writer.append(b, Labels{ReasonLabel: reason}, compressed)
+	record, err := r.writer.append(b, Labels{ReasonLabel: reason}, compressed)
+	if err == nil && r.tally != nil {
+		r.tally.wrote(record.Segment, b, reason)
+	}
 	return err
 }
 

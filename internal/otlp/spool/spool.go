@@ -40,6 +40,8 @@ type Config struct {
 	Identity      Identity
 	SegmentBytes  int64
 	RejectedBytes int64
+	// Tally, if it is not nil, hears of each batch that is set aside.
+	Tally *Tally
 	// CountItems, if it is not nil, counts those of a request whose record has lost its header.
 	CountItems func(request []byte) int
 	// Disk is the real one if it is nil.
@@ -82,7 +84,7 @@ func Open(cfg Config) (*Spool, Scan, error) {
 		return nil, Scan{}, err
 	}
 	dir := newDirectory(path, cfg.Identity, cmp.Or[Disk](cfg.Disk, OS{}), cfg.Warn)
-	s := &Spool{dir: dir, syncer: dir.syncer, note: &noteWriter{dir: dir}, rejects: newRejects(dir, cfg.RejectedBytes)}
+	s := &Spool{dir: dir, syncer: dir.syncer, note: &noteWriter{dir: dir}, rejects: newRejects(dir, cfg.RejectedBytes, cfg.Tally)}
 	s.saver = newSaver(dir, s.note, cfg.Warn)
 	s.writer = &writer{dir: dir, segmentBytes: cfg.SegmentBytes, sealed: s.saver.add}
 	s.scanner = &scanner{dir: dir, opener: &opener{dir: dir, countItems: cfg.CountItems, save: s.saver.add}}

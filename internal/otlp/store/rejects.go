@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/setting"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -36,8 +36,7 @@ type Rejects struct {
 
 	// The items are counted on disk, since other processes add to them, and operators
 	// send or delete them.
-	counter  spool.RejectedCounter
-	items    int64
+	shown    telemetry.SetAside
 	countDue time.Time
 }
 
@@ -56,12 +55,7 @@ func (r *Rejects) Add(e *Entry, lo, hi int, reason error) {
 }
 
 // Describe returns what is set aside, as of a few seconds ago.
-func (r *Rejects) Describe() telemetry.SetAside {
-	if r.items == 0 {
-		return telemetry.SetAside{}
-	}
-	return telemetry.SetAside{Items: r.items, Dir: filepath.Dir(r.spool.Path())} // without the signal
-}
+func (r *Rejects) Describe() telemetry.SetAside { return r.shown }
 
 func (r *Rejects) hasUnwritten() bool { return r.writing || len(r.waiting) > 0 }
 
@@ -80,21 +74,19 @@ func (r *Rejects) nextWrite() task {
 	rejections := r.waiting
 	r.waiting, r.held, r.writing = nil, 0, true
 	return func() func(time.Time) {
-		var written int64
 		var failure error
 		for _, j := range rejections {
 			if err := r.write(j); err != nil {
 				failure = err
-			} else {
-				written += int64(j.hi - j.lo)
 			}
 		}
 		// The copy must be durable before the original is marked as finished.
 		if err := cmp.Or(r.spool.Sync(context.Background()), failure); err != nil {
 			r.warn("set aside", fmt.Errorf("rejected data could not be set aside: %w", err))
 		}
+		shown := r.cfg.Tally.Describe(r.spool.Path())
 		return func(time.Time) {
-			r.items, r.writing = r.items+written, false
+			r.shown, r.writing = shown, false
 			for _, j := range rejections {
 				j.ref.entry.rejections--
 				r.entries.Unpin(&j.ref)
@@ -122,7 +114,13 @@ func (r *Rejects) nextCount(now time.Time) (task, time.Time) {
 	}
 	r.countDue = now.Add(scanEvery)
 	return func() func(time.Time) {
-		items := r.counter.Count(r.spool.Path())
-		return func(time.Time) { r.items = items }
+		before := r.cfg.Tally.Describe(r.spool.Path())
+		r.cfg.Tally.Update(r.spool.Path())
+		shown := r.cfg.Tally.Describe(r.spool.Path())
+		if deleted := shown.Deleted - before.Deleted; deleted > 0 {
+			r.warn("rejected deleted", setting.Limit("WithRejectedBytes",
+				fmt.Sprintf("%d rejected items that were set aside have been deleted, for lack of room or by hand", deleted)))
+		}
+		return func(time.Time) { r.shown = shown }
 	}, time.Time{}
 }

@@ -12,10 +12,12 @@
 package store
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/internal/setting"
+	"github.com/holdfast/holdfast/telemetry"
 )
 
 // Config is a store's settings.
@@ -29,6 +31,8 @@ type Config struct {
 	// this one may adopt.
 	Shared   bool
 	Identity spool.Identity
+	// Target is the backend that has the mark of Identity.
+	Target telemetry.Target
 	// NeverEvict leaves it to the caller of Usage.HasRoom to keep the spool within its limit.
 	// Stranded data then stays too, until it expires.
 	NeverEvict bool
@@ -36,6 +40,9 @@ type Config struct {
 	SyncWrites bool
 	// RejectedBytes is the room for rejected data. With none, it is not kept.
 	RejectedBytes int64
+	// Tally follows the rejected data, for a caller that does so beyond the store's life. It
+	// may be nil.
+	Tally *spool.Tally
 	// Signal knows a request's items. Slice cuts out those from lo up to hi.
 	Signal interface {
 		Slice(request []byte, lo, hi int) []byte
@@ -94,6 +101,7 @@ type Store struct {
 // Maintainer.Dispatch. Problems that lose no data go to warn, from any goroutine,
 // each with one of a few kinds.
 func Open(cfg Config, listener Listener, update func(func(now time.Time)), warn func(kind string, err error)) (Store, error) {
+	cfg.Tally = cmp.Or(cfg.Tally, new(spool.Tally))
 	var sp *spool.Spool
 	var first spool.Scan
 	if cfg.SpoolDir != "" {
@@ -103,7 +111,7 @@ func Open(cfg Config, listener Listener, update func(func(now time.Time)), warn 
 		var err error
 		sp, first, err = spool.Open(spool.Config{
 			Path: cfg.SpoolDir, Shared: cfg.Shared, Identity: cfg.Identity, Disk: cfg.Disk, Warn: warn,
-			SegmentBytes: spool.SegmentBytes(cfg.SpoolBytes), RejectedBytes: cfg.RejectedBytes, CountItems: cfg.Signal.Count,
+			SegmentBytes: spool.SegmentBytes(cfg.SpoolBytes), RejectedBytes: cfg.RejectedBytes, Tally: cfg.Tally, CountItems: cfg.Signal.Count,
 		})
 		if err != nil {
 			return Store{}, setting.Invalid(cfg.Option(), err)

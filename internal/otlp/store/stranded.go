@@ -1,9 +1,7 @@
 package store
 
 import (
-	"cmp"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -49,38 +47,15 @@ func (s *stranded) set(files []*spool.Stranded, room int64, now time.Time) (spac
 			s.kept, space = append(s.kept, f), space+f.Space
 		}
 	}
+	if s.spool == nil {
+		return space
+	}
 	before := s.shown
-	if s.shown = s.describe(); before == nil && s.shown != nil {
+	if s.shown = spool.DescribeStranded(s.spool.Path(), s.kept); before == nil && s.shown != nil {
 		s.warn("stranded", fmt.Errorf("%s holds %d items of %s, which this exporter may not send; `holdfast spool ls` lists them, and `holdfast spool send` sends them",
 			s.spool.Path(), s.shown.Items(), strandedData))
 	}
 	return space
-}
-
-func (s *stranded) describe() *telemetry.Stranded {
-	var groups []telemetry.StrandedData
-	for _, f := range s.kept {
-		if f.Items == 0 {
-			continue
-		}
-		i := slices.IndexFunc(groups, func(g telemetry.StrandedData) bool { return g.Mark == f.Mark })
-		if i < 0 {
-			i, groups = len(groups), append(groups, telemetry.StrandedData{Mark: f.Mark})
-		}
-		g := &groups[i]
-		g.Items, g.Bytes, g.Oldest = g.Items+int64(f.Items), g.Bytes+f.Space, earliest(g.Oldest, f.Oldest)
-		if f.Terms.MaxAge > 0 {
-			g.Expires = earliest(g.Expires, f.Newest.Add(f.Terms.MaxAge))
-		}
-	}
-	if groups == nil {
-		return nil
-	}
-	slices.SortFunc(groups, func(a, b telemetry.StrandedData) int {
-		return cmp.Or(a.Oldest.Compare(b.Oldest), cmp.Compare(a.Mark, b.Mark))
-	})
-	dir, signal := filepath.Split(s.spool.Path())
-	return &telemetry.Stranded{Dir: filepath.Clean(dir), Signal: signal, ByMark: groups}
 }
 
 // nextDelete returns the task that deletes what set found no place for, or nil. What it

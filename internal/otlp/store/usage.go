@@ -34,6 +34,9 @@ func (u *Usage) Oldest() (born time.Time) {
 // Used returns the bytes that count toward each limit.
 func (u *Usage) Used() (memory, disk int64) { return u.memory.used, u.disk.used }
 
+// Target returns the backend that the spool's data is for, or zero if there is no spool.
+func (u *Usage) Target() telemetry.Target { return u.cfg.Target }
+
 // Stranded returns the data in the spool that no running process may send, as of a few
 // seconds ago, or nil.
 func (u *Usage) Stranded() *telemetry.Stranded {

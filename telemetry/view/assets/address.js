@@ -2,7 +2,7 @@
 "use strict";
 
 const FILTERS = ["name", "outcome", "range"];
-const EXPANDABLE = ["cards", "losses"];
+const EXPANDABLE = ["faults", "cards", "losses"];
 
 const windowText = (w) => w && `${w.from.toFixed(2)}_${w.to.toFixed(2)}`;
 

@@ -3,15 +3,15 @@
 
 const MOST_CARDS = 8, MOST_LINES = 12;
 
-const statusTone = (status) => (status.warning && stateTone(status.state) === "good" ? "unsure" : stateTone(status.state));
-const needsAttention = (status) => ["bad", "unsure"].includes(statusTone(status));
+const needsAttention = (status) => ["bad", "unsure"].includes(status.tone);
 const unused = ({ items }) => items && !Object.values(items).some(Boolean);
 
 // withCards picks the components that have had something to send or have ever
 // failed, so that a card does not come and go with each failure. If those are
-// many, it picks only the ones that need attention.
+// many, it picks only the ones that need attention. What has stopped gets none.
 function withCards(statuses) {
-  const eventful = statuses.filter((status) => needsAttention(status) || status.since_ms || status.crash || (status.items && !unused(status)));
+  const eventful = statuses.filter((status) => status.state !== "stopped" &&
+    (needsAttention(status) || status.since_ms || status.facts || (status.items && !unused(status))));
   return eventful.length > MOST_CARDS ? eventful.filter(needsAttention) : eventful;
 }
 
@@ -33,7 +33,7 @@ function others({ statuses }, expanded) {
   const calm = statuses.filter((status) => !carded.has(status)).sort((a, b) => Boolean(unused(a)) - Boolean(unused(b)));
   return calm.length > 0 && [
     !expanded && h("ul", null, calm.slice(0, MOST_LINES).map((status) =>
-      h("li", { key: keyOf(status) }, sign(statusTone(status)), status.name, h("span", { class: "hint" }, inBrief(status))))),
+      h("li", { key: keyOf(status) }, sign(status.tone), status.name, h("span", { class: "hint" }, inBrief(status))))),
     expandButton("cards", expanded, statuses.length > 1 ? `Show all ${number(statuses.length)} as cards` : "Show as a card"),
   ];
 }
@@ -49,60 +49,50 @@ function expandButton(list, expanded, text) {
 }
 
 function card(status, data) {
-  const tone = statusTone(status);
+  const { tone, phase } = status, rank = data.failing.findIndex((fault) => sameLabel(fault, status));
   // The breaker under an exporter's name is its primary destination's.
   const breaker = status.items && !status.failover?.active && data.groups.find((g) => sameLabel(g, status))?.periods.at(-1);
-  const tripped = status.state === "failing" && breaker && breaker.state !== "closed";
-  return h("article", { key: keyOf(status), class: `card ${tone}` },
+  const tripped = tone === "bad" && breaker && breaker.state !== "closed";
+  return h("article", { key: keyOf(status), class: `card ${tone}${rank < 0 ? "" : " failing"}`, css: { "--rank": String(rank - data.failing.length) } },
     h("header", null,
       h("div", null, h("h2", null, status.name), " ", h("span", { class: "kind" }, status.component)),
-      badge(tone, tone === "unsure" && status.warning ? status.warning : spaced(status.state))),
-    h("p", { class: "since" }, since(status, data.now_ms), tripped && ` · breaker ${spaced(breaker.state)}`),
+      badge(tone, status.condition)),
+    h("p", { class: "since" }, phase.text, phase.time_ms && ` ${moment(phase.time_ms, data.now_ms)}`, tripped && ` · breaker ${spaced(breaker.state)}`),
     status.activity && h("p", { key: "next", class: "next" }, status.activity),
     message(status.last_error, status.status_code),
-    status.items ? exporterFacts(status, data.now_ms) : status.load ? loadMeter(status.load) : failureMeter(status));
+    status.facts?.map(fact),
+    status.items ? exporterFacts(status) : status.load ? loadMeter(status.load) : failureMeter(status));
 }
 
-function since(status, now) {
-  if (status.state === "stopped") return "Stopped";
-  if (status.state === "shedding") return `Refusing calls since ${moment(status.since_ms, now)}`;
-  if (status.load) return status.since_ms ? `No refusal since ${moment(status.since_ms, now)}` : "No refusal so far";
-  if (status.failures && status.state === "closed") return "Calls still pass";
-  if (status.failures || stateTone(status.state) === "bad") return status.since_ms ? `Failing since ${moment(status.since_ms, now)}` : "Failing";
-  const lastLoss = status.losses?.[0]?.last_ms;
-  if (lastLoss >= (status.since_ms ?? 0)) return `Last loss at ${moment(lastLoss, now)}`;
-  if (status.since_ms) return `No failure since ${moment(status.since_ms, now)}`;
-  return unused(status) ? "Nothing to send so far" : "No failure so far";
-}
+const fact = ({ kind, summary, message: text, status_code }) => h("p", { key: kind, class: "fact" }, summary, message(text, status_code));
 
-function exporterFacts(status, now) {
-  const { queue, forecast, failover, pace } = status, loss = status.losses?.[0];
+function exporterFacts(status) {
+  const { queue, forecast, failover, pace } = status, loss = status.lost > 0 && status.losses?.[0];
   return [
-    status.crash && h("p", { key: "crash", class: "forecast" }, status.crash.summary),
-    itemCounts(status.items),
+    itemCounts(status),
     loss && !status.last_error?.includes(loss.message) && h("p", { key: "loss", class: "last-loss" }, "Last loss:", message(loss.message, loss.status_code)),
     queue && h("div", { key: "queue", class: "queue" }, meter(queue.bytes, queue.capacity_bytes), queue.summary),
     forecast?.summary && h("p", { key: "forecast", class: "forecast" }, forecast.summary),
     status.history && !unused(status) && chart(status.history, status.items.queued),
     failover && h("ul", { class: "destinations", "aria-label": "Destinations" },
-      failover.destinations.map((d, i) => destination(d, i === failover.active, failover.since_ms, now))),
+      failover.destinations.map((d, i) => destination(d, i === failover.active && !failover.all_down))),
     h("p", { key: "pace", class: "pace" }, [!failover && status.address, !unused(status) && pace?.summary].filter(Boolean).join(" · ")),
   ];
 }
 
-function itemCounts(items) {
+function itemCounts({ items, lost: stillLost }) {
   return h("dl", { class: "counts" }, ["queued", "delivered", "dropped", "rejected"].map((count) => {
-    const lost = items[count] > 0 && (count === "dropped" || count === "rejected");
+    const lost = count === "dropped" ? items.dropped > 0 : count === "rejected" && stillLost > items.dropped;
     return h("div", { class: lost ? "lost" : null }, h("dt", null, count, lost && sign("bad")), h("dd", null, number(items[count])));
   }));
 }
 
-function destination(status, inUse, switched, now) {
-  return h("li", null,
+function destination(status, inUse) {
+  return h("li", { class: status.tone },
     h("p", null,
-      sign(stateTone(status.state)), h("b", null, status.name), h("span", { class: "visually-hidden" }, spaced(status.state)),
+      sign(status.tone), h("b", null, status.name), h("span", { class: "visually-hidden" }, status.condition),
       h("span", { class: "hint" }, status.address),
-      inUse && h("b", { class: "in-use" }, "in use", switched && ` for ${duration(Math.max(now - switched, SECOND))}`)),
+      h("span", { class: inUse ? "use in-use" : "use" }, status.activity)),
     !inUse && message(status.last_error, status.status_code)); // the card itself has the error of the one in use
 }
 

@@ -42,11 +42,13 @@ function attemptDetail(a, call, open, now) {
   const tone = { ok: "good", failed: "bad", inflight: "busy" }[attemptKind(a)];
   const curve = a.wait_ms !== a.delay_ms && a.delay_ms && `; the curve gave ${duration(a.delay_ms)}`;
   return fold(a.number, open, [
-    sign(tone), h("b", null, `Attempt ${a.number}`), ` took ${lengthOf(a, now)}`,
+    sign(tone), h("b", null, `Attempt ${a.number}`), a.destination && ` to ${a.destination}`, ` took ${lengthOf(a, now)}`,
     h("time", null, `+${duration(Math.round(10 * (a.start_ms - call.start_ms)) / 10)}`),
+    a.destination && h("span", { key: "address", class: "then" }, a.address),
     a.error && h("span", { key: "error", class: "message" }, splitCode(a.error, a.status_code)),
     a.wait_source && h("span", { key: "wait", class: "then" },
-      h("i", { class: `wait ${a.wait_source}` }), `wait ${duration(a.wait_ms)}, chosen by the ${a.wait_source}`, curve),
+      h("i", { class: `wait ${a.wait_source}` }), `wait ${duration(a.wait_ms)}, chosen by the ${a.wait_source}`,
+      a.wait_cut_short ? `; cut short after ${duration(a.wait_end_ms - a.end_ms)}` : curve),
   ], table("attributes", [["span id", a.span_id], ...attributeRows(a)]));
 }
 

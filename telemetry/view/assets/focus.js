@@ -26,3 +26,6 @@ function holdingStill(row, draw) {
   draw();
   if (row?.isConnected) scrollBy(0, row.getBoundingClientRect().top - before);
 }
+
+// reveal scrolls an element clear of the toolbar and the sheet, if either covers it.
+const reveal = (element) => element?.scrollIntoView({ block: "nearest" });

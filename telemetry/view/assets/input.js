@@ -34,13 +34,9 @@ const actions = {
   fewer: (button) => view.extraRows.delete(groupOf(button)),
   expand: (button) => toggle(view.expanded, button.dataset.list),
   fold: (summary) => toggle(view.selected.open, Number(summary.dataset.id)),
-  dismiss: () => (view.restart = null),
+  dismiss: () => rememberRun(Object.assign(view, { restart: null })),
   copy,
-  theme() {
-    const { style } = document.documentElement;
-    const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-    style.colorScheme = dark ? "light" : "dark";
-  },
+  theme: switchTheme,
   select(row, target) {
     const transition = Number(target.closest("[data-transition]")?.dataset.transition);
     const { call, band } = row.dataset;
@@ -48,6 +44,7 @@ const actions = {
       view.selected = { group: groupOf(row), call: Number(call) || null, band, open: new Set(transition ? [transition] : []) };
       render();
     });
+    reveal(selectedRow());
     byId("detail").focus({ preventScroll: true });
     byId("detail").scrollTop = 0;
     byId("detail").querySelector("[open]")?.scrollIntoView({ block: "nearest" });
@@ -68,6 +65,11 @@ function stepRows(by) {
   rows[at < 0 ? 0 : at + by]?.focus();
 }
 
+// A name whose calls all succeeded has no row, only a button that brings them.
+const toFirstRow = () => (byId("groups").querySelector("button.row") ?? byId("groups").querySelector("button"))?.focus();
+
+const FILTER_KEYS = new Map(Object.entries({ Enter: toFirstRow, ArrowDown: toFirstRow, Escape: () => byId("name").blur() }));
+
 const KEYS = new Map(Object.entries({
   p: actions.pause, P: actions.pause, "/": actions.find, 0: actions.reset,
   "+": actions.zoomIn, "=": actions.zoomIn, "-": actions.zoomOut,
@@ -77,13 +79,17 @@ const KEYS = new Map(Object.entries({
 }));
 
 document.addEventListener("keydown", (event) => {
-  const typing = event.target.matches("input, select");
+  const keys = event.target === byId("name") ? FILTER_KEYS : KEYS;
+  const choosing = event.target.matches("select") || event.isComposing;
   const scrolling = event.key.startsWith("Arrow") && event.target.closest("#detail");
-  if (typing || scrolling || event.ctrlKey || event.metaKey || event.altKey || !KEYS.has(event.key)) return;
+  if (choosing || scrolling || event.ctrlKey || event.metaKey || event.altKey || !keys.has(event.key)) return;
   event.preventDefault();
-  KEYS.get(event.key)();
+  keys.get(event.key)();
   render();
 });
+
+// A browser takes what lies under the sheet to be in sight.
+document.querySelector("main").addEventListener("focusin", ({ target }) => view.selected && target.matches(":focus-visible") && reveal(target));
 
 let dragged = false; // the click that ends a drag is not meant as one
 document.addEventListener("mousedown", () => (dragged = false));
@@ -123,13 +129,10 @@ for (const filter of FILTERS) {
     render();
   });
 }
-addEventListener("hashchange", () => {
-  readAddress();
-  if (view.data) noticeRestart(view.data);
-  render();
-});
+addEventListener("hashchange", followAddress);
 addEventListener("resize", render);
 document.addEventListener("visibilitychange", render);
 
+recallAll(view);
 readAddress();
 poll();

@@ -1,5 +1,5 @@
-// What was lost, set aside or not retried since the process started. Unlike the
-// timeline, this list never scrolls away with time.
+// What was lost, refused or not retried since the process started, and what lies on
+// disk. Unlike the timeline, this list never scrolls away with time.
 "use strict";
 
 const FIRST_LOSSES = 6;
@@ -11,8 +11,8 @@ function losses(data, expanded) {
   const lists = [
     // The latest are chosen, but keep their places while losses go on.
     lost.slice(0, expanded ? Infinity : FIRST_LOSSES).sort((a, b) => b.loss.first_ms - a.loss.first_ms).map(({ source, loss }) => lossRow(source, loss, data.now_ms)),
-    setAsideRows(data.statuses.filter((status) => status.set_aside)),
-    data.statuses.flatMap((status) => (status.stranded ?? []).map((stranded) => strandedRow(status, stranded))),
+    rowsOf(data.statuses, "refusals", (status, refusal) => refusalRow(status, refusal, data.now_ms)),
+    rowsOf(data.statuses, "on_disk", onDiskRow),
     data.groups.filter((group) => group.over_budget).map((group) => budgetRow(group, data.now_ms)),
   ];
   const long = lost.length > FIRST_LOSSES || lists.some((rows) => rows.length > FIRST_LOSSES);
@@ -22,22 +22,24 @@ function losses(data, expanded) {
   ];
 }
 
+const rowsOf = (statuses, list, row) => statuses.flatMap((status) => (status[list] ?? []).map((entry) => row(status, entry)));
+
 function lossRow(source, loss, now) {
-  return listRow(`${loss.rejected} ${loss.reason}`, "bad", source, loss.summary, when(loss, now), message(loss.message, loss.status_code));
+  return listRow(`${loss.rejected} ${loss.reason} ${loss.first_ms}`, loss.sent_again ? "idle" : "bad", source, loss.summary, when(loss, now), reason(loss));
 }
 
-// setAsideRows has a row for each spool, since one command resends all its signals.
-function setAsideRows(statuses) {
-  return [...Map.groupBy(statuses, (status) => status.set_aside.dir).values()].map((sharing) => {
-    const source = { component: "spool", name: sharing.map((status) => status.name).join(", ") };
-    const items = sharing.reduce((sum, status) => sum + status.set_aside.items, 0);
-    return listRow("set aside", "unsure", source, `${plural(items, "rejected item")} set aside`,
-      "to send them again, fill in URL and run:", copyable(sharing[0].set_aside.command, "command"));
-  });
+function refusalRow(status, refusal, now) {
+  return listRow(`refused ${refusal.reason}`, "unsure", status, refusal.summary, when(refusal, now), reason(refusal));
 }
 
-function strandedRow(status, { mark, summary, command }) {
-  return listRow(`stranded ${mark}`, "unsure", status, summary, "to send them, set their headers, fill in URL and run:", copyable(command, "command"));
+const reason = ({ message: text, status_code, varied }, count) =>
+  h("span", { class: "reason" }, (count || varied) && h("span", { class: "hint" }, [count, varied && "such as"].filter(Boolean).join(" ")), message(text, status_code));
+
+function onDiskRow(status, { kind, mark, summary, note, reasons = [], command, needs }) {
+  return listRow(`${kind} ${mark}`, kind === "sent" ? "good" : "unsure", status, summary, note, h("div", { class: "why" },
+    reasons.map((loss) => reason(loss, reasons.length > 1 && `${number(loss.items)} ×`)),
+    command && copyable(command, "command"),
+    needs && h("span", { key: "needs", class: "hint needs" }, needs)));
 }
 
 function budgetRow(group, now) {
@@ -46,7 +48,7 @@ function budgetRow(group, now) {
 
 function listRow(key, tone, source, what, note, why) {
   return h("div", { key: `${keyOf(source)} ${key}`, class: `loss ${tone}` },
-    sign(tone), h("p", null, h("b", null, what), ` · ${source.name} `, h("span", { class: "hint" }, `· ${note}`)), why);
+    sign(tone), h("p", null, h("b", null, what), ` · ${source.name} `, note && h("span", { class: "hint" }, `· ${note}`)), why);
 }
 
 function when({ first_ms, last_ms }, now) {

@@ -7,6 +7,8 @@ const STALE_AFTER = 2.5 * SECOND; // without an answer, as from a frozen process
 const view = {
   data: null,
   run: 0, // when the process started that the view is about
+  seen: null, // the start, the time and the headline of the latest data, which may be from before a reload
+  outdated: true, // the address may be about something newer than the data
   restart: null, // { before }, with the last words of the earlier process if they are known
   offline: "", // why the data is stale
   paused: false,
@@ -36,13 +38,14 @@ function render() {
 
 function renderBody() {
   const { data, expanded } = view;
+  renderDetail(); // first, because it narrows the page
   patch(byId("cards"), cards(data, expanded.has("cards")));
+  show(byId("faults"), faults(data, expanded.has("faults"))); // after the cards, whose places it needs
   show(byId("others"), others(data, expanded.has("cards")));
   show(byId("losses"), losses(data, expanded.has("losses")));
   byId("empty").hidden = data.groups.length > 0 || data.for_operators;
   byId("quiet").hidden = data.groups.length > 0 || !data.for_operators;
   byId("timeline").hidden = !data.groups.length;
-  renderDetail(); // first, because it narrows the timeline
   if (data.groups.length) renderTimeline();
 }
 
@@ -69,23 +72,22 @@ function renderDetail() {
   if (!selected) return patch(panel);
   const group = data.groups.find((g) => g.key === selected.group);
   const item = selected.call ? group?.calls.find((call) => call.id === selected.call) : group;
-  selected.evicted = !item;
+  selected.evicted = !item && !view.outdated;
   if (item) Object.assign(selected, { about: group, item, now: data.now_ms });
   const padding = 2 * parseFloat(getComputedStyle(panel).paddingLeft);
   patch(panel, detail(selected, panel.clientWidth - padding));
 }
 
 // noticeRestart lets go of what belonged to an earlier process.
-function noticeRestart(data) {
-  if (view.run && view.run !== data.started_ms) {
-    const before = view.data?.started_ms === view.run && { now_ms: view.data.now_ms, headline: view.data.headline };
-    Object.assign(view, { restart: { before }, selected: null, zoomed: null, held: null });
-  }
-  view.run = data.started_ms;
+function noticeRestart({ started_ms, now_ms, headline }) {
+  if (view.run && view.run !== started_ms) Object.assign(view, { restart: view.restart ?? {}, selected: null, zoomed: null, held: null });
+  if (view.seen && view.seen.started_ms !== started_ms) view.restart = { before: view.seen };
+  Object.assign(view, { run: started_ms, seen: { started_ms, now_ms, headline } });
+  rememberRun(view);
 }
 
-// A paused page still needs data once, when it is loaded.
-const wantsData = () => !view.paused || !view.data;
+// A paused page still needs data once, when it is loaded or given a link.
+const wantsData = () => !view.paused || view.outdated;
 
 function markStale(why) {
   if (!wantsData()) return;
@@ -104,19 +106,30 @@ async function refresh() {
     clearTimeout(watchdog);
   }
   if (!wantsData()) return; // it was paused after the request left
-  const first = !view.data;
+  const linked = view.outdated;
   noticeRestart(data);
-  Object.assign(view, { data, offline: "" });
+  Object.assign(view, { data, offline: "", outdated: false });
   render();
-  if (first) selectedRow()?.scrollIntoView({ block: "nearest" }); // it is what a link is about
+  if (linked) reveal(selectedRow()); // it is what a link is about
 }
+
+let nextPoll = null; // a timer, unless a request is out
 
 // poll never has two requests out, so a slow process is not pressed harder. It
 // goes on in a background tab, for the sake of the title.
 async function poll() {
+  clearTimeout(nextPoll);
+  nextPoll = null;
   try {
     if (wantsData()) await refresh();
   } finally {
-    setTimeout(poll, POLL_INTERVAL);
+    nextPoll = setTimeout(poll, POLL_INTERVAL);
   }
+}
+
+// followAddress draws nothing until there is data as new as the link.
+function followAddress() {
+  readAddress();
+  view.outdated = true;
+  if (nextPoll) poll();
 }

@@ -22,7 +22,7 @@ function mark(classes, box, labels = [], props = {}) {
 
 const attemptKind = (a) => (a.failed ? "failed" : a.end_ms ? "ok" : "inflight");
 const lengthOf = (a, now) => duration((a.end_ms ?? now) - a.start_ms);
-const waitLabels = (a) => [`${duration(a.wait_ms)} ${a.wait_source}`, duration(a.wait_ms)];
+const waitLabels = (a) => (a.wait_cut_short ? [`${a.wait_source} wait, cut short`, "cut short"] : [`${duration(a.wait_ms)} ${a.wait_source}`, duration(a.wait_ms)]);
 
 // attemptMarks draws attempts, given in order of time. Those of one kind that
 // touch become one mark. If selects is set, a click on a mark selects its call.

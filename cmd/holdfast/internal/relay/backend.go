@@ -16,7 +16,6 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/exporter"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/internal/record"
-	"github.com/holdfast/holdfast/telemetry"
 )
 
 // answerWait is how long a sender waits for the backend. A near one answers within
@@ -32,7 +31,7 @@ type backend struct {
 	via     string
 	quota   *quota
 	monitor *monitor
-	past    pastLosses
+	roster  *roster
 	// warned holds the warnings about settings that were logged. Every pipeline that is
 	// opened reads the same variables.
 	warned sync.Map
@@ -50,7 +49,7 @@ func newBackend(s *settings, plan memoryPlan, via string, q *quota, m *monitor) 
 			c.FallbackOptions = append(c.FallbackOptions, []config.Option{func(f *config.Settings) { f.Primary.SetEndpointURL(url, &f.Problems) }})
 		}
 	}
-	return &backend{options: []config.Option{target.Option(s.endpoint), common}, via: via, quota: q, monitor: m}
+	return &backend{options: []config.Option{target.Option(s.endpoint), common}, via: via, quota: q, monitor: m, roster: &roster{recorder: m.recorder}}
 }
 
 func (b *backend) open(id tenantID, dir string, opts ...config.Option) (*tenant, error) {
@@ -58,7 +57,7 @@ func (b *backend) open(id tenantID, dir string, opts ...config.Option) (*tenant,
 	if err != nil {
 		return nil, errors.New(flagNames.Describe(err))
 	}
-	t := &tenant{id: id, pipelines: pipelines, unwatch: b.watch(pipelines)}
+	t := &tenant{id: id, pipelines: pipelines, unwatch: b.watch(id, pipelines)}
 	for _, p := range pipelines {
 		t.queues = append(t.queues, b.quota.add(p))
 	}
@@ -89,6 +88,13 @@ func (b *backend) load(signal *encode.Signal, id tenantID, dir string, opts []co
 	for _, d := range s.Destinations() {
 		d.HeaderFunc, d.NeedsHeaders = headerFunc, id != ""
 	}
+	// The command adds a tenant's headers by itself.
+	direct := s.Primary
+	direct.HeaderFunc = nil
+	s.Store.Target = direct.Target(s.Store.Identity.Mark)
+	shown := b.roster.exportersOf(id)[slices.Index(encode.Signals, signal)]
+	shown.name(s)
+	s.Store.Tally = &shown.tally
 	// A numbered name would make new series of metrics each time that a tenant is opened.
 	for i, a := range s.Source.Attributes {
 		if a.Key == semconv.OTelComponentNameKey && id != "" {
@@ -107,16 +113,34 @@ func (b *backend) headerFunc(id tenantID) func(context.Context) (map[string]stri
 }
 
 // watch puts a tenant's pipelines on the page, until stop is called.
-func (b *backend) watch(pipelines exporter.Set) (stop func()) {
-	var reporters []telemetry.Reporter
-	for _, p := range pipelines {
-		reporters = append(reporters, b.past.reporterOf(p))
+func (b *backend) watch(id tenantID, pipelines exporter.Set) (stop func()) {
+	shown := b.roster.exportersOf(id)
+	for i, p := range pipelines {
+		shown[i].opened(p)
 	}
-	unwatch := b.monitor.recorder.Watch(reporters...)
 	return func() {
-		unwatch()
-		for _, reporter := range reporters {
-			b.past.remember(reporter.Status())
+		for _, e := range shown {
+			e.closed()
 		}
 	}
+}
+
+// showClosed puts on the page what a closed tenant has in dir, and reports whether there
+// was room. Its caller has the disk's lock.
+func (b *backend) showClosed(id tenantID, dir string) bool {
+	defer b.roster.trim()
+	if !b.roster.has(id) {
+		if b.roster.full() {
+			return false
+		}
+		for _, signal := range encode.Signals {
+			if _, err := b.load(signal, id, dir, nil); err != nil {
+				return true // opening the tenant reports it
+			}
+		}
+	}
+	for _, e := range b.roster.exportersOf(id) {
+		e.look()
+	}
+	return true
 }

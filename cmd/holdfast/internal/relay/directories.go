@@ -21,6 +21,7 @@ type directories struct {
 	root       string
 	quota      *quota
 	openTenant func(id tenantID, dir string, opts ...config.Option) (*tenant, error)
+	showTenant func(id tenantID, dir string) bool
 	log        *slog.Logger
 }
 
@@ -63,12 +64,16 @@ func (d *directories) close(ctx context.Context, t *tenant) (spooled int64, err 
 	return spooled, err
 }
 
+// show puts a closed tenant's data on the page, and reports whether there was room.
+func (d *directories) show(id tenantID) bool { return d.showTenant(id, d.pathOf(id)) }
+
 func (d *directories) removeIfEmpty(id tenantID) {
 	if id == "" {
 		return
 	}
 	// These fail on a directory with data, or with another relay's lock.
 	for _, signal := range encode.Signals {
+		spool.RemoveOldReceipts(filepath.Join(d.pathOf(id), signal.Name))
 		_ = os.Remove(spool.RejectedPath(filepath.Join(d.pathOf(id), signal.Name)))
 		_ = os.Remove(filepath.Join(d.pathOf(id), signal.Name))
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"path/filepath"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -44,11 +45,16 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	}
 	defer h.monitor.close()
 	lock, quota := newDiskLock(), newQuota(s.spoolBytes)
-	dirs := &directories{root: s.spool, quota: quota, openTenant: newBackend(s, plan, h.via, quota, h.monitor).open, log: log}
+	root, err := filepath.Abs(s.spool) // for the commands on the page
+	if err != nil {
+		return err
+	}
+	backend := newBackend(s, plan, h.via, quota, h.monitor)
+	dirs := &directories{root: root, quota: quota, openTenant: backend.open, showTenant: backend.showClosed, log: log}
 	if h.tenants, err = openTenants(s, lock, dirs, log); err != nil {
 		return err
 	}
-	scanner := &scanner{tenants: h.tenants, lock: lock, dirs: dirs, quota: quota, dropOldest: s.dropOldest, log: log}
+	scanner := &scanner{tenants: h.tenants, lock: lock, dirs: dirs, quota: quota, roster: backend.roster, dropOldest: s.dropOldest, log: log}
 	_, _ = scanner.measure(ctx) // so that the limit holds from the first request; the next scan reports any error
 
 	failed := make(chan error, 3)

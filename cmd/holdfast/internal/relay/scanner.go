@@ -33,6 +33,7 @@ type scanner struct {
 	lock       *diskLock
 	dirs       *directories
 	quota      *quota
+	roster     *roster
 	dropOldest bool
 	log        *slog.Logger
 
@@ -64,15 +65,36 @@ func (s *scanner) scan(ctx context.Context) error {
 		return err
 	}
 	var rejected []spool.File
+	shown := s.roster.ids()
 	for _, d := range all {
 		rejected = append(rejected, d.Rejected...)
+		if _, valid := d.id.headers(); valid && (d.hasData() || len(d.Rejected) > 0) && !slices.Contains(shown, d.id) {
+			shown = append(shown, d.id)
+		}
 	}
 	closed := slices.DeleteFunc(all, func(d directory) bool { return !d.hasData() || s.tenants.get(d.id) != nil })
 	err = s.lock.do(ctx, func() error { return s.trimRejected(rejected) })
 	if s.dropOldest {
 		closed = s.dropClosed(ctx, closed)
 	}
-	return errors.Join(err, s.giveTurns(ctx, closed))
+	return errors.Join(err, s.giveTurns(ctx, closed), s.showClosed(ctx, shown))
+}
+
+// showClosed brings the page up to date on those of the tenants that are closed.
+func (s *scanner) showClosed(ctx context.Context, ids []tenantID) error {
+	leftOut := 0
+	for _, id := range ids {
+		if err := s.lock.do(ctx, func() error {
+			if s.tenants.get(id) == nil && !s.dirs.show(id) {
+				leftOut++
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	s.roster.leaveOut(leftOut, s.dirs.root)
+	return nil
 }
 
 // measure brings the quota up to date, and returns every tenant's directory.

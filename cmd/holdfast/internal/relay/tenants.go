@@ -151,6 +151,7 @@ func (ts *tenants) close(t *tenant, hurry bool) {
 	if _, err := ts.dirs.close(ctx, t); err != nil {
 		ts.log.Warn("closing a tenant", "error", flagNames.Describe(err))
 	}
+	ts.dirs.show(t.id)
 }
 
 // makeRoom takes a tenant out of the set for id, if the set is full. That is the least

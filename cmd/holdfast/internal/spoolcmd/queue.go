@@ -2,8 +2,10 @@ package spoolcmd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/journal"
@@ -90,9 +92,10 @@ func (q queue) recoverJournals(problem func(error)) {
 func (q queue) chosen(ctx context.Context, walk iter.Seq2[*spool.Entry, error], problem func(error)) iter.Seq[*spool.Entry] {
 	return func(yield func(*spool.Entry) bool) {
 		for e, err := range walk {
-			switch {
+			switch held, isHeld := errors.AsType[*spool.HeldError](err); {
 			case ctx.Err() != nil:
 				return
+			case isHeld && !slices.ContainsFunc(held.Marks, q.marks.include):
 			case err != nil:
 				problem(err)
 			case q.marks.include(e.Mark) && !yield(e):

@@ -41,6 +41,9 @@ func send(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err := flags.Parse(args, stdout); err != nil {
 		return err
 	}
+	if strings.EqualFold(strings.Trim(*endpoint, "<> "), "URL") { // as the page and the docs write it
+		return cli.Usagef("--endpoint: put the backend's address in place of %s, such as https://collector:4318", *endpoint)
+	}
 	out := &output{w: stderr}
 	queues, err := chosen.queues(false, out)
 	if err != nil {

@@ -448,8 +448,14 @@ func TestSendRejected(t *testing.T) {
 	p.exit()
 	send(t, c, "--rejected", dir).Exits(0)
 	check.Equal(t, "delivered", accepted(c), []string{"x", "y"})
-	check.Equal(t, "files", glob(t, dir, "traces", "rejected", "*.v2*"), nil)
+	check.Equal(t, "files but the receipt", glob(t, dir, "traces", "rejected", "*.v2*"), glob(t, dir, "traces", "rejected", "*.v2.sent"))
 	check.Equal(t, "waiting", cat(t, dir), []string{"waiting"})
+}
+
+func TestThePlaceholderIsNoEndpoint(t *testing.T) {
+	for _, placeholder := range []string{"URL", "<url>"} {
+		clitest.Run(t, "spool", "send", "--endpoint", placeholder, t.TempDir()).Exits(2).Complains("in place of")
+	}
 }
 
 func TestTenantsKeepTheirHeaders(t *testing.T) {
