@@ -143,17 +143,22 @@ func TestBackPressure(t *testing.T) {
 		if gap := times[2].Sub(times[1]); gap < hint {
 			t.Errorf("the next request came %v after the hint", gap)
 		}
+	})
+}
 
-		t.receiver.refuseWith(func() error { return status.Error(codes.InvalidArgument, "no name") })
-		err := t.send(batch{n: 3})
-		check.ErrorIs(t, err, otlp.ErrRejected)
-		check.ErrorHas(t, err, "no name")
-
-		// The receiver answers this with 500 or INTERNAL, which may be its own fault.
-		t.receiver.refuseWith(func() error { return consumererror.NewPermanent(errors.New("unknown tenant")) })
-		err = t.send(batch{n: 3})
-		check.ErrorIs(t, err, otlp.ErrQueued)
-		check.ErrorHas(t, err, "unknown tenant")
+// The receiver answers the first with 400 or INVALID_ARGUMENT, and the second with 500 or
+// INTERNAL. While it refuses everything, either may be its own fault.
+func TestARefusalOfEverythingCostsNothing(t *testing.T) {
+	everywhere(t, func(t *trial) {
+		for _, refusal := range []error{status.Error(codes.InvalidArgument, "no name"), consumererror.NewPermanent(errors.New("no name"))} {
+			t.connect(map[string]any{}, otlp.WithInsecure())
+			t.receiver.refuseWith(func() error { return refusal })
+			err := t.send(batch{n: 3})
+			check.ErrorIs(t, err, otlp.ErrQueued)
+			check.ErrorHas(t, err, "no name")
+			t.receiver.refuseWith(func() error { return nil })
+			check.Eventually(t, "the delivery", func() bool { return t.Stats().Delivered == 3 })
+		}
 	})
 }
 
@@ -168,7 +173,7 @@ func TestSizeLimits(t *testing.T) {
 			t.export(6, 200<<10)
 			t.finish()
 			batches, _ := t.receiver.received()
-			check.Equal(t, "requests that fitted", batches, 2)
+			check.Equal(t, "requests that fitted: one item alone, and two halves of the rest", batches, 3)
 		}
 	})
 }
