@@ -3,94 +3,61 @@ package spoolcmd_test
 import (
 	"path/filepath"
 	"slices"
-	"strconv"
 	"testing"
 
-	"go.opentelemetry.io/collector/pdata/pmetric"
-
+	"github.com/holdfast/holdfast/cmd/holdfast/internal/cli/clitest"
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/telemetry"
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
-func deciding(t *testing.T, decide func(otlptest.Request) otlptest.Reply) *otlptest.Collector {
-	c, err := otlptest.Start()
-	check.NoError(t, err)
-	t.Cleanup(c.Stop)
-	c.Decide(decide)
-	return c
-}
-
-// spoolOfOneBatch returns a spool with a batch of n spans, and their names.
-func spoolOfOneBatch(t *testing.T, n int) (dir string, names []string) {
-	for i := range n {
-		names = append(names, strconv.Itoa(1000+i))
+// ofEachSignal returns a spool in which each signal has those batches.
+func ofEachSignal(t *testing.T, batches ...[]string) string {
+	dir := t.TempDir()
+	for _, signal := range encode.Signals {
+		p := start(t, filepath.Join(dir, signal.Name), false, 1)
+		for _, names := range batches {
+			p.write(clitest.Request(signal, names...), len(names))
+		}
+		p.exit()
 	}
-	dir = t.TempDir()
-	p := start(t, filepath.Join(dir, "traces"), false, 1)
-	p.spool(names...)
-	p.exit()
-	return dir, names
+	return dir
 }
 
-func arrived(c *otlptest.Collector) []string {
-	names := slices.DeleteFunc(accepted(c), func(name string) bool { return name == telemetry.CanaryName })
-	slices.Sort(names)
-	return names
+func wantOfEachSignal(t *testing.T, c *otlptest.Collector, names []string) {
+	t.Helper()
+	check.Equal(t, "at the backend", slices.Sorted(slices.Values(clitest.Accepted(c))), slices.Sorted(slices.Values(slices.Repeat(names, len(encode.Signals)))))
 }
 
 func TestSendLeavesOnlyTheBadItem(t *testing.T) {
-	t.Parallel()
-	dir, names := spoolOfOneBatch(t, 64)
-	c := deciding(t, func(req otlptest.Request) otlptest.Reply {
-		if slices.Contains(namesIn(req.Traces), names[20]) {
-			return otlptest.Fail(400, "computer says no")
-		}
-		return otlptest.Accept()
+	clitest.EachProtocol(t, func(t *testing.T) {
+		good := clitest.Numbered("good", 7)
+		dir, c := ofEachSignal(t, slices.Concat(good[:2], []string{"bad"}, good[2:])), clitest.Refusing(t, 400, clitest.AnyBad)
+		send(t, c, dir).Exits(1)
+		wantOfEachSignal(t, c, good)
+		check.Equal(t, "spans in the spool", cat(t, filepath.Join(dir, "traces")), []string{"bad"})
 	})
-	send(t, c, dir).Exits(1)
-	check.Equal(t, "in the spool", cat(t, dir), names[20:21])
-	check.Equal(t, "at the backend", arrived(c), slices.Delete(names, 20, 21))
 }
 
 func TestSendFindsALimitInUnknownWords(t *testing.T) {
-	t.Parallel()
-	dir, names := spoolOfOneBatch(t, 700)
-	c := deciding(t, func(req otlptest.Request) otlptest.Reply {
-		if req.Items > 200 {
-			return otlptest.Fail(500, "computer says no")
-		}
-		return otlptest.Accept()
+	clitest.EachProtocol(t, func(t *testing.T) {
+		items := clitest.Numbered("item", 300)
+		c := clitest.Refusing(t, 500, func(names []string) bool { return len(names) > 200 })
+		send(t, c, ofEachSignal(t, items)).Exits(0)
+		wantOfEachSignal(t, c, items)
 	})
-	send(t, c, dir).Exits(0)
-	check.Equal(t, "at the backend", arrived(c), names)
 }
 
-func TestSendGoesPastMetricsThatAreAlwaysRefused(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	p := start(t, filepath.Join(dir, "metrics"), false, 1)
-	for _, name := range []string{"bad", "first", "second"} {
-		data := pmetric.NewMetrics()
-		metric := data.ResourceMetrics().AppendEmpty().ScopeMetrics().AppendEmpty().Metrics().AppendEmpty()
-		metric.SetName(name)
-		metric.SetEmptyGauge().DataPoints().AppendEmpty()
-		request, err := new(pmetric.ProtoMarshaler).MarshalMetrics(data)
-		check.NoError(t, err)
-		p.write(request, 1)
-	}
-	p.exit()
-	var stored []string // one request comes at a time
-	c := deciding(t, func(req otlptest.Request) otlptest.Reply {
-		switch name := req.Metrics.ResourceMetrics().At(0).ScopeMetrics().At(0).Metrics().At(0).Name(); name {
-		case "bad":
-			return otlptest.Fail(503, "computer says no")
-		case "first", "second":
-			stored = append(stored, name)
-		}
-		return otlptest.Accept()
-	})
-	send(t, c, dir).Exits(1)
-	c.Stop()
-	check.Equal(t, "stored", stored, []string{"first", "second"})
+func TestSendGoesPastBatchesThatAreAlwaysRefused(t *testing.T) {
+	c := clitest.Refusing(t, 503, clitest.AnyBad)
+	send(t, c, ofEachSignal(t, []string{"bad"}, []string{"first"}, []string{"second"})).Exits(1)
+	wantOfEachSignal(t, c, []string{"first", "second"})
+}
+
+func TestSendKeepsAllThatABackendRefusesOfThisProgram(t *testing.T) {
+	dir := ofEachSignal(t, []string{"bad 1", "bad 2"}, []string{"bad 3"})
+	send(t, clitest.Refusing(t, 400, clitest.AnyBad), dir).Exits(1).Complains("computer says no")
+	c := clitest.Collector(t)
+	send(t, c, dir).Exits(0)
+	wantOfEachSignal(t, c, []string{"bad 1", "bad 2", "bad 3"})
 }
