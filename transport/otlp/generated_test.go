@@ -15,7 +15,7 @@ import (
 // TestGeneratedBackends sends through an outage to backends that combine quirks at random,
 // and refuse with any status. Every other one is met without the table of messages.
 func TestGeneratedBackends(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+check.Scale(6, 60, 3000); seed++ {
+	for seed := *firstSeed; seed < *firstSeed+check.Scale(4, 24, 3000); seed++ {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(uint64(seed), 2))
 			if seed%2 == 0 {

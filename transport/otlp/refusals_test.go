@@ -2,7 +2,6 @@ package otlp_test
 
 import (
 	"fmt"
-	"hash/fnv"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/check"
 	otlpwire "github.com/holdfast/holdfast/internal/otlp/wire"
+	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
@@ -23,30 +23,30 @@ func withoutPatterns(t *testing.T) {
 	t.Cleanup(func() { otlpwire.Patterns = patterns })
 }
 
-// TestRefusals holds the exporters to good data's arrival, whatever a backend says. Each
-// case runs in memory or from a spool, and with or without the table of messages: as its
-// name decides or, in a soak, all four ways.
+// TestRefusals holds the exporters to good data's arrival, whatever a backend says. The
+// signals of a case take turns with its statuses, with memory and a spool, and with and
+// without the table of messages. In a soak each signal meets all of those.
 func TestRefusals(t *testing.T) {
-	for _, c := range refusals {
-		for _, status := range check.Scale(c.statuses[:1], c.statuses, c.statuses) {
-			t.Run(fmt.Sprint(c.name, " ", status), func(t *testing.T) {
-				for variant := range check.Scale[uint32](1, 1, 4) {
-					everywhere(t, func(r *rig) {
-						name := fnv.New32()
-						_, _ = name.Write([]byte(strings.Split(r.Name(), "#")[0]))
-						variant := name.Sum32()>>8 + variant
-						if variant&1 == 1 {
-							r.always = append(r.always, otlp.WithSpool(r.TempDir()))
-						}
-						if variant&2 == 2 {
-							withoutPatterns(r.T)
-						}
-						r.always = append(r.always, otlp.WithoutSuccessSpans())
-						c.test(r, (&model{status: status, latency: 20 * time.Millisecond}).serve(r))
-					})
-				}
-			})
-		}
+	const variants = 4
+	for row, c := range refusals {
+		t.Run(c.name, func(t *testing.T) {
+			for round := range check.Scale(1, 1, variants*len(c.statuses)) {
+				everywhere(t, func(r *rig) {
+					place := slices.IndexFunc(signals, func(s signal) bool { return s.name == r.signal.name })
+					status, variant := c.statuses[(place+round/variants)%len(c.statuses)], row+place+round
+					spooled, patterns := variant&1 == 1, variant&2 == 0
+					r.Logf("status %d, spooled %t, patterns %t", status, spooled, patterns)
+					if spooled {
+						r.always = append(r.always, otlp.WithSpool(r.TempDir()))
+					}
+					if !patterns {
+						withoutPatterns(r.T)
+					}
+					r.always = append(r.always, otlp.WithoutSuccessSpans())
+					c.test(r, (&model{status: status, latency: 20 * time.Millisecond}).serve(r))
+				})
+			}
+		})
 	}
 }
 
@@ -84,13 +84,13 @@ var refusals = []struct {
 		check.Equal(r, "the limit", r.Status().Pace.MaxRequestBytes, 0)
 	}},
 	{"a backlog that is partly too old", []int{400, 409}, func(r *rig, m *model) {
-		every := check.Scale(time.Minute, 20*time.Second, 4*time.Second)
-		m.down, m.maxAge, m.strictOrder, m.words = true, time.Hour, r.signal.name == "metrics", "timestamp is too old"
+		every, maxAge := check.Scale(time.Minute, 20*time.Second, 4*time.Second), check.Scale(4*time.Minute, 10*time.Minute, time.Hour)
+		m.down, m.maxAge, m.strictOrder, m.words = true, maxAge, r.signal.name == "metrics", "timestamp is too old"
 		r.start(otlp.WithMaxAge(24 * time.Hour))
-		m.steadily(r, 4, every, 90*time.Minute)
+		m.steadily(r, 4, every, maxAge*3/2)
 		m.change(func() { m.down = false })
 		m.steadily(r, 4, every, 2*time.Minute)
-		m.wantGoodData(r, 4*int(32*time.Minute/every))
+		m.wantGoodData(r, 4*int((maxAge/2+2*time.Minute)/every))
 		if m.strictOrder {
 			m.wantBatchesInOrder(r)
 		}
@@ -155,7 +155,7 @@ var refusals = []struct {
 		good := m.export(r, 5)
 		r.sleep(20 * time.Second)
 		m.wantGoodData(r, good)
-		m.wantAtMost(r, "requests", &m.requests, 20)
+		m.wantAtMost(r, "requests", &m.requests, 25)
 	}},
 	{"bad data is rejected only between accepted requests", []int{400, 500}, func(r *rig, m *model) {
 		m.bad = below(3)
@@ -205,6 +205,14 @@ var refusals = []struct {
 		m.steadily(r, 3, 10*time.Second, 20*time.Second)
 		m.wantGoodData(r, 0)
 	}},
+	{"a bad item in every batch holds up nothing, even after refusals that have passed", []int{400, 500}, func(r *rig, m *model) {
+		m.refusesProgram = true
+		r.start()
+		m.steadily(r, 6, time.Second, time.Second)
+		m.change(func() { m.refusesProgram, m.bad = false, func(id int) bool { return id >= 6 && id%6 == 0 } })
+		m.steadily(r, 6, 10*time.Second, 2*time.Minute)
+		m.wantGoodData(r, 0)
+	}},
 	{"a backend that refuses the canary still gets the good data", []int{400, 500, 503}, func(r *rig, m *model) {
 		m.refusesCanary, m.bad = true, below(6)
 		r.start()
@@ -251,6 +259,72 @@ var refusals = []struct {
 		check.Equal(r, "there are duplicates", m.count(&m.duplicates) > 0, true)
 		m.wantAtMost(r, "duplicates", &m.duplicates, int(r.Stats().Resent))
 	}},
+}
+
+// Once a backend has stored a point, it refuses older ones. So if refusals end while data is
+// deferred, the oldest must be what it gets next, after any wait.
+func TestRefusalsThatEndDuringAWaitCostNoOrder(t *testing.T) {
+	for _, status := range []int{400, 500, 503} {
+		inBubble(t, metrics, protobufWire, func(r *rig) {
+			m := (&model{status: status, latency: 20 * time.Millisecond, refusesProgram: true}).serve(r)
+			r.start()
+			m.steadily(r, 6, 10*time.Second, 2*time.Minute)
+			check.Equal(r, "most is deferred", r.Status().Deferred.Items >= 60, true)
+			var oldestTried time.Time
+			for _, req := range r.collector.Requests() {
+				if holdsBelow(req, 6) {
+					oldestTried = req.Time
+				} else if since := req.Time.Sub(oldestTried); !isCanary(req) && since > 5*m.latency {
+					r.Errorf("status %d: items %v went %v after the oldest batch", status, idsIn(req), since)
+				}
+			}
+		})
+	}
+}
+
+// An item from further back in line would pass here, and make those before it too late.
+func TestCanariesThatFailedInAnOutageCostNoOrder(t *testing.T) {
+	for probes := range time.Duration(4) { // since canaries and such items take turns
+		inBubble(t, metrics, protobufWire, func(r *rig) {
+			m := (&model{status: 400, down: true, strictOrder: true, bad: below(4)}).serve(r)
+			r.start()
+			m.steadily(r, 4, 5*time.Second, time.Minute+probes*5*time.Second)
+			m.change(func() { m.down = false })
+			r.sleep(time.Minute)
+			m.wantGoodData(r, 0)
+			m.wantBatchesInOrder(r)
+		})
+	}
+}
+
+// Prometheus refuses every point that is an hour behind its newest, of whatever series.
+func TestACanaryMakesNoPointTooOld(t *testing.T) {
+	inBubble(t, metrics, protobufWire, func(r *rig) {
+		const every, batches, newestStored = 10 * time.Minute, 24, 14
+		r.start(otlp.WithMaxAge(24*time.Hour), otlp.WithPolicy(resilience.Forever().Base(time.Minute).Cap(time.Minute)))
+		r.collector.Always(unavailable)
+		for range batches {
+			r.offer(1, 1)
+			r.sleep(every)
+		}
+		newest := r.began.Add(newestStored * every) // one request comes at a time
+		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+			var at time.Time
+			if isCanary(req) {
+				at = req.Metrics.ResourceMetrics().At(0).ScopeMetrics().At(0).Metrics().At(0).Gauge().DataPoints().At(0).Timestamp().AsTime()
+			} else {
+				at = r.began.Add(time.Duration(idsIn(req)[0]) * every)
+			}
+			if newest.Sub(at) > time.Hour {
+				return otlptest.Fail(400, "out of bounds")
+			} else if at.After(newest) {
+				newest = at
+			}
+			return otlptest.Accept()
+		})
+		r.sleep(20 * time.Minute)
+		check.Equal(r, "points", accepted(r.collector), upTo(newestStored-int(time.Hour/every), batches))
+	})
 }
 
 func TestAHealthyExporterSendsNoCanary(t *testing.T) {

@@ -14,20 +14,24 @@ const longSilence = time.Minute
 //
 // A check goes straight after the refusal that asks for it, so that the backend cannot
 // recover in between. But a rate limit may refuse it for just that, and hide that the
-// backend works. Where that could be so, it is repeated once, after the pause.
+// backend works. So may a bad replica that gets every other request. Where that could be
+// so, the check is repeated once, after the pause.
 type checks struct {
 	due, inFlight bool
-	// late says that the check is such a repeat, and mayRepeat that one may follow.
-	late, mayRepeat bool
+	// late says that the check is such a repeat. One may follow a retryable refusal of the
+	// check if mayRepeat is set, and any refusal if doubted is.
+	late, mayRepeat, doubted bool
 	// lateOnly says that the latest check to pass was a repeat.
 	lateOnly bool
 }
 
-// ask makes a check due after a refusal. The backend has been failing since that time.
+// ask makes a check due after a refusal. since is when the backend began to fail, or
+// zero if it has accepted something lately.
 func (c *checks) ask(refusal *wire.Result, since, now time.Time) {
 	if !c.inFlight {
 		c.due, c.late = true, false
-		c.mayRepeat = refusal.Verdict != wire.NotNow || c.lateOnly || !since.IsZero() && now.Sub(since) >= longSilence
+		c.mayRepeat = refusal.Verdict != wire.NotNow
+		c.doubted = c.lateOnly || !since.IsZero() && now.Sub(since) >= longSilence
 	}
 }
 
@@ -35,6 +39,6 @@ func (c *checks) ended(r *wire.Result) {
 	if r.Verdict == wire.Accepted {
 		c.lateOnly = c.late
 	}
-	c.due = r.Verdict == wire.NotNow && !r.NoAnswer && c.mayRepeat
-	c.inFlight, c.late, c.mayRepeat = false, c.due, false
+	c.due = r.Verdict != wire.Accepted && !r.NoAnswer && (c.doubted || c.mayRepeat && r.Verdict == wire.NotNow)
+	c.inFlight, c.late, c.mayRepeat, c.doubted = false, c.due, false, false
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
-// Memory is how long a backend's conduct is held against it, and how long data must be
-// refused before a response that proves little can cost it.
+// Memory is how long it is remembered that a backend is erratic or stores requests in part.
+// It is also how long data must get unclear responses before it is rejected.
 const Memory = 10 * time.Minute
 
 // Evidence is what a backend's responses have shown of it, for deciding whose fault a
@@ -32,10 +32,11 @@ func (e *Evidence) PassedCheckSince(t time.Time) bool {
 	return !e.checked.IsZero() && !e.checked.Before(t)
 }
 
-// ChangedItsMind notes that it accepted data which it had refused with that verdict.
+// ChangedItsMind notes that the backend accepted data which it had refused with that verdict.
 func (e *Evidence) ChangedItsMind(v wire.Verdict, now time.Time) { e.erraticUntil[v] = now.Add(Memory) }
 
-// Erratic reports whether it has lately done that, as it does with one bad replica.
+// Erratic reports whether the backend has lately accepted data that it had refused with that
+// verdict, as one with a bad replica does.
 func (e *Evidence) Erratic(v wire.Verdict, now time.Time) bool { return now.Before(e.erraticUntil[v]) }
 
 // partlyStoredPatience is how long "throttled, but partly stored" is taken for throttling.

@@ -8,7 +8,7 @@ import (
 // refusals follows the batches in a row of which a destination took nothing, though it
 // takes other data. Such a backend is sent to without a pause, but is failing all the same.
 type refusals struct {
-	// count is the length of the present run. The latest batch had that ID and that cause.
+	// count is the length of the present run. batch and cause are those of its latest refusal.
 	count int
 	batch uint64
 	cause error

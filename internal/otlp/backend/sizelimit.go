@@ -39,12 +39,12 @@ type SizeLimit struct {
 	largestAt time.Time
 }
 
-// A suspectedSize is that of a refused request, of which pieces of up to passed have been
-// accepted, and pending items not yet.
+// A suspectedSize is the size of a refused request that is being sent in pieces. passed is
+// the largest piece accepted so far, and pending counts the items still to go.
 type suspectedSize struct {
 	refused, passed Size
 	pending         int
-	// otherData says that other data stands in for the pieces.
+	// otherData says that the request may not be divided, so later data goes in pieces instead.
 	otherData bool
 }
 
@@ -90,7 +90,7 @@ func (l *SizeLimit) Explained() { l.suspect = suspectedSize{} }
 // InDoubt reports whether a limit is suspected, and neither shown nor ruled out.
 func (l *SizeLimit) InDoubt() bool { return l.suspect.refused.Items > 0 }
 
-// Accepted notes a request that was, and whether it was a piece of a refused one.
+// Accepted notes an accepted request, and whether it was a piece of a refused one.
 func (l *SizeLimit) Accepted(size Size, piece bool, now time.Time) {
 	if now.Sub(l.largestAt) > acceptedFor {
 		l.largest = Size{}
@@ -114,7 +114,7 @@ func (l *SizeLimit) Accepted(size Size, piece bool, now time.Time) {
 	}
 }
 
-// Refused notes a request of several items that was. It reports whether the size is to
+// Refused notes a refused request of several items. It reports whether the size is to
 // blame, and whether that is news.
 func (l *SizeLimit) Refused(size Size) (tooLarge, learned bool) {
 	s := l.suspect

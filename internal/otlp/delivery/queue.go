@@ -55,7 +55,7 @@ func (q *queue) add(payload encode.Payload, now time.Time) *batch {
 		return nil
 	}
 	b := q.track(q.entries.Add(payload.Data, payload.Items, payload.Own, now), payload.Own)
-	b.Time = cmp.Or(q.signal.FirstLogTime(payload.Data), now)
+	b.Time = cmp.Or(q.signal.FirstTime(payload.Data), now)
 	return b
 }
 

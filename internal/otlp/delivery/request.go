@@ -36,7 +36,7 @@ type request struct {
 
 	// unread is the batch whose file kept send from building the request.
 	unread *batch
-	// times are those of the batches that it has read, if they are logs.
+	// times are those of the batches that it has read, if they are logs or metrics.
 	times []time.Time
 	// resource is that of its data, if the gaps want one.
 	resource      []byte
@@ -99,8 +99,8 @@ func (r *request) build(signal *encode.Signal) ([]byte, error) {
 			}
 			return nil, record.Typed("disk", fmt.Errorf("reading the spool: %w", err))
 		}
-		if signal == encode.Logs {
-			r.times = append(r.times, signal.FirstLogTime(data))
+		if signal != encode.Traces {
+			r.times = append(r.times, signal.FirstTime(data))
 			if !r.NotAfter.IsZero() && r.times[i].After(r.NotAfter) {
 				return nil, errTooEarly
 			}

@@ -21,10 +21,16 @@ func hasDelta(message []byte, path []fieldSet) bool {
 	return false
 }
 
-// FirstLogTime returns the time of a request's first log record, or else when that was
-// observed. It is zero if the record has neither, and for other signals.
-func (s *Signal) FirstLogTime(request []byte) (at time.Time) {
-	if s != Logs {
+// FirstTime returns the time of a request's first data point or log record, or else when that
+// record was observed. It is zero if there is none, and for traces.
+func (s *Signal) FirstTime(request []byte) (at time.Time) {
+	var happened, observed protowire.Number
+	switch s {
+	case Logs:
+		happened, observed = 1, 11
+	case Metrics:
+		happened = 3 // in every kind of point
+	default:
 		return at
 	}
 	for _, numbers := range s.path {
@@ -37,7 +43,6 @@ func (s *Signal) FirstLogTime(request []byte) (at time.Time) {
 			}
 		}
 	}
-	const happened, observed = 1, 11
 	for f := range Fields(request) {
 		if f.Type == protowire.Fixed64Type && (f.Number == happened || f.Number == observed && at.IsZero()) {
 			if nanos := binary.LittleEndian.Uint64(f.Whole[len(f.Whole)-8:]); nanos > 0 {

@@ -24,7 +24,7 @@ type Batch struct {
 	Born  time.Time
 	Items int
 	Size  int
-	// Time is that of its first log record, or zero until that is known.
+	// Time is that of its first log record or data point, or zero until that is known.
 	Time time.Time
 	// Own says that it holds the exporters' own spans, which prove nothing about the
 	// program's data.

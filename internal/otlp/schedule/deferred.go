@@ -19,12 +19,12 @@ type deferral struct {
 	at    time.Time
 	tries int
 
-	// strikes counts the refusals with that verdict since that time, each of which came
-	// after more of the program's data was accepted.
+	// strikes counts the refusals that each came after more of the program's data was
+	// accepted. They all had the same verdict, and the first came at since.
 	strikes int
 	verdict wire.Verdict
 	since   time.Time
-	// accepted is what the deferrals' count was at the latest refusal.
+	// accepted is what deferrals.accepted was at the latest strike.
 	accepted uint64
 }
 
@@ -43,10 +43,10 @@ func (d *deferral) next() Range {
 // shares one request at a time.
 type deferrals struct {
 	list.List
-	// changed hears of a batch whose Deferred may have changed.
+	// changed is Queue.Changed.
 	changed func(*Batch)
 	items   int64
-	// cause is the latest refusal, which had that verdict.
+	// cause and verdict are those of the latest refusal.
 	cause   error
 	verdict wire.Verdict
 	// accepted counts the requests of the program's data that were accepted.
@@ -57,13 +57,15 @@ type deferrals struct {
 	// tried is the verdict on a try since the line last failed, or else Accepted.
 	tried wire.Verdict
 
-	// inARow counts the deferrals since the latest of those. The first is at oldest, and
-	// was made at that time.
+	// The row is what has been deferred since any of the program's data was last accepted,
+	// and may be good data at a backend that refuses it all for now. inARow is its length,
+	// and oldest its first element, which was deferred at since.
 	inARow int
 	oldest *list.Element
 	since  time.Time
 
-	// turn is whose turn it is, or nil for the front's, and trying is in flight.
+	// turn is the element to try next, or nil for the front. trying is the one in flight, or
+	// nil if it has been dropped meanwhile.
 	turn, trying *list.Element
 	inFlight     bool
 	// step is the place on the curve, which gives notBefore.
@@ -74,7 +76,7 @@ type deferrals struct {
 	owed    *list.Element
 	holding bool
 	// eager allows a try whenever the line has nothing to send, and forFlush is how many
-	// a flush waits for.
+	// tries a flush waits for.
 	eager    bool
 	forFlush int
 	// ordered says that deferred data should go before younger data if the refusals end.
@@ -100,7 +102,7 @@ func (ds *deferrals) add(d *deferral) *list.Element {
 	return e
 }
 
-// countInARow notes that e was deferred, with nothing accepted since the one before.
+// countInARow adds e to the row.
 func (ds *deferrals) countInARow(e *list.Element, now time.Time) {
 	if ds.inARow++; ds.inARow == 1 {
 		ds.oldest, ds.since = e, now
@@ -131,8 +133,8 @@ func (ds *deferrals) oweTry() {
 	}
 }
 
-// dataAccepted notes a request of the program's data that was. If that ends a row of
-// deferrals, the refusals may be over, and the first of the row is due at once.
+// dataAccepted notes that some of the program's data was accepted, which ends the row. The
+// refusals may be over, so the first of the row is due at once.
 func (ds *deferrals) dataAccepted(now time.Time) {
 	ds.accepted++
 	if ds.oldest != nil {

@@ -77,9 +77,6 @@ func (j *judge) Complete(r *Request, result *wire.Result, now time.Time) Complet
 	return c
 }
 
-// CanaryEnded notes whether a canary passed.
-func (j *judge) CanaryEnded(passed bool) { j.standIns.checked(false, passed) }
-
 // Postpone makes a waiting batch back off for a fault on this side, which costs
 // it none of its tries. That fault has come that many times in a row.
 func (j *judge) Postpone(b *Batch, times int, now time.Time) {
@@ -192,7 +189,8 @@ func (j *judge) failed(r *Request, result *wire.Result, c *Completion, now time.
 	if !retryable {
 		j.lastFirm = now
 	}
-	// A backend that has other words for bad data means "not now" when it says so.
+	// A backend that has lately refused data with a status that is not retryable would have
+	// used that here too, if the data were to blame.
 	aboutData := result.Reached() && (!retryable || result.PartlyStored || now.Sub(j.lastFirm) >= suspectAfter)
 	for i, part := range slices.Backward(r.Parts) {
 		b := part.Batch
@@ -217,7 +215,7 @@ func (j *judge) failed(r *Request, result *wire.Result, c *Completion, now time.
 		if r.purpose == experiment {
 			first.Batch.experiments--
 		}
-		j.backendFailed(r, result, now)
+		j.lineWaits(r, result, now)
 		return
 	}
 	left := run.refusalsLeft(result, r.evidence, r.purpose == experiment, now)
@@ -239,22 +237,24 @@ func (j *judge) failed(r *Request, result *wire.Result, c *Completion, now time.
 		j.divide(r, result, c, now)
 	}
 	// Where bad data is common, waiting for the curve each time would hold up the rest.
-	if c.DataAtFault || taking && left == 1 && !retryable && j.deferrals.Len() > 0 {
-		for i, part := range r.Parts {
-			if part.Batch.run != nil {
-				part.Batch.run.notBefore, c.Outcomes[i].Failures = now, 0
-			}
+	if atOnce := c.DataAtFault || taking && left > 0 && !retryable && j.deferrals.Len() > 0; !atOnce {
+		if !taking || !result.Throttled { // or the try could use up a rate limit
+			j.lineWaits(r, result, now)
 		}
+		return
 	}
-	if !taking {
-		j.backendFailed(r, result, now)
+	c.Inconclusive = !c.DataAtFault
+	for i, part := range r.Parts {
+		if part.Batch.run != nil {
+			part.Batch.run.notBefore, c.Outcomes[i].Failures = now, 0
+		}
 	}
 }
 
-// backendFailed sees to it that deferred data goes first if the backend recovers. That is
-// needless if the backend tells the two apart, and could starve the line if it takes only
-// every other request.
-func (j *judge) backendFailed(r *Request, result *wire.Result, now time.Time) {
+// lineWaits has deferred data tried first after a backoff, in case the refusals have ended
+// by then. That is needless if the backend refuses the line and the deferred data in
+// different ways, and could starve the line if it takes only every other request.
+func (j *judge) lineWaits(r *Request, result *wire.Result, now time.Time) {
 	if ds := j.deferrals; ds.tried == result.Verdict && !r.evidence.Erratic(result.Verdict, now) || ds.tried == wire.Accepted {
 		ds.oweTry()
 	}

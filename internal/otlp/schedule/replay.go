@@ -10,8 +10,8 @@ const slowestReplay = 1000
 // the time that passed between it and the one before.
 type replay struct {
 	speed float64 // no limit if zero or less
-	// born is when the latest batch that was replayed came, and until the end of its share.
-	// Once that is a second away, the next waits for it, until resume.
+	// born is when the latest replayed batch was exported, and until is when its share of
+	// time ends. Once that is a second ahead, resume is set to it, and the backlog waits.
 	born, until, resume time.Time
 	// items and seconds are what has been replayed without a break, and in what time.
 	items, seconds float64

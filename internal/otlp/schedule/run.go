@@ -22,24 +22,26 @@ const (
 type run struct {
 	failures int
 	timedOut bool
-	// last is the time of the latest that the data may be to blame for. It had that verdict,
-	// for those items in a request of that many.
+
+	// These describe the latest refusal, which is a failure that the data may be to blame
+	// for: its time and verdict, the batch's items in it, and the request's count of items.
 	last    time.Time
 	verdict wire.Verdict
 	items   Range
 	among   int
 
-	// streak counts those since the given time that the data may be to blame for, and
-	// firm the latest of them that were not retryable.
+	// streak counts the refusals in a row, of which the first came at since. firm counts
+	// those at the streak's end that were not retryable.
 	streak, firm int
 	since        time.Time
-	// checked says that the latest was followed by a check of the backend.
+	// checked says that the latest refusal was followed by a check of the backend.
 	checked bool
 	// suspect says that the items are to be examined.
 	suspect bool
 
 	// Each batch backs off on its own, so that one that always fails takes few turns from
-	// the others. The wait is for one destination, and void in a later epoch.
+	// the others. The wait is for the destination that has the evidence at, and void in a
+	// later epoch of the picker.
 	notBefore time.Time
 	at        *backend.Evidence
 	epoch     int
@@ -54,8 +56,8 @@ func (r *run) failed(result *wire.Result) {
 }
 
 // refused notes that the failure may be the data's fault, and reports whether the backend
-// is taking other data. For a retryable one only a check shows that, since a rate limit
-// refuses just because of what it has accepted. Nothing from before doubted does.
+// is taking other data. After a retryable failure only a check shows that, since a rate limit
+// refuses just because of what it has accepted. A success before doubted shows nothing.
 func (r *run) refused(request *Request, items Range, result *wire.Result, doubted, now time.Time) (taking bool) {
 	backend := request.evidence
 	taking = r.checked && backend.PassedCheckSince(r.last) ||

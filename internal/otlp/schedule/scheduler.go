@@ -5,6 +5,10 @@
 // backend takes other data and refuses it again, the request is taken apart (judge.go) and
 // its batch is examined (examination.go). Items at fault leave the line and are deferred
 // (deferred.go), until they pass after all or are rejected (deferredjudge.go).
+//
+// A check is a request that shows whether a backend takes anything: a canary (canary.go), or
+// else one item from further back in line (standin.go). A probe is any request to a backend
+// that is failing. A backend is erratic if it has lately accepted data that it had refused.
 package schedule
 
 import (
@@ -35,8 +39,8 @@ type Queue struct {
 	// Horizon returns the lowest ID of the batches that are still to be added, or the
 	// highest possible if there are none.
 	Horizon func() uint64
-	// Changed hears of a batch whose Deferred may have changed. If it is nil, nothing can
-	// wait, and data at fault is given up at once.
+	// Changed is called with a batch whose Deferred may have changed. If it is nil, nothing
+	// can wait, and data at fault is given up at once.
 	Changed func(*Batch)
 	// Canaries says that a check can be a canary.
 	Canaries bool
@@ -68,7 +72,7 @@ func New(cfg Config, q Queue) *Scheduler {
 	return s
 }
 
-// Add queues those items of b. deferred says that they were, when b was withdrawn.
+// Add queues the waiting items of b. deferred says that b was withdrawn while they were deferred.
 func (s *Scheduler) Add(b *Batch, waiting Ranges, deferred bool) {
 	if deferred && !s.deferrals.lifted {
 		for _, items := range waiting {
@@ -273,13 +277,17 @@ func (s *Scheduler) Start(c Choice, room backend.Capacity, forFlush bool, now ti
 	return r
 }
 
-// samplesFor returns how many single items must be refused before all of b is at fault.
+// samplesFor returns the single items that must be refused before all of b is at fault.
 // Where they are the only evidence, an erratic backend must refuse more.
-func (s *Scheduler) samplesFor(b *Batch, evidence *backend.Evidence, now time.Time) int {
-	if !b.suspect() && evidence.Erratic(s.deferrals.verdict, now) {
-		return erraticToSuspect
+func (s *Scheduler) samplesFor(b *Batch, evidence *backend.Evidence, now time.Time) []int {
+	items := b.inLine[0].Hi - b.inLine[0].Lo
+	switch {
+	case b.suspect() && s.cfg.Order == StrictOrder:
+		return frontFirst(items)
+	case !b.suspect() && evidence.Erratic(s.deferrals.verdict, now):
+		return evenly(items, erraticToSuspect)
 	}
-	return max(min(samples, b.inLine[0].Hi-b.inLine[0].Lo), refusalsToSuspect)
+	return evenly(items, max(min(leastSamples, items), refusalsToSuspect))
 }
 
 func (s *Scheduler) firstWithin(b *Batch, limit backend.Size) Range {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/wire"
+	"github.com/holdfast/holdfast/internal/record"
 )
 
 const (
@@ -28,14 +29,19 @@ type standIns struct {
 	// stand-in may follow it.
 	refused *Batch
 	allowed bool
+	// status is that refusal's. What checks have shown holds only until it changes: that a
+	// canary failed during an outage is no reason to send data out of order afterwards.
+	status string
 	// preferred says that the next check should be a stand-in.
 	preferred bool
-	// passed says that the latest check was a stand-in that did.
+	// canaryFrom is the earliest time that a canary may still pass with.
+	canaryFrom time.Time
+	// passed says that the latest check was a stand-in, and was accepted.
 	passed bool
-	// skip is how many batches it is behind the one after refused, and far lifts maxReach.
+	// skip is how many batches lie between refused and the next stand-in. far lifts maxReach.
 	skip int
 	far  bool
-	// last is when the latest was sent, or else when the first was refused.
+	// last is when the latest stand-in was sent, or else when a check was first asked for.
 	last time.Time
 }
 
@@ -43,6 +49,9 @@ type standIns struct {
 func (s *standIns) asked(b *Batch, result *wire.Result, took time.Duration, now time.Time) {
 	if s.last.IsZero() {
 		s.last = now
+	}
+	if status := record.ErrorType(result.Err); status != s.status {
+		s.status, s.preferred, s.skip, s.canaryFrom = status, false, 0, time.Time{}
 	}
 	s.refused, s.far = b, result.Verdict == wire.BadData || !s.canaries
 	// After a hint, a recovery is just what to expect.
@@ -71,8 +80,8 @@ func (s *standIns) next(outOfTurn func(*Batch) bool, now time.Time) (chosen *Bat
 	return chosen
 }
 
-// checked notes a check's result. What has passed is used again, and what has not gives
-// way to the other kind.
+// checked notes a check's result. The next check is of the same kind, canary or stand-in,
+// if this one passed, and otherwise of the other.
 func (s *standIns) checked(standIn, passed bool) {
 	s.preferred, s.passed = standIn == passed, standIn && passed
 	if !standIn || passed {
