@@ -4,8 +4,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 // A backend says how to run one real server, and how to talk to it.
@@ -47,7 +49,7 @@ var backends = map[string]backend{
 		stored:    storedRecords,
 	},
 	"prometheus": {
-		configure: configurePrometheus,
+		configure: configurePrometheus(0),
 		readyPath: "/-/ready",
 		otlpPath:  "/api/v1/otlp/v1/metrics",
 		connect:   connectMetrics,
@@ -71,17 +73,20 @@ func configureVictoria(dir string, addrs addresses) (args, env []string, err err
 	}, nil, nil
 }
 
-func configurePrometheus(dir string, addrs addresses) (args, env []string, err error) {
+// configurePrometheus takes its out-of-order window, which is zero by default.
+func configurePrometheus(window time.Duration) func(string, addresses) (args, env []string, err error) {
 	// There is nothing to scrape. Names are stored as they were sent, as
 	// VictoriaMetrics stores them, so that one query serves for both.
-	const config = "otlp:\n  translation_strategy: NoTranslation\n"
-	file := filepath.Join(dir, "prometheus.yml")
-	return []string{
-		"--config.file=" + file,
-		"--web.listen-address=" + addrs.otlp,
-		"--web.enable-otlp-receiver",
-		"--storage.tsdb.path=" + filepath.Join(dir, "data"),
-	}, nil, os.WriteFile(file, []byte(config), 0o600)
+	const config = "otlp: {translation_strategy: NoTranslation}\nstorage: {tsdb: {out_of_order_time_window: %.0fs}}\n"
+	return func(dir string, addrs addresses) (args, env []string, err error) {
+		file := filepath.Join(dir, "prometheus.yml")
+		return []string{
+			"--config.file=" + file,
+			"--web.listen-address=" + addrs.otlp,
+			"--web.enable-otlp-receiver",
+			"--storage.tsdb.path=" + filepath.Join(dir, "data"),
+		}, nil, os.WriteFile(file, fmt.Appendf(nil, config, window.Seconds()), 0o600)
+	}
 }
 
 func configureJaeger(dir string, addrs addresses) (args, env []string, err error) {

@@ -3,7 +3,7 @@
 // Command backends sends a service's telemetry to real backends behind nginx,
 // breaks the backends and the proxy in turn, and then asks each backend what it
 // stored. It does so with holdfast and the official exporter at once, and fails
-// if holdfast lost anything.
+// if holdfast lost anything. Prometheus also gets backlogs that it partly refuses.
 //
 // Run it with "make backends", which first builds the backends from the modules
 // under servers/.
@@ -69,11 +69,28 @@ func run(bin string, backendNames, faultNames []string) error {
 
 	results := make([][]result, len(backendNames))
 	group, groupCtx := errgroup.WithContext(ctx)
+	newTrial := func(name, subdir string) *trial {
+		return &trial{name: name, backend: backends[name], program: filepath.Join(bin, name), nginx: nginx, dir: filepath.Join(dir, subdir)}
+	}
 	for i, name := range backendNames {
-		t := &trial{name: name, program: filepath.Join(bin, name), nginx: nginx, dir: filepath.Join(dir, name)}
+		t := newTrial(name, name)
 		group.Go(func() (err error) {
 			if results[i], err = t.run(groupCtx, faultNames); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
+			}
+			return nil
+		})
+	}
+	var refused []refusalResult
+	if slices.Contains(backendNames, "prometheus") {
+		group.Go(func() error {
+			for i, r := range refusals() {
+				log.Printf("prometheus: %s, with a window of %v", r.name, r.window)
+				result, err := r.run(groupCtx, newTrial("prometheus", fmt.Sprint("refusal-", i)))
+				if err != nil {
+					return fmt.Errorf("prometheus: %s: %w", r.name, err)
+				}
+				refused = append(refused, result)
 			}
 			return nil
 		})
@@ -83,7 +100,7 @@ func run(bin string, backendNames, faultNames []string) error {
 		return errors.Join(context.Cause(ctx), os.RemoveAll(dir))
 	}
 	if err == nil {
-		err = report(os.Stdout, slices.Concat(results...))
+		err = errors.Join(report(os.Stdout, slices.Concat(results...)), reportRefusals(os.Stdout, refused))
 	}
 	if err != nil {
 		return fmt.Errorf("%w\nthe logs and data are in %s", err, dir)

@@ -25,7 +25,7 @@ func storedPoints(serviceLabel string) func(context.Context, string, string) (*t
 			}
 		}
 		query := url.Values{
-			"query": {fmt.Sprintf("{%q=%q}[1h]", serviceLabel, service)},
+			"query": {fmt.Sprintf("{%q=%q}[12h]", serviceLabel, service)},
 			// VictoriaMetrics rounds the present down to a second, which can leave out the last points.
 			"time": {time.Now().Add(time.Minute).UTC().Format(time.RFC3339)},
 		}

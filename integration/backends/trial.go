@@ -23,15 +23,8 @@ type trial struct {
 }
 
 func (t *trial) run(ctx context.Context, faultNames []string) ([]result, error) {
-	if err := t.prepare(); err != nil {
-		return nil, err
-	}
-	defer t.server.kill()
-	defer t.proxy.kill()
-	if err := t.server.start(ctx); err != nil {
-		return nil, err
-	}
-	if err := t.proxy.start(ctx); err != nil {
+	defer t.kill()
+	if err := t.start(ctx); err != nil {
 		return nil, err
 	}
 	if t.backend.crash != nil {
@@ -46,8 +39,27 @@ func (t *trial) run(ctx context.Context, faultNames []string) ([]result, error) 
 	return t.count(ctx, services)
 }
 
+// start runs the backend and its proxy. Call kill afterwards, even if it fails.
+func (t *trial) start(ctx context.Context) error {
+	if err := t.prepare(); err != nil {
+		return err
+	}
+	if err := t.server.start(ctx); err != nil {
+		return err
+	}
+	return t.proxy.start(ctx)
+}
+
+func (t *trial) kill() {
+	if t.proxy != nil { // or else nothing has been started
+		t.proxy.kill()
+		t.server.kill()
+	}
+}
+
+func (t *trial) otlpURL() string { return "http://" + t.proxy.addr + t.backend.otlpPath }
+
 func (t *trial) prepare() (err error) {
-	t.backend = backends[t.name]
 	if err := os.Mkdir(t.dir, 0o700); err != nil {
 		return err
 	}
@@ -91,7 +103,7 @@ func (t *trial) send(ctx context.Context, faultNames []string) ([]*service, erro
 	var services []*service
 	played := make(chan struct{})
 	for _, exporter := range []string{official, holdfast} {
-		p, err := t.backend.connect(ctx, exporter, "http://"+t.proxy.addr+t.backend.otlpPath)
+		p, err := t.backend.connect(ctx, exporter, t.otlpURL())
 		if err != nil {
 			return nil, err
 		}
