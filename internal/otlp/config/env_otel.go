@@ -26,6 +26,21 @@ func EndpointInEnv(signal *encode.Signal) bool {
 	return slices.ContainsFunc(prefixes(signal), func(prefix string) bool { return setting.Getenv(prefix+"ENDPOINT") != "" })
 }
 
+// CheckEndpointInEnv returns an error if a variable's endpoint for the signal is one that
+// Load would ignore. It takes the protocol from the variables too.
+func CheckEndpointInEnv(signal *encode.Signal) error {
+	env := environment{signal, new(Problems)}
+	for _, prefix := range prefixes(signal) {
+		name := prefix + "ENDPOINT"
+		if value := setting.Getenv(name); value != "" {
+			if _, err := parseAddress(name, value, env.protocol() == "grpc", env.problems); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+		}
+	}
+	return nil
+}
+
 func (env environment) protocol() (protocol string) {
 	for _, prefix := range prefixes(env.signal) {
 		env.choice(prefix+"PROTOCOL", func(v string) { protocol = v }, "http/protobuf", "http/json", "grpc")

@@ -92,9 +92,9 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 
 	var hasSpoolLimit bool
 	f.Visit(func(given *flag.Flag) { hasSpoolLimit = hasSpoolLimit || given.Name == "spool-mib" })
-	switch {
-	case !s.hasEndpoint():
-		return nil, cli.Usagef("name the backend with --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT")
+	switch endpointErr := s.checkEndpoint(); {
+	case endpointErr != nil:
+		return nil, cli.Usagef("%v", endpointErr)
 	case s.listen == "" && s.grpc == "":
 		return nil, cli.Usagef("--listen and --grpc are both off")
 	case s.spool == "":
@@ -126,10 +126,21 @@ func parseDrain(text string) (time.Duration, error) {
 	return config.ParseTime(text)
 }
 
-// hasEndpoint reports whether a backend is named. The exporters' default would be
-// the relay itself.
-func (s *settings) hasEndpoint() bool {
-	return s.endpoint != "" || slices.ContainsFunc(encode.Signals, config.EndpointInEnv)
+// checkEndpoint returns an error unless a backend is named, in a form that is not
+// ignored. The exporters' default would be the relay itself.
+func (s *settings) checkEndpoint() error {
+	if s.endpoint != "" {
+		return nil
+	}
+	for _, signal := range encode.Signals {
+		if err := config.CheckEndpointInEnv(signal); err != nil {
+			return err
+		}
+	}
+	if !slices.ContainsFunc(encode.Signals, config.EndpointInEnv) {
+		return errors.New("name the backend with --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT")
+	}
+	return nil
 }
 
 // values is a flag that may be repeated, and takes a list separated by commas.

@@ -59,6 +59,24 @@ func TestBadFlagsAreNamedAndSecretsAreNot(t *testing.T) {
 	contains(t, "the help", help.String(), "--pass-header", "127.0.0.1:4317")
 }
 
+// An exporter ignores such a variable. A relay that did so would acknowledge data for
+// the default endpoint, which is its own address.
+func TestAMalformedEndpointVariableStopsTheRelay(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context()) // with no data either, nothing can be sent
+	cancel()
+	for _, name := range []string{"OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"} {
+		t.Run(name, func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			t.Setenv(name, "https://user:hunter2@collector:99999")
+			err := relay.Run(ended, freePorts(), io.Discard, io.Discard)
+			if err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("got %v", err)
+			}
+			check.NoError(t, relay.Run(ended, freePorts("--endpoint", startCollector(t).URL()), io.Discard, io.Discard))
+		})
+	}
+}
+
 func TestGRPC(t *testing.T) {
 	collector := startCollector(t)
 	r := start(t, collector.URL(), t.TempDir(), "--memory-mib=128")
