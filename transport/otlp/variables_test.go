@@ -133,6 +133,14 @@ func TestAFallbackOptionOverridesTheVariables(t *testing.T) {
 	check.Equal(t, "destinations", fmt.Sprint(names), "[primary chosen]")
 }
 
+func TestFallbackHeadersThatNoFallbackGetsAreReported(t *testing.T) {
+	primary, chosen := startCollector(t), startCollector(t)
+	t.Setenv("HOLDFAST_FALLBACK_HEADERS", "api-key=hunter22")
+	heard := listen(t)
+	openAt(t, primary.URL(), otlp.WithFallback(otlp.WithEndpoint(chosen.URL())))
+	check.Equal(t, "reports", len(heard.with("HOLDFAST_FALLBACK_HEADERS is ignored")), 1)
+}
+
 func TestSizesAsPeopleTypeThem(t *testing.T) {
 	for _, tc := range []struct {
 		text string

@@ -28,11 +28,11 @@ func (env environment) readStrictRetries(d *Destination) {
 // has given it one. The endpoint is a base for all signals.
 func (env environment) readFallback(s *Settings) {
 	const endpointVariable, headersVariable = "HOLDFAST_FALLBACK_ENDPOINT", "HOLDFAST_FALLBACK_HEADERS"
-	if len(s.FallbackOptions) > 0 {
-		return
-	}
 	if setting.Getenv(endpointVariable) == "" {
 		env.variable(headersVariable, func(string) error { return errors.New(endpointVariable + " is not set") })
+	}
+	if len(s.FallbackOptions) > 0 {
+		return
 	}
 	env.variable(endpointVariable, func(value string) error {
 		opts := []Option{func(f *Settings) {
