@@ -126,6 +126,13 @@ func parseDrain(text string) (time.Duration, error) {
 	return config.ParseTime(text)
 }
 
+// signals returns those that have a backend.
+func (s *settings) signals() []*encode.Signal {
+	return slices.DeleteFunc(slices.Clone(encode.Signals), func(signal *encode.Signal) bool {
+		return s.endpoint == "" && !config.EndpointInEnv(signal)
+	})
+}
+
 // checkEndpoint returns an error unless a backend is named, in a form that is not
 // ignored. The exporters' default would be the relay itself.
 func (s *settings) checkEndpoint() error {
@@ -137,7 +144,7 @@ func (s *settings) checkEndpoint() error {
 			return err
 		}
 	}
-	if !slices.ContainsFunc(encode.Signals, config.EndpointInEnv) {
+	if len(s.signals()) == 0 {
 		return errors.New("name the backend with --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT")
 	}
 	return nil

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
@@ -21,6 +22,8 @@ type handler struct {
 	origins     origins
 	token       token
 	passHeaders passHeaders
+	// signals are those that have a backend.
+	signals []*encode.Signal
 	// via marks the relay's own requests.
 	via      string
 	limiter  *resilience.Limiter
@@ -62,6 +65,9 @@ func (h *handler) receive(w http.ResponseWriter, req *http.Request, proto protoc
 	}
 	defer end()
 	request, err := proto.Parse(req)
+	if err == nil && !slices.Contains(h.signals, request.Signal) {
+		err = receive.Refuse(http.StatusNotFound, "not_found", "the relay has no endpoint for "+request.Signal.Name)
+	}
 	var id tenantID
 	if err == nil {
 		id, err = h.passHeaders.tenantOf(req.Header)

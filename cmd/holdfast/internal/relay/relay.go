@@ -98,7 +98,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 func newHandler(s *settings, plan memoryPlan) (h *handler, tlsConfig *tls.Config, err error) {
 	h = &handler{
 		via: "1.1 relay-" + rand.Text(), limiter: resilience.NewLimiter(float64(s.rate), s.rate),
-		receiver: receive.New(plan.maxRequest, snappy), requests: &requests{max: plan.requests},
+		receiver: receive.New(plan.maxRequest, snappy), requests: &requests{max: plan.requests}, signals: s.signals(),
 	}
 	var errs [4]error
 	h.origins, errs[0] = parseOrigins(s.origins)

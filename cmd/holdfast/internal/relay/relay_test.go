@@ -77,6 +77,17 @@ func TestAMalformedEndpointVariableStopsTheRelay(t *testing.T) {
 	}
 }
 
+func TestASignalWithoutAnEndpointIsRefused(t *testing.T) {
+	collector := startCollector(t)
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", collector.URL()+"/v1/traces")
+	r := start(t, "", t.TempDir())
+	refused := r.do(http.MethodPost, r.listen+"/v1/logs", "{}")
+	check.Equal(t, "status for logs", refused.status, http.StatusNotFound)
+	contains(t, "the response", refused.body, "no endpoint for logs")
+	check.Equal(t, "status for spans", r.send("checkout").status, http.StatusOK)
+	awaitSpans(t, collector, "", map[string]string{"checkout": ""})
+}
+
 func TestGRPC(t *testing.T) {
 	collector := startCollector(t)
 	r := start(t, collector.URL(), t.TempDir(), "--memory-mib=128")
