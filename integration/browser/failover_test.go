@@ -46,6 +46,7 @@ func TestTwoSwitchesAndAReturn(t *testing.T) {
 	t.Log("a call fails over at once")
 	sendBatch()
 	p.shows(".card", "on a fallback", "On a fallback since", "delivered10")
+	p.shows(".destinations li.bad", "primary", "more (server)", "HTTP 429")
 	p.shows(".call", "succeeded at attempt 2, to second", "15 s (server, cut short)")
 	p.click(".call")
 	p.shows("#detail details", "Attempt 1 to primary", primary.Addr(), "wait 15 s, chosen by the server; cut short after")

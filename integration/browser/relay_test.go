@@ -105,7 +105,7 @@ func (p *tab) runCommand(row string, env ...string) {
 	p.t.Helper()
 	line := eval[string](p, `[...document.querySelectorAll(".loss:has(code)")].find((e) => e.textContent.includes(%q)).querySelector("code").textContent`, row)
 	shell := exec.CommandContext(p.t.Context(), "/bin/sh", "-c", line)
-	shell.Env = append(env, "PATH="+filepath.Dir(command(p.t)))
+	shell.Env = append([]string{"PATH=" + filepath.Dir(command(p.t))}, env...)
 	if out, err := shell.CombinedOutput(); err != nil {
 		p.t.Fatalf("%s: %v\n%s", line, err, out)
 	}
@@ -226,4 +226,16 @@ func TestAFullSpoolsRefusalsStayInSight(t *testing.T) {
 	p.shows("#headline", "Nothing is failing. 1 request refused, with 3 items, the last")
 	p.shows(".loss", "1 request refused, with 3 items", "the spool is full")
 	p.photograph("refusals")
+}
+
+func TestABackendThatRefusesAnyData(t *testing.T) {
+	t.Parallel()
+	p, backend := newTab(t), startBackend(t)
+	backend.Always(otlptest.Fail(http.StatusBadRequest, "no such project"))
+	r := startRelay(t, nil, "--endpoint", backend.URL(), "--spool", t.TempDir())
+	r.send("", "good", 4)
+	p.do(chromedp.Navigate(r.page))
+	p.shows("#headline", "Failing: relay.logs", "Nothing is lost: 4 items queued.")
+	p.showsAtOnce("relay.logs", "Next try in", "to "+backend.Addr(), "the data is not at fault")
+	p.photograph("refuses all")
 }

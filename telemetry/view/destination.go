@@ -44,11 +44,12 @@ func (f *failover) judge(i int, now millis) {
 		d.Activity = "trying now"
 	case f.AllDown && i == f.Next:
 		d.Activity = "tried next"
-	case f.AllDown:
-	case i == f.Active:
+	case !f.AllDown && i == f.Active:
 		d.Activity = "in use" + forHowLong(f.Since, now)
-	case i > f.Active:
+	case !f.AllDown && i > f.Active:
 		d.Tone, d.Condition = toneIdle, "standing by"
+	case d.NextTry > now:
+		d.Activity += fmt.Sprintf("; waits %v more (%s)", d.NextTry-now, d.WaitSource)
 	}
 }
 

@@ -237,3 +237,13 @@ func TestABackendsMessagesAreToldApartUpToABound(t *testing.T) {
 		check.Equal(r, "messages", got, []any{"a", 2, false, "e", 2, true, "c", 1, false, "b", 1, false, "too old: 12:00:02", 2, true})
 	})
 }
+
+func TestTheTargetHoldsNoSecret(t *testing.T) {
+	const token = "c2VjcmV0MTIzNDU2Nzg5MGFi"
+	exporter, err := otlp.NewTraceExporter(t.Context(), otlp.WithSpool(t.TempDir()),
+		otlp.WithEndpointURL("http://127.0.0.1:1/"+token+"/v1/traces"), otlp.WithHeaders(map[string]string{"Api-Key": token}))
+	check.NoError(t, err)
+	got := exporter.Status().Target
+	check.NoError(t, exporter.Shutdown(t.Context()))
+	check.Equal(t, "target", got, telemetry.Target{Signal: "traces", Mark: got.Mark, Protocol: "http/protobuf", Needs: "OTEL_EXPORTER_OTLP_HEADERS with api-key"})
+}
