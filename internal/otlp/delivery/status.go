@@ -139,6 +139,12 @@ func (r *reporter) History() (history telemetry.History) {
 	return history
 }
 
+// HintEnds returns the end of the pause that the backend last asked for.
+func (r *reporter) HintEnds() (ends time.Time) {
+	r.monitor.locked(func(time.Time) { ends = r.destinations.Health().HintEnds })
+	return ends
+}
+
 // Refusing returns why SpoolOrRefuse is turning batches away, or nil if it is not.
 func (r *reporter) Refusing() (err error) {
 	r.monitor.locked(func(now time.Time) { err = r.admission.refusing(now) })

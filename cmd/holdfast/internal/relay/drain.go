@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 )
@@ -19,6 +20,7 @@ type drain struct {
 	atOnce int
 
 	mu   sync.Mutex
+	line []turn
 	left remains
 	err  error
 }
@@ -41,7 +43,7 @@ func (d *drain) run(deadline time.Time) (remains, error) {
 	open := d.tenants.takeAll()
 	var closing sync.WaitGroup
 	for _, t := range open {
-		closing.Go(func() { d.close(ctx, t) })
+		closing.Go(func() { d.close(ctx, t, new(turn)) })
 	}
 	closing.Go(func() { d.fail(d.lock.do(diskCtx, func() error { return d.sendClosed(ctx, open) })) })
 	done := make(chan struct{})
@@ -59,24 +61,32 @@ func (d *drain) run(deadline time.Time) (remains, error) {
 	return d.left, d.err
 }
 
-// sendClosed divides the time among the tenants that have data and are not in open.
+// A turn is a closed tenant's place in the line of those that wait to be opened.
+type turn struct {
+	id        tenantID
+	notBefore time.Time
+	// left is what the drain has counted for the tenant so far.
+	left remains
+}
+
+// sendClosed opens, atOnce at a time, the tenants that have data and are not in open.
 func (d *drain) sendClosed(ctx context.Context, open map[tenantID]*tenant) error {
 	ids, err := d.dirs.list()
-	var waiting []tenantID
+	deadline, _ := ctx.Deadline()
 	for _, id := range ids {
 		if open[id] == nil && d.dirs.measure(id, nil).hasData() {
-			waiting = append(waiting, id)
+			t := turn{id: id, notBefore: d.tenants.restOf(id).hintEnds}
+			d.count(&t, remains{untried: 1}, nil)
+			d.line = append(d.line, t)
 		}
 	}
-	deadline, _ := ctx.Deadline()
+	share := max(time.Until(deadline)/time.Duration((len(d.line)+d.atOnce)/d.atOnce), time.Millisecond)
 	var sending sync.WaitGroup
-	for first := range min(d.atOnce, len(waiting)) {
+	for range min(d.atOnce, len(d.line)) {
 		sending.Go(func() {
-			for i := first; i < len(waiting); i += d.atOnce {
-				turnsLeft := (len(waiting)-1-i)/d.atOnce + 1
-				turn, cancel := context.WithTimeout(ctx, time.Until(deadline)/time.Duration(turnsLeft))
-				d.send(turn, waiting[i])
-				cancel()
+			for t, ok := d.next(deadline); ok; t, ok = d.next(deadline) {
+				time.Sleep(time.Until(t.notBefore))
+				d.send(ctx, t, share)
 			}
 		})
 	}
@@ -84,25 +94,70 @@ func (d *drain) sendClosed(ctx context.Context, open map[tenantID]*tenant) error
 	return err
 }
 
-func (d *drain) send(ctx context.Context, id tenantID) {
-	deadline, _ := ctx.Deadline()
-	if nextTry := d.tenants.restOf(id).nextTry; ctx.Err() == nil && nextTry.Before(deadline) {
-		time.Sleep(time.Until(nextTry))
-		if t, err := d.dirs.open(id); err == nil { // or else the scans have reported why
-			d.close(ctx, t)
-			return
-		}
-	}
+// next takes the earliest turn out of the line, if it can begin before the deadline.
+func (d *drain) next(deadline time.Time) (turn, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.left.untried++
+	slices.SortStableFunc(d.line, func(a, b turn) int { return a.notBefore.Compare(b.notBefore) })
+	if len(d.line) == 0 || !later(d.line[0].notBefore, time.Now()).Before(deadline) {
+		return turn{}, false
+	}
+	t := d.line[0]
+	d.line = d.line[1:]
+	return t, true
 }
 
-func (d *drain) close(ctx context.Context, t *tenant) {
-	items, err := d.dirs.close(ctx, t)
+// send lets a tenant work off its backlog, however long that takes. One that is refused
+// goes to the back of the line after its share of the time, if another is waiting.
+func (d *drain) send(ctx context.Context, t turn, share time.Duration) {
+	opened, err := d.dirs.open(t.id)
+	if err != nil {
+		return // the scans have reported why
+	}
+	ctx, giveWay := context.WithCancel(ctx)
+	defer giveWay()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		d.close(ctx, opened, &t)
+	}()
+	for {
+		select {
+		case <-closed:
+			return
+		case <-time.After(share):
+		}
+		if d.anotherIsDue() && !opened.progress().draining {
+			break
+		}
+	}
+	giveWay()
+	<-closed
+	if t.left.items > 0 {
+		t.notBefore = later(opened.progress().hintEnds, time.Now())
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.line = append(d.line, t)
+	}
+}
+
+func (d *drain) anotherIsDue() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.left.items, d.err = d.left.items+items, errors.Join(d.err, err)
+	return slices.ContainsFunc(d.line, func(t turn) bool { return !time.Now().Before(t.notBefore) })
+}
+
+func (d *drain) close(ctx context.Context, opened *tenant, t *turn) {
+	items, err := d.dirs.close(ctx, opened)
+	d.count(t, remains{items: items}, err)
+}
+
+// count replaces what was counted for a tenant.
+func (d *drain) count(t *turn, left remains, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.left = remains{d.left.items + left.items - t.left.items, d.left.untried + left.untried - t.left.untried}
+	t.left, d.err = left, errors.Join(d.err, err)
 }
 
 func (d *drain) fail(err error) {

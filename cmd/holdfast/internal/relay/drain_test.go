@@ -1,6 +1,7 @@
 package relay_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -72,4 +73,52 @@ func TestADrainUsesAllOfItsTimeAndSaysWhatRemains(t *testing.T) {
 	wait()
 	check.Equal(t, "it took the whole time", time.Since(began) >= drain, true)
 	contains(t, "the log", r.logged(), "data remains in the spool", dir, "items=8 untried_tenants=0")
+}
+
+// withClosedTenants starts a relay with room for one tenant, on a spool in which each of
+// n has a span. Its backend refuses everything until the caller says otherwise.
+func withClosedTenants(t *testing.T, n int, drain string) (*running, *otlptest.Collector) {
+	collector, spool := startCollector(t), t.TempDir()
+	collector.Always(unavailable)
+	r := start(t, collector.URL(), spool, "--pass-header", orgID, "--drain=0")
+	for i := range n {
+		check.Equal(t, "status", r.send(i, orgID, fmt.Sprint(i)).status, 200)
+	}
+	check.NoError(t, r.stop())
+	return start(t, collector.URL(), spool, "--max-tenants=1", "--drain", drain), collector
+}
+
+func TestADrainWaitsForAnAnswerThatOutlastsATenantsShare(t *testing.T) {
+	r, collector := withClosedTenants(t, 30, "10s")
+	collector.Decide(func(req otlptest.Request) otlptest.Reply {
+		if tenant := req.Header.Get(orgID); tenant == "0" || tenant == "1" { // of which one may be open
+			return otlptest.Accept().After(450 * time.Millisecond)
+		}
+		return otlptest.Accept()
+	})
+	check.NoError(t, r.stop())
+	check.Equal(t, "lines on what remains", strings.Count(r.logged(), "remains"), 0)
+	check.Equal(t, "tenants whose span arrived", len(arrived(collector, orgID)), 30)
+}
+
+func TestADrainComesBackToATenantThatWasRefused(t *testing.T) {
+	r, collector := withClosedTenants(t, 25, "10s")
+	wait := r.beginStop()
+	check.Eventually(t, "a tenant to give way", func() bool {
+		_, since, _ := strings.Cut(r.logged(), "msg=stopping")
+		return strings.Contains(since, "spooled=1")
+	})
+	collector.Always(otlptest.Accept())
+	wait()
+	check.Equal(t, "lines on what remains", strings.Count(r.logged(), "remains"), 0)
+	check.Equal(t, "tenants whose span arrived", len(arrived(collector, orgID)), 25)
+}
+
+func TestADrainCountsEachRefusedTenantOnce(t *testing.T) {
+	r, _ := withClosedTenants(t, 3, "500ms")
+	check.NoError(t, r.stop())
+	var items, untried int
+	_, err := fmt.Sscanf(r.logged()[strings.LastIndex(r.logged(), " items="):], " items=%d untried_tenants=%d", &items, &untried)
+	check.NoError(t, err)
+	check.Equal(t, "items and untried tenants", items+untried, 3)
 }

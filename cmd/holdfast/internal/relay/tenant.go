@@ -33,10 +33,11 @@ func (t *tenant) export(ctx context.Context, signal *encode.Signal, payload enco
 type progress struct {
 	// refused says that it takes nothing of some signal, and served that it takes another.
 	refused, served bool
-	// draining says that a signal which is not refused has data waiting.
+	// draining says that a signal which is not refused has data waiting that is not deferred.
 	draining bool
-	// nextTry is when the last of the signals' waits ends.
-	nextTry time.Time
+	// nextTry is when the last of the signals' waits ends, and hintEnds the same of those
+	// that the backend asked for.
+	nextTry, hintEnds time.Time
 }
 
 func (t *tenant) progress() (p progress) {
@@ -44,8 +45,8 @@ func (t *tenant) progress() (p progress) {
 		s := pipeline.Status()
 		refused := s.State == telemetry.StateFailing || s.Items.Delivered == 0 && s.LastError != ""
 		p.refused, p.served = p.refused || refused, p.served || !refused && s.Items.Delivered > 0
-		p.draining = p.draining || !refused && s.Items.Queued > 0
-		p.nextTry = later(p.nextTry, s.NextTry)
+		p.draining = p.draining || !refused && s.Items.Queued > s.Deferred.Items
+		p.nextTry, p.hintEnds = later(p.nextTry, s.NextTry), later(p.hintEnds, pipeline.HintEnds())
 	}
 	return p
 }

@@ -47,8 +47,9 @@ type tenants struct {
 
 // A rest is how long a tenant stays closed.
 type rest struct {
-	// nextTry is the end of its pipelines' wait, of which new ones would not know.
-	nextTry time.Time
+	// hintEnds is the end of the pause that the backend asked for, of which new pipelines
+	// would not know.
+	hintEnds time.Time
 	// until is when it may have a place again.
 	until time.Time
 }
@@ -174,7 +175,7 @@ func (ts *tenants) makeRoom(id tenantID, now time.Time) (leaving *tenant, refuse
 			delete(ts.byID, t.id)
 			maps.DeleteFunc(ts.resting, func(_ tenantID, r rest) bool { return !now.Before(r.until) })
 			if p.refused {
-				ts.resting[t.id] = rest{p.nextTry, later(p.nextTry, now.Add(leastRest))}
+				ts.resting[t.id] = rest{p.hintEnds, later(p.nextTry, now.Add(leastRest))}
 			}
 			return t, p.refused, nil
 		}
