@@ -55,7 +55,7 @@ func (t *Telemetry) installMeters(o *options, res *resource.Resource, exp *expor
 		opts = append(opts, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exp.consoleMetrics)))
 	}
 	if exp.metrics != nil {
-		reader := &metricReader{PeriodicReader: sdkmetric.NewPeriodicReader(exp.metrics), exporter: exp.metrics}
+		reader := &metricReader{PeriodicReader: sdkmetric.NewPeriodicReader(exportOnly{exp.metrics}), exporter: exp.metrics}
 		opts, t.stops = append(opts, sdkmetric.WithReader(reader)), append(t.stops, reader.Shutdown)
 	}
 	provider := sdkmetric.NewMeterProvider(opts...)
@@ -63,12 +63,23 @@ func (t *Telemetry) installMeters(o *options, res *resource.Resource, exp *expor
 	otel.SetMeterProvider(provider)
 }
 
-// A metricReader stops as holdfast's processors do: it can be shut down twice, and
-// loses nothing in silence to a context that has ended.
+// exportOnly keeps the SDK's reader from flushing an exporter. It would add a deadline of
+// its own, and after a callback's error skip the flush or discard the result.
+type exportOnly struct{ sdkmetric.Exporter }
+
+func (exportOnly) ForceFlush(context.Context) error { return nil }
+func (exportOnly) Shutdown(context.Context) error   { return nil }
+
+// A metricReader flushes and stops as holdfast's processors do: it can be shut down twice,
+// and loses nothing in silence to a context that has ended.
 type metricReader struct {
 	*sdkmetric.PeriodicReader
 	exporter sdkmetric.Exporter
 	stopping atomic.Bool
+}
+
+func (r *metricReader) ForceFlush(ctx context.Context) error {
+	return errors.Join(r.PeriodicReader.ForceFlush(ctx), r.exporter.ForceFlush(ctx))
 }
 
 func (r *metricReader) Shutdown(ctx context.Context) (err error) {
@@ -84,7 +95,7 @@ func (r *metricReader) Shutdown(ctx context.Context) (err error) {
 			err = r.exporter.Export(ctx, &last)
 		}
 	}
-	return errors.Join(err, r.PeriodicReader.Shutdown(ctx))
+	return errors.Join(err, r.PeriodicReader.Shutdown(ctx), r.exporter.Shutdown(ctx))
 }
 
 func (t *Telemetry) installLoggers(o *options, res *resource.Resource, exp *exporters) {

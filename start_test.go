@@ -16,6 +16,7 @@ import (
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -192,6 +193,32 @@ func TestShutdownUsesItsWholeDeadline(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestShutdownWithoutADeadlineGivesMetricsNone(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
+		r := newRigInMemory(t)
+		r.backend.Always(otlptest.Throttle(3 * time.Second))
+		tel, began := r.start(), time.Now()
+		emit()
+		check.ErrorIs(t, tel.Shutdown(context.Background()), otlp.ErrDropped)
+		check.Equal(t, "it ended within its patience", time.Since(began) <= 11*time.Second, true)
+	})
+}
+
+func TestAFailingCallbackHidesNoResultOfAFlush(t *testing.T) {
+	check.InBubble(t, func(t *testing.T) {
+		r := newRigInMemory(t, "OTEL_TRACES_EXPORTER=none", "OTEL_LOGS_EXPORTER=none")
+		r.backend.Always(otlptest.Fail(http.StatusServiceUnavailable, "overloaded"))
+		tel := r.start()
+		emit()
+		check.ErrorIs(t, tel.ForceFlush(t.Context()), otlp.ErrQueued)
+		broken := errors.New("the sensor is broken")
+		_, err := otel.Meter("shop").Int64ObservableGauge("heat", metric.WithInt64Callback(func(context.Context, metric.Int64Observer) error { return broken }))
+		check.NoError(t, err)
+		check.ErrorIs(t, tel.ForceFlush(t.Context()), broken, otlp.ErrQueued)
+		check.ErrorIs(t, tel.Shutdown(t.Context()), broken, otlp.ErrDropped)
+	})
 }
 
 func TestStuckProcessorsOfTheProgramsCostTheExportersNothing(t *testing.T) {
