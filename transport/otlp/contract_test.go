@@ -61,7 +61,7 @@ var exportCalls = contract{
 		r.collector.Always(otlptest.Accept().After(3 * time.Second))
 		check.NoError(r, r.send(r.deadlineIn(2*time.Second), []int{0}, ""))
 		check.NoError(r, r.send(r.deadlineIn(0), []int{1}, ""))
-		r.wantElapsed(2 * time.Second)
+		r.wantElapsed(1800 * time.Millisecond) // which leaves a tenth, as Shutdown does
 		r.sleep(time.Minute)
 		r.wantStats(otlp.Stats{Delivered: 2})
 	}},

@@ -2,6 +2,7 @@ package otlp_test
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -76,7 +77,11 @@ var flushing = contract{
 		r.collector.Always(unavailable)
 		r.queue(1, 1)
 		check.ErrorIs(r, r.ForceFlush(r.deadlineIn(2*time.Second)), otlp.ErrQueued, context.DeadlineExceeded)
-		r.wantElapsed(2 * time.Second)
+		if r.signal.name == "logs" { // whose processor in the SDK flushes when it shuts down
+			r.wantElapsed(1800 * time.Millisecond)
+		} else {
+			r.wantElapsed(2 * time.Second)
+		}
 	}},
 	{"a flush tries once in a long outage", func(r *rig) {
 		r.start(otlp.WithoutGaps())
@@ -240,6 +245,61 @@ var flushing = contract{
 			check.ErrorIs(r, r.Shutdown(context.Background()), otlp.ErrDropped)
 			r.wantElapsed(want)
 		}
+	}},
+	{"nor for the hints that a flush has waited out", func(r *rig) {
+		r.start()
+		r.collector.Always(otlptest.Throttle(3 * time.Second))
+		r.queue(1, 1)
+		check.ErrorIs(r, r.ForceFlush(context.Background()), otlp.ErrQueued)
+		check.ErrorIs(r, r.Shutdown(context.Background()), otlp.ErrDropped)
+		r.wantElapsed(9 * time.Second)
+	}},
+	{"shutdown outlasts a limit on the rate that lets a canary pass", func(r *rig) {
+		for _, lasts := range []time.Duration{8 * time.Second, time.Hour} {
+			ends := time.Now().Add(lasts)
+			r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+				if isCanary(req) || !time.Now().Before(ends) {
+					return otlptest.Accept()
+				}
+				return otlptest.Fail(http.StatusTooManyRequests, "this stream is too fast")
+			})
+			r.start()
+			r.began = time.Now()
+			r.queue(1, 1)
+			if err := r.Shutdown(context.Background()); lasts < time.Hour {
+				check.NoError(r, err)
+				r.wantAllArrived()
+			} else {
+				check.ErrorHas(r, err, "this stream is too fast")
+				check.Equal(r, "it gave up within 13 s", time.Since(r.began) < 13*time.Second, true)
+			}
+		}
+	}},
+	{"shutdown finds a limit on size and a bad item", func(r *rig) {
+		r.start()
+		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+			if len(idsIn(req)) > 20 || holdsBelow(req, 1) {
+				return otlptest.Fail(http.StatusBadRequest, "no").After(1500 * time.Millisecond)
+			}
+			return otlptest.Accept().After(1500 * time.Millisecond)
+		})
+		r.queue(2, 50)
+		check.ErrorHas(r, r.Shutdown(context.Background()), ": 1 ")
+		check.Equal(r, "items accepted", sorted(accepted(r.collector)), upTo(1, 100))
+	}},
+	{"a flush during shutdown does not claim success", func(r *rig) {
+		r.start(otlp.WithSpool(r.TempDir()))
+		r.collector.Always(unavailable)
+		r.queue(1, 1)
+		var wg sync.WaitGroup
+		for i := range 4 {
+			wg.Go(func() {
+				time.Sleep(time.Duration(i) * time.Second)
+				check.ErrorIs(r, r.ForceFlush(context.Background()), otlp.ErrQueued, otlp.ErrShutdown)
+			})
+		}
+		check.NoError(r, r.Shutdown(r.deadlineIn(5*time.Second)))
+		wg.Wait()
 	}},
 	{"a flush obeys a hint", func(r *rig) {
 		r.start()

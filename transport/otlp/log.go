@@ -33,3 +33,11 @@ func NewLogExporter(_ context.Context, opts ...Option) (*LogExporter, error) {
 func (e *LogExporter) Export(ctx context.Context, records []sdklog.Record) error {
 	return alsoShutdown(e.pipeline.Export(ctx, encode.LogRecords(records)), sdklog.ErrExporterShutdown)
 }
+
+// ForceFlush is that of the other exporters, but leaves the last tenth of the time of ctx
+// as Shutdown does, because the SDK's batch processor calls it when it shuts down.
+func (e *LogExporter) ForceFlush(ctx context.Context) error {
+	ctx, cancel := e.pipeline.Reserve.Limit(ctx)
+	defer cancel()
+	return e.baseExporter.ForceFlush(ctx)
+}

@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/log"
 	sdklog "go.opentelemetry.io/otel/sdk/log"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/transport/otlp"
@@ -73,4 +74,36 @@ func TestACallerThatOutrunsTheBackendIsSlowedNotDropped(t *testing.T) {
 		check.Equal(r, "few are queued", r.Stats().Queued <= 8*512, true)
 		r.wantNothingLost()
 	})
+}
+
+func TestAStockProviderLeavesATenthOfItsTimeToTheNext(t *testing.T) {
+	// Each returns the Shutdown of a provider that holds an item.
+	for name, provide := range map[string]func(*rig) func(context.Context) error{
+		"logs": func(r *rig) func(context.Context) error {
+			exp, err := otlp.NewLogExporter(r.Context(), r.options()...)
+			check.NoError(r, err)
+			provider := sdklog.NewLoggerProvider(sdklog.WithProcessor(sdklog.NewBatchProcessor(exp)))
+			provider.Logger("shop").Emit(r.Context(), log.Record{})
+			return provider.Shutdown
+		},
+		"metrics": func(r *rig) func(context.Context) error {
+			exp, err := otlp.NewMetricExporter(r.Context(), r.options()...)
+			check.NoError(r, err)
+			provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exp)))
+			orders, err := provider.Meter("shop").Int64Counter("orders")
+			check.NoError(r, err)
+			orders.Add(r.Context(), 1)
+			return provider.Shutdown
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for reply, timeout := range map[otlptest.Reply]time.Duration{unavailable: 5 * time.Second, otlptest.Hang(): time.Second / 2} {
+				inBubble(t, traces, protobufWire, func(r *rig) {
+					r.collector.Always(reply)
+					check.ErrorIs(r, provide(r)(r.deadlineIn(timeout)), otlp.ErrDropped)
+					r.wantElapsed(timeout * 9 / 10)
+				})
+			}
+		})
+	}
 }

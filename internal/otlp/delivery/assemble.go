@@ -106,7 +106,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	default:
 		exports := &answeredOrQueued{
 			monitor: lock, intake: intake, spooler: spooler, queue: queue, usage: stored.Usage, scheduler: scheduler, sender: sender,
-			noun: noun, answerWait: cfg.AnswerWait, gather: gatherClock{remainders: cfg.Signal == encode.Logs},
+			reserve: &p.Reserve, noun: noun, answerWait: cfg.AnswerWait, gather: gatherClock{remainders: cfg.Signal == encode.Logs},
 		}
 		if p.exports = exports; cfg.QuickFullBatches {
 			exports.quickBelow = cfg.Store.QueueBytes / 4

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/flush"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/store"
 )
@@ -21,6 +22,7 @@ type answeredOrQueued struct {
 	usage     *store.Usage
 	scheduler *schedule.Scheduler
 	sender    *sender
+	reserve   *flush.Reserve
 	noun      string
 
 	answerWait time.Duration
@@ -54,6 +56,8 @@ func (a *answeredOrQueued) export(ctx context.Context, c *call, payload encode.P
 	if c.batch == nil {
 		return err
 	}
+	ctx, cancel := a.reserve.Limit(ctx)
+	defer cancel()
 	reason := a.intake.wait(ctx, c, plan.until)
 	if reason == nil && plan.earlier > 0 {
 		a.monitor.awaitUntil(ctx, plan.until, func() bool {

@@ -3,7 +3,6 @@ package delivery
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -53,9 +52,11 @@ type flusher struct {
 
 	// These are used under the lock.
 	calls []*flushCall
-	// spentAt is when a flush last used up its patience, on the batches up to spentOn.
-	spentAt time.Time
-	spentOn uint64
+	// gaveUp is the last flush to stop of its own accord, and gaveUpAt when.
+	gaveUp   *flushCall
+	gaveUpAt time.Time
+	// deferredAt is when a retryable response last had data deferred.
+	deferredAt time.Time
 }
 
 // begin registers a flush and runs feed, if that is not nil. The flush will
@@ -93,17 +94,27 @@ func (fl *flusher) patienceLeft(f *flushCall, now time.Time) time.Duration {
 func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 	fl.monitor.locked(func(now time.Time) {
 		fl.gapSender.giveWay(now)
-		fl.scheduler.RetryDeferred(f.Final)
+		// Shutdown tries all deferred data, and a ForceFlush must not cut that short.
+		if f.Final || !slices.ContainsFunc(fl.calls, func(c *flushCall) bool { return c.Final }) {
+			fl.scheduler.RetryDeferred(f.Final)
+		}
 		f.progressed, f.failedTry = false, time.Time{}
-		f.Begin(fl.facts(ctx, f, now), f.upTo == fl.spentOn && now.Sub(fl.spentAt) < justNow)
+		f.Begin(fl.facts(ctx, f, now))
+		if before := fl.gaveUp; f.Final && before != nil && before.upTo == f.upTo && now.Sub(fl.gaveUpAt) < justNow {
+			f.Continue(&before.Flush)
+		}
 	})
 	var step flush.Step
 	var patience time.Duration
 	fl.monitor.await(ctx, func(now time.Time) time.Time {
 		for {
-			step, f.progressed = f.Next(fl.facts(ctx, f, now)), false
+			facts := fl.facts(ctx, f, now)
+			step, f.progressed = f.Next(facts), false
 			switch step.Action {
 			case flush.Hurry:
+				if !facts.Pending { // only deferred data remains
+					fl.scheduler.RetryDeferred(false)
+				}
 				fl.sender.hurry(now)
 				fl.monitor.react(now)
 				continue
@@ -116,8 +127,8 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 			case flush.Done:
 				patience = fl.patienceLeft(f, now)
 			case flush.Stop:
-				if errors.Is(step.Reason, flush.ErrNoProgress) {
-					fl.spentAt, fl.spentOn = now, f.upTo
+				if facts.Interrupted == nil {
+					fl.gaveUp, fl.gaveUpAt = f, now
 				}
 				step.Reason = fl.destinations.Health().Explain(step.Reason)
 			}
@@ -126,12 +137,12 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 	})
 	if step.Reason == nil {
 		fl.gapSender.flush(ctx, patience)
-		fl.monitor.locked(func(time.Time) {
-			if items, _, cause := fl.scheduler.Deferred(); items > 0 {
-				step.Reason = fmt.Errorf("the backend refuses them and takes other data: %w", cause)
-			}
-		})
 	}
+	fl.monitor.locked(func(time.Time) {
+		if items, _, cause := fl.scheduler.Deferred(); items > 0 && (step.Reason == nil || fl.scheduler.Empty()) {
+			step.Reason = fmt.Errorf("the backend refuses them and takes other data: %w", cause)
+		}
+	})
 	return step.Reason
 }
 
@@ -146,6 +157,9 @@ func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush
 			Started: r.permit.Started, MayBeStale: r.permit.MayBeStale, ForFlush: r.forFlush,
 			Overtaken: r.Resends == 0 && r.route.To.Overtook(r.permit),
 		})
+	}
+	if items, _, _ := fl.scheduler.Deferred(); items > 0 {
+		facts.DeferredAt = fl.deferredAt
 	}
 	if health.Failing {
 		facts.FailingSince = health.Since
@@ -176,6 +190,9 @@ func (fl *flusher) completed(r *request, result *wire.Result, c *schedule.Comple
 	failed := !slices.ContainsFunc(c.Outcomes, func(o schedule.Outcome) bool {
 		return o.Delivered > 0 || o.Deferred > 0 || o.Loss.Items > 0 && (c.DataAtFault || !health.Failing)
 	})
+	if c.Outcomes[0].Deferred > 0 && result.Verdict == wire.NotNow {
+		fl.deferredAt = now
+	}
 	// A try on an old connection, or with a destination still to spare, is not the flush's last.
 	stale := result.NoAnswer && r.permit.MayBeStale
 	if stale && len(fl.calls) > 0 {

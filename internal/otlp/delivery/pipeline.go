@@ -66,6 +66,9 @@ type Config struct {
 // Pipeline delivers one signal's batches. It is safe for concurrent use.
 type Pipeline struct {
 	*reporter
+	// Reserve limits the waits of export calls and Shutdown.
+	Reserve flush.Reserve
+
 	signal *encode.Signal
 	name   string
 	// life ends when sending stops for good.
@@ -169,9 +172,7 @@ func (p *Pipeline) HandOver(ctx context.Context, payload encode.Payload) error {
 // Flush calls feed, if it is not nil. Then it sends the backlog without the
 // usual waits. The error counts what was lost meanwhile and what remains.
 func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
-	var closed bool
-	p.monitor.locked(func(time.Time) { closed = p.intake.closed })
-	if closed {
+	if p.life.Err() != nil {
 		return nil
 	}
 	f := p.flusher.begin(ctx, feed, false)
@@ -196,7 +197,7 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 //
 // Later calls wait for the first and return nil.
 func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
-	sending, cancel := flush.ForShutdown(ctx)
+	sending, cancel := p.Reserve.Limit(ctx)
 	defer cancel()
 	f := p.flusher.begin(sending, feed, true)
 	var again bool

@@ -2,6 +2,7 @@ package flush
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 )
 
@@ -11,7 +12,7 @@ type wholeKey struct{}
 // goes on until its deadline, if it has one.
 func WholeDeadline(ctx context.Context) context.Context {
 	if _, ok := ctx.Deadline(); !ok {
-		return ctx // the SDK's metric reader adds one, which is not the caller's
+		return ctx
 	}
 	return context.WithValue(ctx, wholeKey{}, true)
 }
@@ -19,13 +20,29 @@ func WholeDeadline(ctx context.Context) context.Context {
 // UsesWholeDeadline reports whether ctx has that mark.
 func UsesWholeDeadline(ctx context.Context) bool { return ctx.Value(wholeKey{}) != nil }
 
-// ForShutdown returns the context in which Shutdown sends. It leaves the last tenth of the
-// time unused, because programs stop three providers in turn with one context, and the SDK
-// skips its processors once that has ended.
-func ForShutdown(ctx context.Context) (context.Context, context.CancelFunc) {
+// A Reserve leaves the last tenth of a deadline unused, because programs stop three providers
+// in turn with one context, and the SDK skips its processors once that has ended. It is safe
+// for concurrent use.
+type Reserve struct {
+	// spent is the latest deadline of which a call has used all but the tenth.
+	spent atomic.Pointer[time.Time]
+}
+
+// Limit returns the context in which a call may wait. The SDK makes several calls to stop one
+// exporter, so the tenth that one of them has left is not divided again for the next.
+func (r *Reserve) Limit(ctx context.Context) (context.Context, context.CancelFunc) {
 	deadline, ok := ctx.Deadline()
 	if !ok || UsesWholeDeadline(ctx) {
-		return context.WithCancel(ctx)
+		return ctx, func() {}
 	}
-	return context.WithDeadline(ctx, deadline.Add(-time.Until(deadline)/10))
+	limit := deadline.Add(-time.Until(deadline) / 10)
+	if spent := r.spent.Load(); spent != nil && spent.Equal(deadline) {
+		limit = time.Now()
+	}
+	ctx, cancel := context.WithDeadline(ctx, limit)
+	return ctx, func() {
+		if cancel(); !time.Now().Before(limit) {
+			r.spent.Store(&deadline)
+		}
+	}
 }

@@ -31,7 +31,9 @@ type Facts struct {
 	Now time.Time
 	// Pending says that batches which the flush waits for are unfinished.
 	Pending bool
-	// Progressed says that one of those was answered since the last step.
+	// DeferredAt is when a retryable response last had data deferred, if any still is.
+	DeferredAt time.Time
+	// Progressed says that a pending batch was answered since the last step.
 	Progressed bool
 	// FailedTry is when the latest request to fail began.
 	FailedTry time.Time
@@ -111,18 +113,18 @@ type Flush struct {
 	lastTryEnds time.Time
 }
 
-// Begin starts the flush. spent says that another has just used up its patience on the same
-// batches, as the SDK's log processor makes one do before Shutdown.
-func (f *Flush) Begin(facts Facts, spent bool) {
-	now, patience := facts.Now, f.patience(&facts)
+// Begin starts the flush.
+func (f *Flush) Begin(facts Facts) {
+	now := facts.Now
 	f.began, f.quietSince, f.nextTry = now, now, now
-	switch {
-	case f.Final && spent:
-		f.quietSince = now.Add(-patience)
-	case !f.Final && !facts.FailingSince.IsZero() && now.Sub(facts.FailingSince) >= patience:
+	if !f.Final && !facts.FailingSince.IsZero() && now.Sub(facts.FailingSince) >= f.patience(&facts) {
 		f.onlyTry = now // so that an outage does not slow every call of a function
 	}
 }
+
+// Continue counts the time that another flush has just waited for the same batches, as the
+// SDK's log processor makes one do before Shutdown.
+func (f *Flush) Continue(before *Flush) { f.quietSince = before.quietSince }
 
 func (f *Flush) patience(facts *Facts) time.Duration {
 	if facts.Unreachable {
@@ -151,9 +153,10 @@ func (f *Flush) Next(facts Facts) Step {
 		facts.Progressed = false
 	}
 	giveUp, paused := later(f.GiveUp(f.quietSince, facts), f.lastTryEnds), now.Before(facts.HintEnds)
-	noProgress := func() Step { return stop(fmt.Errorf("%w in %v", ErrNoProgress, patience)) }
+	// A limit on the program's rate lets a canary pass, and so has data deferred that is not at fault.
+	mayPass := f.Final && facts.DeferredAt.After(f.began.Add(-patience))
 	switch failed := !f.onlyTry.IsZero() && !facts.FailedTry.Before(f.onlyTry); {
-	case !facts.Pending:
+	case !facts.Pending && !mayPass:
 		return Step{Action: Done}
 	case facts.Interrupted != nil:
 		return stop(facts.Interrupted)
@@ -162,7 +165,7 @@ func (f *Flush) Next(facts Facts) Step {
 	case paused && len(facts.InFlight) == 0 && !facts.HintEnds.Before(cmp.Or(f.Deadline, giveUp)):
 		return stop(fmt.Errorf("the collector asked for a pause of %v more", facts.HintEnds.Sub(now).Round(time.Millisecond)))
 	case failed && !paused, f.lastTried && !now.Before(giveUp):
-		return noProgress()
+		return stop(fmt.Errorf("%w in %v", ErrNoProgress, patience))
 	case paused:
 		f.nextTry = facts.HintEnds
 	}

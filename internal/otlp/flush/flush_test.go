@@ -20,7 +20,11 @@ func at(seconds float64) time.Time { return start.Add(time.Duration(seconds * fl
 func play(f flush.Flush, facts flush.Facts, spent bool, progress time.Time) (story string) {
 	facts.Now, facts.Pending = start, true
 	silent := len(facts.InFlight) > 0
-	f.Begin(facts, spent)
+	if f.Begin(facts); spent {
+		var before flush.Flush
+		before.Begin(flush.Facts{Now: at(-10)})
+		f.Continue(&before)
+	}
 	for range 1000 {
 		facts.Progressed = facts.Now.Equal(progress)
 		if !f.Deadline.IsZero() && !facts.Now.Before(f.Deadline) {
