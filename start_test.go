@@ -195,6 +195,23 @@ func TestShutdownUsesItsWholeDeadline(t *testing.T) {
 	}
 }
 
+func TestShutdownUsesItsDeadlineForABackendThatItHasNeverReached(t *testing.T) {
+	for outage, want := range map[time.Duration][]string{18500 * time.Millisecond: allSignals, time.Hour: nil} {
+		check.InBubble(t, func(t *testing.T) {
+			r := newRigInMemory(t)
+			r.backend.Stop()
+			defer time.AfterFunc(outage, func() { check.NoError(t, r.backend.Restart()) }).Stop()
+			tel := r.start()
+			emit()
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+			defer cancel()
+			err := tel.Shutdown(ctx)
+			check.Equal(t, "items", r.received().names, want)
+			check.Equal(t, "signals that name the deadline", strings.Count(fmt.Sprint(err), "deadline exceeded"), len(allSignals)-len(want))
+		})
+	}
+}
+
 func TestShutdownWithoutADeadlineGivesMetricsNone(t *testing.T) {
 	check.InBubble(t, func(t *testing.T) {
 		r := newRigInMemory(t)

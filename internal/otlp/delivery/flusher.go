@@ -167,6 +167,8 @@ func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush
 	switch {
 	case fl.life.Err() != nil:
 		facts.Interrupted = ErrShutdown
+	case !f.Deadline.IsZero() && !now.Before(f.Deadline): // ctx may not know yet
+		facts.Interrupted = cmp.Or(facts.Interrupted, context.DeadlineExceeded)
 	case f.stalled && fl.noQueue: // the feed was the wait for delivery
 		facts.Interrupted = cmp.Or(facts.Interrupted, flush.ErrNoProgress)
 	}
