@@ -98,7 +98,11 @@ func meetBackend(r *rig, random *rand.Rand) {
 	})
 	// Deferred data may take a request every 5 s.
 	batches, idle := r.nextID/generatedBatch, int(time.Since(recovered)/(5*time.Second))
-	m.wantAtMost(r, "requests", &m.requests, requestsBefore+25*batches+idle)
+	perBatch := 25
+	if m.status == 413 && m.replicas > 1 { // "too large" is believed each time, down to single items
+		perBatch = 3 * generatedBatch
+	}
+	m.wantAtMost(r, "requests", &m.requests, requestsBefore+perBatch*batches+idle)
 	m.wantAtMost(r, "canaries", &m.canaries, canariesBefore+2*batches)
 	m.wantAtMost(r, "canaries in the outage", &canariesBefore, 3+int(outage/(4*time.Second)))
 	if m.storesPart {

@@ -250,6 +250,19 @@ var refusals = []struct {
 		m.wantGoodData(r, 0)
 		r.wantReports("deferred", 0)
 	}},
+	{"a rate limit that allows no burst does not stall the search for a fault", []int{400, 500}, func(r *rig, m *model) {
+		m.spacing, m.bad, m.strictOrder = 300*time.Millisecond, below(40), r.signal.name == "metrics"
+		r.start()
+		m.steadily(r, 4, time.Second, 20*time.Second)
+		r.sleep(time.Minute)
+		m.wantGoodData(r, 0)
+	}},
+	{"a limit is found though a bad replica gets every other request", []int{400, 500}, func(r *rig, m *model) {
+		m.replicas, m.maxItems = 2, 10
+		r.start()
+		m.steadily(r, 24, 30*time.Second, 4*time.Minute)
+		m.wantGoodData(r, 0)
+	}},
 	{"what dividing stores twice counts as resent", []int{400, 500}, func(r *rig, m *model) {
 		m.storesPart, m.bad = true, func(id int) bool { return id == 20 }
 		r.start()

@@ -51,6 +51,7 @@ type Destination struct {
 	refusals refusals
 	evidence Evidence
 	pace     pace.Controller
+	spacing  spacing
 
 	// Requests are numbered. Those before roundStart were in flight when the
 	// destination last started over, and their results are ignored, so that
@@ -75,11 +76,14 @@ type Permit struct {
 	pace          pace.Ticket
 	number        uint64
 	redial, check bool
+	// widerStep, unless it is zero, is the spacing to adopt if the request is throttled.
+	widerStep int
 }
 
 // New returns a healthy destination that owns w.
 func New(name string, server []attribute.KeyValue, cfg Config, w wire.Wire) *Destination {
 	d := &Destination{name: name, server: server, cfg: cfg, wire: w, pace: pace.New(cfg.Concurrency, cfg.AttemptTimeout)}
+	d.spacing.policy = cfg.Policy
 	d.health = healthTracker{cfg: &d.cfg, breaker: circuit.Machine{Threshold: cfg.BreakerFailures, OpenFor: cfg.BreakerOpenFor}}
 	return d
 }
@@ -131,6 +135,9 @@ func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.T
 	if d.checks.due && !d.checks.late && d.health.PausedBy != telemetry.WaitServer {
 		pause = d.health.HintEnds
 	}
+	if next := d.spacing.next(now); next.After(pause) {
+		pause = next
+	}
 	if now.Before(pause) {
 		return c, false, pause
 	}
@@ -163,7 +170,7 @@ func (d *Destination) Acquire(size Size, check bool, now time.Time) Permit {
 	d.requests++
 	p := Permit{
 		Started: now, TimesOut: now.Add(d.cfg.AttemptTimeout), MayBeStale: d.newestSuccess > 0 && !d.redial,
-		ticket: ticket, pace: d.pace.Start(size.Bytes, now), number: d.requests, redial: d.redial, check: check,
+		ticket: ticket, pace: d.pace.Start(size.Bytes, now), number: d.requests, redial: d.redial, check: check, widerStep: d.spacing.start(now),
 	}
 	d.redial = false
 	return p
@@ -182,6 +189,7 @@ func (d *Destination) Send(ctx context.Context, p Permit, r wire.Request) wire.R
 	if d.cfg.Strict {
 		result.Meaning = result.Strictly()
 	}
+	result.TooSoon = p.widerStep > 0 && result.Throttled && result.Hint == 0 && !result.MaybeStored && !result.TooLarge
 	return result
 }
 
@@ -202,6 +210,15 @@ type Judgment struct {
 // Complete takes a request's result.
 func (d *Destination) Complete(p Permit, r *wire.Result, j Judgment, now time.Time) {
 	d.reached, d.unreached = d.reached || r.Reached(), d.unreached || r.NoAnswer
+	if r.TooSoon {
+		d.spacing.raise(p.widerStep, now)
+		d.Release(p, false, now)
+		d.checks.due = d.checks.due || p.check
+		return
+	}
+	if !r.Throttled && !d.cfg.Strict && (p.check || j.Check || j.DataAtFault || j.Inconclusive) {
+		d.spacing.searching(now)
+	}
 	failed := r.Verdict != wire.Accepted
 	if !failed {
 		d.evidence.accepted, d.health.RefusesAll = now, false

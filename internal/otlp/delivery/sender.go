@@ -180,7 +180,7 @@ func (s *sender) apply(r *request, result *wire.Result, now time.Time) (c schedu
 	case r.canceled && interrupted(result):
 		to.Cancel(r.permit, now)
 		c.Outcomes = s.scheduler.Return(&r.Request, result)
-	case r.route.Failed(result):
+	case r.route.Failed(result), result.TooSoon:
 		to.Complete(r.permit, result, backend.Judgment{Inconclusive: r.Suspect() && result.Reached()}, now)
 		c.Outcomes = s.scheduler.Return(&r.Request, result)
 	default:

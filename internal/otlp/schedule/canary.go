@@ -35,6 +35,9 @@ func (s *Scheduler) CanaryTime(now time.Time) (at time.Time, ok bool) {
 // CanaryEnded takes the result of a canary that had that time, and was sent at started. It
 // reports whether a newer one should follow at once.
 func (s *Scheduler) CanaryEnded(at, started time.Time, result *wire.Result) (again bool) {
+	if result.TooSoon {
+		return false
+	}
 	passed, backdated := result.Verdict == wire.Accepted, at.Before(started)
 	if s.standIns.canaryFrom = at; backdated && !passed {
 		s.standIns.canaryFrom = at.Add(canaryStep)

@@ -223,6 +223,9 @@ func (j *judge) failed(r *Request, result *wire.Result, c *Completion, now time.
 		j.examination.overload = retryable
 		if j.examination.sampling() || first.Items() > 1 {
 			left = 0
+			if !j.examination.sampling() && r.evidence.Erratic(result.Verdict, now) {
+				left = refusalsToSuspect - run.streak // or a bad replica would halve every piece to the end
+			}
 			// Until something is to be deferred, a wrong guess costs only a step of the curve.
 			taking = taking || retryable && !j.examination.lastSample()
 		}
