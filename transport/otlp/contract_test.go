@@ -431,7 +431,9 @@ var verdicts = contract{
 		r.queue(30, 2)
 		r.sleep(time.Minute)
 		r.wantAllArrivedBut(20)
-		r.wantReports("bad item", 1)
+		// Whether it is rejected too depends on how many requests are accepted after it.
+		r.wantReports("are deferred", 1)
+		check.Equal(r, "the words are reported", len(r.reports.with("bad item")) > 0, true)
 	}},
 }
 

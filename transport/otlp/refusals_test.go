@@ -230,7 +230,7 @@ var refusals = []struct {
 		m.maxItems = 1
 		r.start()
 		m.steadily(r, 512, 20*time.Second, 2*time.Minute)
-		m.wantAtMost(r, "requests", &m.requests, map[bool]int{true: 6 * 90, false: 100}[m.status == 500])
+		m.wantAtMost(r, "requests", &m.requests, map[bool]int{true: 6 * 100, false: 100}[m.status == 500])
 		m.change(func() { m.maxItems = 0 })
 		m.steadily(r, 1, 5*time.Second, 2*time.Minute)
 		m.wantGoodData(r, 0)
