@@ -73,7 +73,7 @@ func TestOutage(t *testing.T) {
 	p.shows(".card", "healthy", "queued0", "delivered20")
 	p.shows("#detail .outcome", "recovered")
 	p.shows(".band", "closed since")
-	p.click(".band")
+	p.click(".band .label") // a click on a period would open its transition too
 	p.shows("#detail", "closed → open", "half-open → closed")
 	p.click("#detail details:last-of-type summary")
 	p.shows("#detail details[open]", "closed → open", "HTTP 503", markup, "caused by trace"+traceID)
