@@ -6,12 +6,14 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/benchmarks/internal/load"
 )
@@ -34,11 +36,20 @@ func encodeBatches() (requests [][]byte, err error) {
 	}
 	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter, sdktrace.WithMaxExportBatchSize(batchSize)))
 	for n := range batches * batchSize {
-		if load.Emit(provider.Tracer("shop"), n); n%batchSize == batchSize-1 {
+		if emit(ctx, provider.Tracer("shop"), n); n%batchSize == batchSize-1 {
 			requests = append(requests, <-bodies)
 		}
 	}
 	return requests, provider.Shutdown(ctx)
+}
+
+// emit makes the nth span, with the SDK's random IDs. Its attributes are in random order,
+// as from an SDK that keeps them in a hash table, which makes them harder to compress.
+func emit(ctx context.Context, tracer trace.Tracer, n int) {
+	attributes := load.Attributes(n)
+	rand.Shuffle(len(attributes), func(i, j int) { attributes[i], attributes[j] = attributes[j], attributes[i] })
+	_, span := tracer.Start(ctx, load.SpanName, trace.WithAttributes(attributes...), trace.WithSpanKind(trace.SpanKindServer))
+	span.End()
 }
 
 // A backend counts spans by their name, which costs little.
