@@ -23,15 +23,20 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
-// sickDisk delays each write or sync, and fails some syncs. It makes no real ones.
+// sickDisk delays each read, write or sync, and fails some syncs. It makes no real ones.
 type sickDisk struct {
 	spool.OS
-	writeTime, syncTime atomic.Int64
-	syncFailures        atomic.Int64
-	written             atomic.Int64
+	readTime, writeTime, syncTime atomic.Int64
+	syncFailures                  atomic.Int64
+	written                       atomic.Int64
 }
 
 func (d *sickDisk) option(s *config.Settings) { s.Store.Disk = d }
+
+func (d *sickDisk) Open(path string) (*os.File, error) {
+	time.Sleep(time.Duration(d.readTime.Load()))
+	return d.OS.Open(path)
+}
 
 func (d *sickDisk) Create(path string, data []byte) error {
 	time.Sleep(time.Duration(d.writeTime.Load()))
@@ -64,6 +69,7 @@ func (r *rig) hangingDisk() *sickDisk {
 }
 
 func (r *rig) heal(disk *sickDisk) {
+	disk.readTime.Store(0)
 	disk.writeTime.Store(0)
 	disk.syncTime.Store(0)
 	r.sleep(90 * time.Second)

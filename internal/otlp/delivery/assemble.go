@@ -33,7 +33,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	})
 	spans, reports := observer.Spans, observer.Reports
 	journals := &journals{cfg: cfg.journal(reports.Warn)}
-	cfg.Store.Depositor = journals
+	cfg.Store.Depositor, cfg.Store.AnyOrder = journals, cfg.Schedule.Order == schedule.AnyOrder
 	stored, err := store.Open(cfg.Store, events, lock.update, reports.Warn)
 	if err != nil {
 		return nil, errors.Join(err, group.Close())
@@ -41,6 +41,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	life, stopSending := context.WithCancel(context.Background())
 	counted, forecaster := new(ledger.Ledger), forecast.New(attemptsLimited, time.Now())
 	waiting := schedule.Queue{Horizon: stored.Entries.LoadedUpTo, Canaries: cfg.Canaries}
+	waiting.Readable = func(b *schedule.Batch) bool { return stored.Files.Readable(b.Value.(*batch).entry) }
 	if !cfg.NoQueue {
 		waiting.Changed = func(b *schedule.Batch) { stored.Entries.SetDeferred(b.Value.(*batch).entry, b.Deferred()) }
 	}

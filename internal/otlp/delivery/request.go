@@ -53,7 +53,7 @@ func (r *request) abort() {
 // the batches only through the parts and refs.
 func (r *request) send(ctx context.Context, signal *encode.Signal, files *store.Files) wire.Result {
 	var result wire.Result
-	if data, err := r.build(signal); err != nil {
+	if data, err := r.build(signal, files); err != nil {
 		result = wire.Unsent(err)
 	} else {
 		if r.wantsResource {
@@ -88,10 +88,10 @@ func attempt(ctx context.Context, to *backend.Destination, permit backend.Permit
 // interrupted reports whether a result is only what canceling its request has caused.
 func interrupted(result *wire.Result) bool { return result.Verdict == wire.NotNow && result.Hint == 0 }
 
-func (r *request) build(signal *encode.Signal) ([]byte, error) {
+func (r *request) build(signal *encode.Signal, files *store.Files) ([]byte, error) {
 	pieces := make([][]byte, len(r.Parts))
 	for i, part := range r.Parts {
-		data, err := r.refs[i].Read()
+		data, err := files.Read(&r.refs[i])
 		if err != nil {
 			r.unread = r.batches[i]
 			if errors.Is(err, store.ErrUnreadable) {

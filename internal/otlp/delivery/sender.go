@@ -198,6 +198,8 @@ func (s *sender) readFailed(b *batch, err error, now time.Time) (o schedule.Outc
 	case b.Finished():
 	case errors.Is(err, store.ErrUnreadable):
 		o = s.scheduler.Drop(&b.Batch, err)
+	case errors.Is(err, store.ErrSlowDisk): // no pause, since what is in memory can go meanwhile
+		s.scheduler.SendAlone(&b.Batch)
 	default:
 		s.diskFaults++
 		s.diskPause = now.Add(s.policy.Delay(s.diskFaults))

@@ -36,7 +36,7 @@ func (l *freshLane) next(p *picker, oldest *Batch, room backend.Capacity, limit 
 			return first
 		case first == nil && (!p.ready(b, room, new(candidate), now) || p.needsExamination(b) || b.Own):
 			continue
-		case first != nil && (b.run != nil || !b.mergeable(2) || !first.mergeable(2) || !taken.fits(b, limit)):
+		case first != nil && (b.run != nil || p.unreadable(b) || !b.mergeable(2) || !first.mergeable(2) || !taken.fits(b, limit)):
 			return first
 		}
 		first = b

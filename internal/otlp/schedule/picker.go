@@ -34,6 +34,7 @@ type picker struct {
 	deferrals   *deferrals
 	split       bool
 	horizon     func() uint64
+	readable    func(*Batch) bool
 
 	// epoch voids every backoff when it changes.
 	epoch int
@@ -109,7 +110,7 @@ func (p *picker) sent(b *Batch, probe bool) {
 func (p *picker) ready(b *Batch, room backend.Capacity, c *candidate, now time.Time) bool {
 	r := b.run
 	switch {
-	case b.sending:
+	case b.sending, p.unreadable(b):
 		return false
 	case r == nil || r.epoch != p.epoch || room.Probe && r.at != room.Evidence || !now.Before(r.notBefore):
 		return true
@@ -119,6 +120,8 @@ func (p *picker) ready(b *Batch, room backend.Capacity, c *candidate, now time.T
 	return false
 }
 
+func (p *picker) unreadable(b *Batch) bool { return p.readable != nil && !p.readable(b) }
+
 // untriedProbe returns the newest batch that may be a probe in place of oldest, or nil.
 // That finds a working backend sooner than a check does, where order allows.
 func (p *picker) untriedProbe(oldest *Batch) *Batch {
@@ -126,7 +129,8 @@ func (p *picker) untriedProbe(oldest *Batch) *Batch {
 		return nil
 	}
 	for b := range p.line.newestFirst() {
-		if b.run == nil && !b.sending && !b.Own && !p.needsExamination(b) && (p.order == AnyOrder || !p.outOfTurn(b) && p.withinLead(b, oldest)) {
+		untried := b.run == nil && !b.sending && !b.Own && !p.needsExamination(b)
+		if untried && !p.unreadable(b) && (p.order == AnyOrder || !p.outOfTurn(b) && p.withinLead(b, oldest)) {
 			return b
 		}
 	}

@@ -42,6 +42,8 @@ type Queue struct {
 	// Changed is called with a batch whose Deferred may have changed. If it is nil, nothing
 	// can wait, and data at fault is given up at once.
 	Changed func(*Batch)
+	// Readable reports whether a batch's bytes can be had now. If it is nil, they always can.
+	Readable func(*Batch) bool
 	// Canaries says that a check can be a canary.
 	Canaries bool
 }
@@ -66,7 +68,7 @@ func New(cfg Config, q Queue) *Scheduler {
 	s.deferrals.changed, s.deferrals.ordered = q.Changed, cfg.Order != AnyOrder
 	s.picker = picker{
 		order: cfg.Order, line: &s.line, backlog: &s.backlog, examination: &s.examination,
-		deferrals: &s.deferrals, split: cfg.Split, horizon: q.Horizon,
+		deferrals: &s.deferrals, split: cfg.Split, horizon: q.Horizon, readable: q.Readable,
 	}
 	s.judge = newJudge(cfg, &s.line, &s.deferrals, &s.examination, &s.picker, &s.standIns)
 	return s
@@ -168,10 +170,13 @@ func (s *Scheduler) CatchUp(now time.Time) {
 	case s.picker.horizon() < math.MaxUint64:
 	case s.Empty():
 		s.backlog = backlog{}
-	case s.backlog.exists:
+	case s.backlog.exists && !s.picker.unreadable(batchAt(s.line.Front())):
 		s.backlog.exists = s.examination.batch != nil || s.picker.next(backend.Capacity{}, now).batch != nil
 	}
 }
+
+// SendAlone keeps b from sharing a request.
+func (s *Scheduler) SendAlone(b *Batch) { b.maxGroup = 1 }
 
 // Hurry ends every batch's backoff.
 func (s *Scheduler) Hurry() { s.picker.epoch++ }
@@ -346,7 +351,7 @@ func (s *Scheduler) merge(r *Request, c Choice, room backend.Capacity, forFlush 
 		switch n := len(r.Parts) + 1; {
 		case first.Range != first.Batch.next(), !first.Batch.mergeable(n), !b.mergeable(n), s.picker.needsExamination(b), !r.fits(b, limit):
 			return
-		case r.Size.Bytes >= room.FillBytes:
+		case r.Size.Bytes >= room.FillBytes, s.picker.unreadable(b):
 			return
 		case s.picker.outOfTurn(b), c.passes != nil && !s.picker.mayPass(b, c.passes), replayed && s.replay.waits(now):
 			return

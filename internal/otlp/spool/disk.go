@@ -8,12 +8,14 @@ import (
 	"syscall"
 )
 
-// A Disk makes every change to a spool's files but its locks. Tests put
-// themselves in between, to fail a change or to cut the power after it.
+// A Disk makes every change to a spool's files but its locks, and opens its segments. Tests
+// put themselves in between, to delay or fail a call, or to cut the power after it.
 //
-// No file stays open between calls. So a spool costs one descriptor, and a
+// No file stays open between changes. So a spool costs one descriptor, and a
 // write to a file that somebody has deleted fails instead of vanishing.
 type Disk interface {
+	// Open opens a file for reading.
+	Open(path string) (*os.File, error)
 	// Create makes a file that holds data, in place of any that is there.
 	Create(path string, data []byte) error
 	// WriteAt writes to a file that exists.
@@ -28,6 +30,9 @@ type Disk interface {
 
 // OS is the real disk.
 type OS struct{}
+
+// Open implements Disk.
+func (OS) Open(path string) (*os.File, error) { return os.Open(path) }
 
 // Create implements Disk.
 func (OS) Create(path string, data []byte) error { return os.WriteFile(path, data, 0o600) }

@@ -17,7 +17,7 @@ type reader struct {
 }
 
 func (s *Segment) open() (*reader, error) {
-	file, err := os.Open(s.path())
+	file, err := s.dir.disk.Open(s.path())
 	if err != nil {
 		return nil, err
 	}

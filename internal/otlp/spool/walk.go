@@ -65,7 +65,7 @@ func Walk(path string) iter.Seq2[*Entry, error] {
 
 // readOnly returns a segment that is only for reading.
 func readOnly(path string, f file) *Segment {
-	return newSegment(&directory{path: path, part: f.part}, f, 0)
+	return newSegment(&directory{path: path, part: f.part, disk: OS{}}, f, 0)
 }
 
 // foreignData matches the files that hold batches which this release cannot read.

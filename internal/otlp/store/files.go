@@ -19,6 +19,7 @@ var errDiskHangs = errors.New("the disk did not sync the spool in time")
 // wait for the disk, except where they say not, and so are called without the lock.
 type Files struct {
 	spool      *spool.Spool // nil if there is none
+	reader     *reader
 	writer     *writer
 	syncWrites bool
 }
@@ -34,8 +35,23 @@ func (f *Files) SetNote(content func() []byte, merged ...Note) { f.spool.SetNote
 // has taken that long. The entry then moves to the disk if its write still ends well.
 func (f *Files) Write(r *Ref, patience time.Duration) error { return f.writer.writeWithin(patience, r) }
 
-// Hangs reports whether a write has been going on for too long. It does no I/O.
-func (f *Files) Hangs() bool { return f.writer.hangs() }
+// Read is Ref.Read, but fails with ErrSlowDisk if the disk takes too long. The next Read of
+// that entry then gets the result, once there is one.
+func (f *Files) Read(r *Ref) ([]byte, error) {
+	if r.onlyOnDisk() {
+		return f.reader.read(r.record)
+	}
+	return r.Read()
+}
+
+// Readable reports whether e is in memory, or no read hangs. It does no I/O, and is called
+// under the lock.
+func (f *Files) Readable(e *Entry) bool {
+	return !f.reader.hangs() || e.raw != nil || e.compressed != nil
+}
+
+// Hangs reports whether a read or a write has been going on for too long. It does no I/O.
+func (f *Files) Hangs() bool { return f.reader.hangs() || f.writer.hangs() }
 
 // Commit waits briefly until what has been written is synced, if the settings ask for
 // that.

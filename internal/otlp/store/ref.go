@@ -33,6 +33,8 @@ func (r *Ref) Read() ([]byte, error) {
 	return data, err
 }
 
+func (r *Ref) onlyOnDisk() bool { return r.raw == nil && r.compressed == nil }
+
 // Compress compresses an entry that is in memory.
 func (r *Ref) Compress() {
 	if r.compressed == nil && r.record == nil {

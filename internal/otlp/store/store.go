@@ -38,6 +38,9 @@ type Config struct {
 	NeverEvict bool
 	// SyncWrites makes Files.Commit wait for the disk.
 	SyncWrites bool
+	// AnyOrder says that entries may be sent ahead of older ones. They then stay in memory
+	// while a read hangs, since on disk they would have to wait for it.
+	AnyOrder bool
 	// RejectedBytes is the room for rejected data. With none, it is not kept.
 	RejectedBytes int64
 	// Tally follows the rejected data, for a caller that does so beyond the store's life. It
@@ -122,9 +125,11 @@ func Open(cfg Config, listener Listener, update func(func(now time.Time)), warn 
 	memory := &memory{limit: cfg.QueueBytes, toDisk: sp != nil}
 	disk := newDisk(cfg.SpoolBytes)
 	entries := &Entries{memory: memory, disk: disk, spool: sp, codec: codec}
-	writer := &writer{spool: sp, warn: warn, late: func(e *Entry, record *spool.Record) {
-		update(func(time.Time) { entries.writtenLate(e, record) })
-	}}
+	reader := &reader{codec: codec, warn: warn, late: map[*spool.Record]readResult{}, returned: func() { update(func(time.Time) {}) }}
+	writer := &writer{
+		spool: sp, warn: warn, paused: func() bool { return cfg.AnyOrder && reader.hangs() },
+		late: func(e *Entry, record *spool.Record) { update(func(time.Time) { entries.writtenLate(e, record) }) },
+	}
 	pager := &pager{disk: disk, entries: entries, spool: sp, listener: listener, warn: warn}
 	evictor := &Evictor{cfg: &cfg, memory: memory, disk: disk, entries: entries, pager: pager, listener: listener}
 	rejects := &Rejects{cfg: &cfg, spool: sp, codec: codec, entries: entries, warn: warn}
@@ -135,7 +140,7 @@ func Open(cfg Config, listener Listener, update func(func(now time.Time)), warn 
 		compactor:  &compactor{disk: disk, spool: sp, warn: warn},
 		pager:      pager, rejects: rejects, evictor: evictor, update: update,
 	}
-	return Store{entries, &Usage{&cfg, memory, disk, stranded}, evictor, rejects, maintainer, &Files{sp, writer, cfg.SyncWrites}}, nil
+	return Store{entries, &Usage{&cfg, memory, disk, stranded}, evictor, rejects, maintainer, &Files{sp, reader, writer, cfg.SyncWrites}}, nil
 }
 
 // Option names the option that asks for this kind of spool.

@@ -20,6 +20,8 @@ var errWriteHangs = errors.New("a write to the spool hangs, so data waits in mem
 // interrupt a write. It is safe for concurrent use.
 type writer struct {
 	spool *spool.Spool
+	// paused says that entries are to stay in memory for now.
+	paused func() bool
 	// late is given the record of an entry whose caller had stopped waiting.
 	late   func(*Entry, *spool.Record)
 	warn   func(kind string, err error)
@@ -57,6 +59,9 @@ func (w *writer) hangs() bool { return w.busyFor() >= worker.Grace }
 // time. So a disk that hangs delays only the calls that come in its first moments.
 func (w *writer) writeWithin(patience time.Duration, r *Ref) error {
 	r.Compress()
+	if r.record == nil && w.paused() {
+		return ErrSlowDisk
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience-w.busyFor())
 	defer cancel()
 	return w.write(ctx, r)
