@@ -4,6 +4,7 @@
 package decode
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"unicode/utf8"
@@ -128,11 +129,12 @@ func (c *checker) message(s *schema, whole []byte, depth int) error {
 		case wire != m.wire:
 			err = checkPacked(m, wire, content)
 		case m.kind == stringKind:
-			if !utf8.Valid(content) {
+			if !isText(content) {
 				c.growth += len(content) + 4 // at worst every other byte becomes three
 			}
 		case m.message == keyValueSchema && depth+2 < maxDepth && isPlainAttribute(content):
-			c.Messages += 2
+			more, rest := skipPlainAttributes(b, tag)
+			c.Messages, b = c.Messages+2*(1+more), rest
 		case m.kind == messageKind:
 			if m.exclusive && hasData {
 				return errTwoKinds
@@ -160,6 +162,18 @@ func (c *checker) message(s *schema, whole []byte, depth int) error {
 	return nil
 }
 
+// skipPlainAttributes counts the fields with that tag at the start of b that are plain attributes.
+func skipPlainAttributes(b []byte, tag uint64) (n int, rest []byte) {
+	for ; len(b) > 2 && uint64(b[0]) == tag && tag < 0x80; n++ {
+		end := 2 + int(b[1])
+		if end > len(b) || !isPlainAttribute(b[2:end]) {
+			break
+		}
+		b = b[end:]
+	}
+	return n, b
+}
+
 // isPlainAttribute recognizes, in one step, a short and valid key with a scalar
 // value. Most of a request is those.
 func isPlainAttribute(b []byte) bool {
@@ -175,14 +189,28 @@ func isPlainAttribute(b []byte) bool {
 	switch value := rest[3:]; rest[2] {
 	case stringTag:
 		// The tags and lengths between the two strings are ASCII.
-		return int(value[0]) == len(value)-1 && utf8.Valid(b)
+		return int(value[0]) == len(value)-1 && isText(b)
 	case boolTag, intTag:
 		_, n := protowire.ConsumeVarint(value)
-		return n == len(value) && utf8.Valid(key)
+		return n == len(value) && isText(key)
 	case doubleTag:
-		return len(value) == 8 && utf8.Valid(key)
+		return len(value) == 8 && isText(key)
 	}
 	return false
+}
+
+// isText is utf8.Valid, but faster for short ASCII: its last word overlaps the one before,
+// so no byte is read alone.
+func isText(b []byte) bool {
+	const word, highBits = 8, 0x8080808080808080
+	if len(b) < word {
+		return utf8.Valid(b)
+	}
+	all := binary.LittleEndian.Uint64(b[len(b)-word:])
+	for rest := b; len(rest) > word; rest = rest[word:] {
+		all |= binary.LittleEndian.Uint64(rest)
+	}
+	return all&highBits == 0 || utf8.Valid(b)
 }
 
 func checkID(k kind, size int) error {

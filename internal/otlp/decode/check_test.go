@@ -208,6 +208,33 @@ func (r reference) agree(t *testing.T, request []byte) {
 	check.Equal(t, "items in a slice", half, items-items/2)
 }
 
+func TestAnInvalidByteIsFoundAnywhereAmongAttributes(t *testing.T) {
+	field := func(number protowire.Number, content ...[]byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(content...))
+	}
+	attribute := func(key, value []byte) []byte { return field(9, field(1, key), field(2, value)) }
+	plain, integer := attribute([]byte("key"), field(1, []byte("value"))), []byte{3 << 3, 1}
+	spansWith := func(text []byte) [][]byte {
+		return [][]byte{
+			slices.Concat(plain, plain, attribute([]byte("key"), field(1, text)), plain),
+			slices.Concat(plain, attribute(text, integer), plain, plain),
+			slices.Concat(plain, plain, plain, plain, field(5, text)),
+		}
+	}
+	for length := 1; length <= 140; length++ {
+		for at := range length + 1 { // the last leaves it valid
+			text := bytes.Repeat([]byte("a"), length+1)
+			text[at] = 0xff
+			for i, span := range spansWith(text[:length]) {
+				got, err := decode.Check(encode.Traces, field(1, field(2, field(2, span))))
+				if err != nil || got.Messages != 3+4*2 || (got.RepairedSize > 0) != (at < length) {
+					t.Fatalf("span %d, with byte %d of %d invalid: %+v, %v", i, at, length, got, err)
+				}
+			}
+		}
+	}
+}
+
 func FuzzCheck(f *testing.F) {
 	for i, r := range references {
 		for _, m := range r.everyField()[:8] {
