@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
@@ -18,6 +18,9 @@ import (
 )
 
 var errTooEarly = errors.New("held back until older log records have arrived")
+
+// mergeBuffers keeps a backlog's requests from being most of the program's garbage.
+var mergeBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // A request carries part of a batch, or one or more whole batches. The slices
 // have an element for each part.
@@ -53,7 +56,7 @@ func (r *request) abort() {
 // the batches only through the parts and refs.
 func (r *request) send(ctx context.Context, signal *encode.Signal, files *store.Files) wire.Result {
 	var result wire.Result
-	if data, err := r.build(signal, files); err != nil {
+	if data, recycle, err := r.build(signal, files); err != nil {
 		result = wire.Unsent(err)
 	} else {
 		if r.wantsResource {
@@ -65,6 +68,7 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, files *store.
 		}
 		result = attempt(ctx, r.route.To, r.permit, out)
 		r.HasDelta = result.Verdict != wire.Accepted && len(r.Parts) == 1 && signal.HasDelta(data)
+		recycle()
 	}
 	if result.Verdict == wire.Accepted {
 		for i, part := range r.Parts {
@@ -88,30 +92,44 @@ func attempt(ctx context.Context, to *backend.Destination, permit backend.Permit
 // interrupted reports whether a result is only what canceling its request has caused.
 func interrupted(result *wire.Result) bool { return result.Verdict == wire.NotNow && result.Hint == 0 }
 
-func (r *request) build(signal *encode.Signal, files *store.Files) ([]byte, error) {
-	pieces := make([][]byte, len(r.Parts))
-	for i, part := range r.Parts {
-		data, err := files.Read(&r.refs[i])
+// build returns the request's protobuf, and a function to call once nothing refers to that.
+func (r *request) build(signal *encode.Signal, files *store.Files) (data []byte, recycle func(), err error) {
+	if len(r.Parts) == 1 {
+		return r.readPart(0, signal, files)
+	}
+	merged := mergeBuffers.Get().(*bytes.Buffer)
+	merged.Reset()
+	merged.Grow(r.Size.Bytes)
+	for i := range r.Parts {
+		part, recyclePart, err := r.readPart(i, signal, files)
 		if err != nil {
-			r.unread = r.batches[i]
-			if errors.Is(err, store.ErrUnreadable) {
-				return nil, store.Unreadable(err)
-			}
-			return nil, record.Typed("disk", fmt.Errorf("reading the spool: %w", err))
+			return nil, nil, err
 		}
-		if signal != encode.Traces {
-			r.times = append(r.times, signal.FirstTime(data))
-			if !r.NotAfter.IsZero() && r.times[i].After(r.NotAfter) {
-				return nil, errTooEarly
-			}
+		merged.Write(part) // protobuf requests laid end to end are one request
+		recyclePart()
+	}
+	return merged.Bytes(), func() { mergeBuffers.Put(merged) }, nil
+}
+
+// readPart is build for one part.
+func (r *request) readPart(i int, signal *encode.Signal, files *store.Files) (data []byte, recycle func(), err error) {
+	whole, err := files.Read(&r.refs[i])
+	if err != nil {
+		r.unread = r.batches[i]
+		if errors.Is(err, store.ErrUnreadable) {
+			return nil, nil, store.Unreadable(err)
 		}
-		pieces[i] = data
-		if !part.Whole() {
-			pieces[i] = signal.Slice(data, part.Lo, part.Hi)
+		return nil, nil, record.Typed("disk", fmt.Errorf("reading the spool: %w", err))
+	}
+	if signal != encode.Traces {
+		r.times = append(r.times, signal.FirstTime(whole))
+		if !r.NotAfter.IsZero() && r.times[i].After(r.NotAfter) {
+			return nil, nil, errTooEarly
 		}
 	}
-	if len(pieces) == 1 {
-		return pieces[0], nil
+	data = whole
+	if part := r.Parts[i]; !part.Whole() {
+		data = signal.Slice(whole, part.Lo, part.Hi)
 	}
-	return slices.Concat(pieces...), nil // protobuf requests laid end to end are one request
+	return data, func() { r.refs[i].Recycle(whole) }, nil
 }

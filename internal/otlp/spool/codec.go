@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 )
 
 // maxScratch keeps one huge batch from pinning its space.
@@ -49,7 +51,7 @@ func (c *Codec) Decompress(compressed []byte, size int) ([]byte, error) {
 	}
 	defer c.decoders.Put(d)
 	const slack = 16 // lets the decoder copy in whole words
-	request, err := d.DecodeAll(compressed, make([]byte, 0, size+slack))
+	request, err := d.DecodeAll(compressed, encode.Buffer(size+slack))
 	if err != nil || len(request) != size {
 		return nil, errDamaged
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 )
 
@@ -33,11 +34,22 @@ func (r *Ref) Read() ([]byte, error) {
 	return data, err
 }
 
+// Recycle offers what Read returned for reuse. Nothing may refer to it.
+func (r *Ref) Recycle(data []byte) {
+	if r.raw == nil { // or it is the entry's own
+		encode.Recycle(data)
+	}
+}
+
 func (r *Ref) onlyOnDisk() bool { return r.raw == nil && r.compressed == nil }
 
 // Compress compresses an entry that is in memory.
 func (r *Ref) Compress() {
-	if r.compressed == nil && r.record == nil {
+	switch {
+	case r.compressed != nil, r.record != nil:
+	case r.spool != nil: // it is on its way to the disk, and not worth packing tightly
+		r.compressed = pieces{r.codec.Compress(r.raw)}
+	default:
 		r.compressed = split(r.codec.Compress(r.raw))
 	}
 }
