@@ -1,6 +1,7 @@
 package relay_test
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 	"os"
@@ -11,9 +12,12 @@ import (
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/relay"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
@@ -88,6 +92,24 @@ func TestDropOldestKeepsTheOneLimitAndTellsWhatClosedTenantsLose(t *testing.T) {
 	check.Equal(t, "status", r.send("newest", orgID, "4").status, 200)
 	collector.Always(otlptest.Accept())
 	check.Eventually(t, "the newest span", func() bool { return arrived(collector, orgID)["newest"] == "4" })
+}
+
+func TestAClosedTenantsGapWaitsForItsHint(t *testing.T) {
+	relay.SetScanEvery(t, 5*time.Millisecond)
+	collector := startCollector(t)
+	collector.Always(otlptest.Throttle(5 * time.Minute))
+	r := start(t, collector.URL(), t.TempDir(), "--pass-header", orgID, "--max-tenants=1", "--spool-mib=1", "--drop-oldest", "--drain=1m")
+	for i := range 25 {
+		check.Equal(t, "status", r.place(bulky(i), fmt.Sprint(i/5)).status, 200)
+		check.Eventually(t, "the tenant's first request", func() bool { return len(collector.Requests()) > i/5 })
+	}
+	check.Eventually(t, "the first tenant's loss", func() bool { return strings.Contains(r.logged(), "orgid=0].traces: 5 spans dropped") })
+	check.NoError(t, r.stop())
+	for _, req := range collector.Requests() {
+		sent, err := new(ptrace.ProtoMarshaler).MarshalTraces(req.Traces)
+		check.NoError(t, err)
+		check.Equal(t, "a gap is sent", bytes.Contains(sent, []byte(telemetry.GapItemsKey)), false)
+	}
 }
 
 func TestWhatTenantsThatHaveGoneLeaveIsBounded(t *testing.T) {
