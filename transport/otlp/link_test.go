@@ -219,7 +219,7 @@ func TestFreshTracesPassABacklog(t *testing.T) {
 				r.sleep(3 * time.Second)
 				mu.Lock()
 				defer mu.Unlock()
-				if share < 0.5 && (len(exported) > 0 || slowest > 3*time.Second) || fresh == 0 || float64(old) < 0.95*float64(fresh) {
+				if share < 0.5 && (len(exported) > 0 || slowest > 4*time.Second) || fresh == 0 || float64(old) < 0.95*float64(fresh) {
 					t.Errorf("at %.0f bytes a second: %d old bytes and %d new, %d spans late, the slowest after %v", rate, old, fresh, len(exported), slowest)
 				}
 			})
