@@ -80,7 +80,7 @@ func TestOutage(t *testing.T) {
 	p.click("[data-action=close]")
 
 	t.Log("it refuses a batch for good")
-	collector.Script(otlptest.Fail(http.StatusBadRequest, "bad span"))
+	collector.Always(otlptest.Fail(http.StatusBadRequest, "bad span")) // after an outage a batch may go in pieces
 	sendBatch()
 	p.shows("#headline", "10 items lost")
 	p.shows(".call[data-outcome=permanent]", "not retryable", "10 items rejected", "bad span")
