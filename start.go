@@ -95,7 +95,8 @@ func (t *Telemetry) ForceFlush(ctx context.Context) error { return t.flushes.run
 
 // Shutdown flushes and stops all three signals at once, so that each has all the time
 // of ctx, and then the page. Pass a fresh context: with one that has ended, nothing
-// more is sent. Any loss is in the error, and is also reported.
+// more is sent. With a deadline it keeps trying until then, unless the exporters have
+// WithFlushPatience. Any loss is in the error, and is also reported.
 //
 // Later calls wait for the first, and return nil.
 func (t *Telemetry) Shutdown(ctx context.Context) error {

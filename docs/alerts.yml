@@ -1,4 +1,6 @@
 # Prometheus alert rules for holdfast's exporters. See guides/alerting.md.
+# A queue that fills within a minute or two loses data before HoldfastQueueFullSoon fires,
+# and no rule sees what the SDK's own batch processors drop.
 groups:
   - name: holdfast
     rules:

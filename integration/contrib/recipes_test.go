@@ -15,7 +15,9 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp/otlpgrpc"
 )
 
-// This file holds the recipes that docs/guides/migrating.md shows.
+// This file holds the recipes that docs/guides/migrating.md shows. autoexport skips its
+// fallback when a variable says "otlp", so they call it only for the other exporters.
+// OTEL_METRICS_PRODUCERS does not apply to a reader of your own: use sdkmetric.WithProducer.
 
 func wantsOTLP(variable string) bool {
 	name := os.Getenv(variable)

@@ -186,7 +186,7 @@ func TestABacklogTooLongForMemoryArrivesOnceAndInOrder(t *testing.T) {
 	}
 }
 
-// TestMeasureBacklogs prints the figures in docs/guides/sizing.md.
+// TestMeasureBacklogs prints the figures in docs/performance.md.
 func TestMeasureBacklogs(t *testing.T) {
 	if !*measure {
 		t.Skip("needs -measure")

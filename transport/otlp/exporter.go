@@ -66,7 +66,10 @@ func (e baseExporter) ForceFlush(ctx context.Context) error { return e.pipeline.
 // Shutdown flushes as ForceFlush does, and leaves no goroutine or connection. It leaves
 // the last tenth of the time of ctx to whatever is shut down next. What remains stays in
 // the spool, which is reported and is no error. Without a spool it is dropped, which is
-// counted in the error and reported to the error handler.
+// counted in the error and reported to the error handler. Later calls return nil.
+//
+// If the program's span processor, error handler, metric callback or HTTP client is
+// stuck, Shutdown gives each a second more, and returns without it.
 func (e baseExporter) Shutdown(ctx context.Context) error { return e.pipeline.Shutdown(ctx, nil) }
 
 // Stats returns the exporter's counts.

@@ -19,12 +19,12 @@ import (
 
 // An Option configures an exporter or a forwarder. Options override the
 // OTEL_EXPORTER_OTLP_* and HOLDFAST_* variables, and later options override
-// earlier ones.
+// earlier ones. The settings that it writes to are internal, and may change.
 type Option func(*config.Settings)
 
 // WithEndpoint sets the backend's host and port. The default is
 // localhost:4318. Given a URL, it also takes the scheme, and the path if there
-// is one.
+// is one. An empty value changes nothing.
 func WithEndpoint(endpoint string) Option {
 	return func(s *config.Settings) { s.Primary.SetEndpoint(endpoint, &s.Problems) }
 }
@@ -32,7 +32,10 @@ func WithEndpoint(endpoint string) Option {
 // WithEndpointURL sets the backend's scheme, host, port and path. As in the
 // official exporters, the path is used as it is: /v1/traces is not added.
 //
-// [NewForwarder] differs: it takes the path as a prefix, and adds each signal's.
+// It also takes host:port, which keeps TLS. An empty value changes nothing.
+//
+// [NewForwarder] and holdfast.Start differ: they take the path as a prefix, and add
+// each signal's.
 func WithEndpointURL(u string) Option {
 	return func(s *config.Settings) { s.Primary.SetEndpointURL(u, &s.Problems) }
 }
@@ -42,10 +45,10 @@ func WithEndpointURL(u string) Option {
 // 2 s. It may be given several times. All destinations share one queue, and traffic
 // returns to a preferred one when it has accepted probes for 3 s.
 //
-// The options give the fallback's endpoint, which it needs, and its TLS, headers,
+// The options give the fallback's endpoint, which it needs, and its TLS, headers, proxy,
 // compression and name. It inherits none of those, from options or variables. It
-// does inherit the timeout, policy, breaker and concurrency, unless the options
-// say otherwise. Options for the queue are an error.
+// does inherit the timeout, policy, breaker, concurrency and strictness, unless the
+// options say otherwise. Options for the queue are an error.
 //
 // It uses the exporter's protocol, except that an endpoint from package otlpgrpc or an
 // option for gRPC only means gRPC, and a URL with a path, port 4318 or an option
@@ -146,7 +149,8 @@ func WithMaxRequestSize(size int) Option {
 }
 
 // WithMaxResponseSize bounds the bytes read of a response. The default is
-// 4 MiB. Zero or less changes nothing.
+// 4 MiB. Zero or less changes nothing. Over HTTP, a longer 2xx response is still
+// a delivery.
 func WithMaxResponseSize(size int64) Option {
 	return func(s *config.Settings) {
 		if size > 0 {

@@ -85,8 +85,8 @@ func WithHintCeiling(d time.Duration) Option {
 
 // WithLimiter paces a backlog: until the exporter has caught up after a
 // failure or a restart, each batch takes a token. The rate must exceed that of
-// new batches. A flush does not wait for tokens. Several exporters may share a
-// limiter.
+// new batches, which then share no requests. A flush does not wait for tokens.
+// Several exporters may share a limiter.
 //
 // Batches wait for tokens. That differs from WithLimiter in package tcp, which
 // refuses connections.
@@ -153,12 +153,16 @@ func WithMaxAge(d time.Duration) Option {
 // Each signal uses its own directory inside dir, which is created if need be.
 // A second exporter of the signal there fails with [ErrSpoolLocked]; see
 // [WithSharedSpool].
+//
+// Directories have mode 0700 and files 0600. On Windows they inherit the access
+// list of dir.
 func WithSpool(dir string) Option {
 	return func(s *config.Settings) { s.SetSpool(dir, false, &s.Problems) }
 }
 
 // WithSpoolBytes bounds each signal's spool. The oldest batches are dropped
-// first. The default is 1 GiB.
+// first. The default is 1 GiB. While a file is being compacted, its copy of up to
+// 3 MiB is on top of the limit.
 func WithSpoolBytes(n int64) Option {
 	return func(s *config.Settings) { s.Store.SpoolBytes = positive(s, "WithSpoolBytes", n) }
 }

@@ -23,7 +23,8 @@ func WithSharedSpool(dir string) Option {
 // WithSpoolOwner says whose the data in a shared spool is. An exporter takes over what
 // was written under the same owner and the same [WithName], even if the endpoint or the
 // credentials have changed since. Every other header, such as a tenant's, must still
-// match. Letter case in the name does not matter.
+// match. What [WithHeaderFunc] or your own client adds is not compared, so give such
+// tenants different names. Letter case in the name does not matter.
 //
 // The owner is stored with the data, so set it before the change. It replaces
 // HOLDFAST_SPOOL_OWNER.

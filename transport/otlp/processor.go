@@ -21,7 +21,8 @@ import (
 //     waits up to 20 ms for the disk if its span has failed, and that survives at once.
 //
 // It takes the SDK's options and OTEL_BSP_* variables, of which the export
-// timeout has no effect. Its queue holds 16,384 spans unless they say otherwise.
+// timeout has no effect. Its queue holds 16,384 spans unless they say otherwise, and
+// the batch timeout runs from a batch's first span.
 //
 // If exp is anything but a [*TraceExporter], such as one that contrib's autoexport chose
 // or a wrapper, the result is the SDK's batch processor.

@@ -43,8 +43,8 @@ const maxLimiterKeys = 32 << 10
 // A new key starts with a full bucket, so choose keys that clients cannot make up,
 // or put a RateLimit outside. Keys are never recorded.
 //
-// At most 32,768 buckets are kept, by a hash of the key. The first 24,576 keep
-// their place until they are full again, so a flood of new keys cannot reset them.
+// At most 32,768 buckets are kept, in under 5 MB, by a hash of the key. The first 24,576
+// keep their place until they are full again, so a flood of new keys cannot reset them.
 // Further keys share the rest of the table, where the least used are evicted. A
 // key is never refused for lack of room.
 func RateLimitBy(key func(*http.Request) string, perSecond float64, burst int) func(http.Handler) http.Handler {

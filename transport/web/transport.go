@@ -62,6 +62,8 @@ func NewTransport(base http.RoundTripper, policy resilience.Retry, opts ...Optio
 // that is returned unread, whatever its status. Otherwise the error is as
 // [resilience.AttemptIf] describes. A response is discarded before the wait
 // that follows it, so a breaker that opens during that wait gives an error.
+//
+// In spans, a status below 500 that is not retried, such as 404, has the outcome "ok".
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := &exchange{transport: t, req: req}
 	if hasBody(req) && req.GetBody == nil {

@@ -15,6 +15,9 @@
 //     mark or its owner. Otherwise the file is stranded.
 //   - A note is one line that the user keeps beside the batches, and is adopted with them.
 //
+// A write-ahead log would not do: neither tidwall/wal nor hashicorp/raft-wal removes an
+// entry from the middle, compresses, or checks records when it reads them.
+//
 // There are three ways in. An exporter opens a [Spool]. A command reads a directory
 // with [Walk], and sends its data with a [Claim]. All of them parse segments with a
 // reader (reader.go), and make changes through a directory (directory.go).

@@ -39,7 +39,7 @@ type pager struct {
 }
 
 // unload forgets the entries in the middle of the backlog, and the newest deferred
-// ones, if there are too many.
+// ones, if there are too many. Such a batch starts its count of attempts again.
 func (p *pager) unload() {
 	p.unloadFrom(&p.disk.ready, window)
 	p.unloadFrom(&p.disk.deferred, 0)

@@ -91,12 +91,16 @@ func WithServiceConfig(serviceConfig string) Option {
 
 // WithDialOption sets dial options, which override those that follow from the
 // other settings.
+//
+// Interceptors, stats handlers and codecs see each message as the unknown fields of
+// an *emptypb.Empty. To read one, marshal it and unmarshal it into the OTLP type.
 func WithDialOption(opts ...grpc.DialOption) Option {
 	return grpcOnly("WithDialOption", func(o *grpcwire.Dialer) { o.Options = opts })
 }
 
 // WithGRPCConn sends over conn, which overrides the endpoint, TLS and dial
-// settings. The exporter does not close it.
+// settings. The exporter does not close it, but resets its reconnect delay before
+// a retry. Its interceptors see messages as those of [WithDialOption] do.
 func WithGRPCConn(conn *grpc.ClientConn) Option {
 	return grpcOnly("WithGRPCConn", func(o *grpcwire.Dialer) { o.Conn = conn })
 }

@@ -18,7 +18,9 @@ import (
 const about = `Prints the settings that an exporter would take from the OTEL_EXPORTER_OTLP_* and
 HOLDFAST_* variables, with secrets hidden. Then it sends each endpoint a request
 that holds no data, and names the cause of any failure. The exit status is 0 if
-every endpoint works and no setting is ignored.`
+every endpoint works and no setting is ignored.
+
+It cannot see options that a program sets in code, and does not open the spool.`
 
 // Run is a [cli.Command]'s Run.
 func Run(ctx context.Context, args []string, stdout, _ io.Writer) error {

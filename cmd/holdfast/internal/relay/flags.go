@@ -66,7 +66,7 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 	f.StringVar(&s.grpc, "grpc", "127.0.0.1:4317", "`address` to take OTLP/gRPC on, or off")
 	f.StringVar(&s.page, "page", "127.0.0.1:4319", "`address` of the retry page, /healthz, /readyz and /metrics, which have no authentication, or off")
 	f.StringVar(&s.endpoint, "endpoint", "", "the backend's base `URL` (default $OTEL_EXPORTER_OTLP_ENDPOINT)")
-	f.Var(&s.fallbacks, "fallback", "base `URL` of a backend for when those before it are not working; may be repeated")
+	f.Var(&s.fallbacks, "fallback", "base `URL` of a backend for when those before it are not working, which gets no credentials; may be repeated")
 	f.StringVar(&s.spool, "spool", "", "`directory` for data that is not delivered yet (default $HOLDFAST_SPOOL_DIR, or relay-spool)")
 	spoolMiB := f.Int64("spool-mib", 0, "the limit on the whole spool, in `MiB` (default $HOLDFAST_SPOOL_BYTES, or 3072)")
 	drain := f.String("drain", "25s", "how long to go on sending after SIGTERM: a `time` such as 1m, or seconds")
@@ -78,7 +78,7 @@ func parseFlags(args []string, stdout io.Writer) (*settings, error) {
 	f.Var(&s.origins, "allow-origin", "`origin` of web pages that may send, such as https://shop.example; may be repeated")
 	f.StringVar(&s.certFile, "tls-cert", "", "PEM `file` of the certificate to take OTLP with")
 	f.StringVar(&s.keyFile, "tls-key", "", "PEM `file` of its key")
-	f.StringVar(&s.tokenFile, "token-file", "", "`file` of a bearer token that senders must have (default $"+tokenVariable+", or none)")
+	f.StringVar(&s.tokenFile, "token-file", "", "`file` of a bearer token that senders must have, read at the start (default $"+tokenVariable+", or none)")
 	if err := f.Parse(args, stdout); err != nil {
 		return nil, err
 	}

@@ -22,7 +22,10 @@ import (
 const aboutSend = `Delivers the data that is waiting in the spool at DIR, however old, and removes what
 has arrived. It leaves alone what a running program holds. The OTEL_EXPORTER_OTLP_*
 variables give the protocol, the headers and TLS. The exit status is 0 only if all
-of the data has arrived.`
+of the data has arrived. An interruption can repeat the batches in flight.
+
+While it sends from a spool that is not shared, no exporter can open that. Metrics
+go one batch at a time; HOLDFAST_STRICT_RETRIES=true skips one that always gets a 500.`
 
 // queuesAtOnce bounds memory and connections, and lets a spool's three signals wait
 // for a dead backend at the same time.
