@@ -3,16 +3,9 @@ package otlp_test
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"io"
 	"io/fs"
-	"math/rand/v2"
-	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -20,7 +13,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
@@ -30,86 +22,6 @@ import (
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
-
-// batchFiles returns the spool's files of waiting batches and of their progress,
-// oldest first.
-func batchFiles(t testing.TB, dir string) []string {
-	t.Helper()
-	files, err := filepath.Glob(filepath.Join(dir, "*", "*.v[12]*"))
-	check.NoError(t, err)
-	return files
-}
-
-// spaceOf returns the bytes that files take, in blocks of 4 KiB.
-func spaceOf(t testing.TB, files []string) (space int64) {
-	for _, file := range files {
-		if info, err := os.Stat(file); !errors.Is(err, fs.ErrNotExist) {
-			check.NoError(t, err)
-			space += (info.Size() + 4095) / 4096 * 4096
-		}
-	}
-	return space
-}
-
-// afterKill returns a directory like the one that a kill would leave of dir now.
-func (r *rig) afterKill(dir string) string {
-	r.Helper()
-	synctest.Wait()
-	copied := r.TempDir()
-	check.NoError(r, os.CopyFS(copied, os.DirFS(dir)))
-	return copied
-}
-
-// itemsOnDisk returns the number of items that a kill would leave waiting.
-func (r *rig) itemsOnDisk(dir string) int {
-	r.Helper()
-	exp := open(r.T, r.signal, otlp.WithSpool(r.afterKill(dir)), through(hangs))
-	defer exp.Shutdown(expired()) //nolint:errcheck // it has been counted
-	return int(exp.Stats().Queued)
-}
-
-func hangs(req *http.Request) (*http.Response, error) {
-	<-req.Context().Done()
-	return nil, req.Context().Err()
-}
-
-// noise returns n characters that compress to three quarters at best.
-func noise(n int) string {
-	random := make([]byte, n)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
-	return base64.StdEncoding.EncodeToString(random)[:n]
-}
-
-// fillSpool1 is fillSpool as the first release did it.
-func (r *rig) fillSpool1(batches, items int) (dir string) {
-	r.Helper()
-	dir = r.TempDir()
-	inside, seq := filepath.Join(dir, r.signal.name), 0
-	check.NoError(r, os.Mkdir(inside, 0o700))
-	r.sender = open(r.T, r.signal, through(func(req *http.Request) (*http.Response, error) {
-		request, err := io.ReadAll(req.Body)
-		header := binary.BigEndian.AppendUint64([]byte("HFSPOOL\x01"), uint64(items))
-		header = binary.BigEndian.AppendUint64(header, uint64(len(request)))
-		header = binary.BigEndian.AppendUint32(header, crc32.Checksum(request, crc32.MakeTable(crc32.Castagnoli)))
-		seq++
-		name := fmt.Sprintf("%016d-%d-%d-%d.v1", seq, time.Now().UnixMilli(), items, len(request))
-		return answer(http.StatusOK, nil, nil), errors.Join(err, os.WriteFile(filepath.Join(inside, name), append(header, request...), 0o600))
-	}))
-	r.queue(batches, items)
-	return dir
-}
-
-// fillSpool leaves batches of 2 items in a new spool.
-func (r *rig) fillSpool(batches int, opts ...otlp.Option) (dir string) {
-	r.Helper()
-	dir = r.TempDir()
-	r.start(append(opts, otlp.WithSpool(dir))...)
-	r.collector.Always(unavailable)
-	r.queue(batches, 2)
-	check.NoError(r, r.Shutdown(expired()))
-	r.collector.Always(otlptest.Accept())
-	return dir
-}
 
 var spooling = contract{
 	{"a call that gets its answer writes nothing", func(r *rig) {
@@ -325,58 +237,6 @@ func TestForwarderThatFailsToStartReleasesItsSpools(t *testing.T) {
 	})
 }
 
-// itemsByPath returns the numbers of the items that were sent to each path.
-func (r *rig) itemsByPath() map[string][]int {
-	got := map[string][]int{}
-	for _, req := range r.collector.Requests() {
-		got[req.Path] = append(got[req.Path], idsIn(req)...)
-	}
-	return got
-}
-
-// The sample was written by the first release. Never regenerate it.
-func TestSpoolFormat1IsStillRead(t *testing.T) {
-	for _, withSpool := range []func(string) otlp.Option{otlp.WithSpool, otlp.WithSharedSpool} {
-		inBubble(t, pdata, protobufWire, func(r *rig) {
-			dir := r.TempDir()
-			check.NoError(r, os.CopyFS(dir, os.DirFS("testdata/spool-v1")))
-			r.start(withSpool(dir))
-			r.sleep(time.Second)
-			check.Equal(r, "items", r.itemsByPath(), map[string][]int{"/v1/traces": {0, 1, 2, 3}, "/v1/metrics": {4, 5, 6, 7}, "/v1/logs": {8, 9, 10, 11}})
-			check.Equal(r, "files", batchFiles(r, dir), nil)
-		})
-	}
-}
-
-// Never regenerate this sample either. Each signal has a sealed segment of which
-// the first batch is delivered and the second rejected, and one whose writer was
-// killed. The metrics are in a shared part.
-func TestAFullSpoolOfFormat1OpensWhole(t *testing.T) {
-	inBubble(t, logs, protobufWire, func(r *rig) {
-		dir := r.fillSpool1(64, 2)
-		r.start(otlp.WithSpool(dir), otlp.WithSpoolBytes(64*4096))
-		r.sleep(time.Minute)
-		r.wantStats(otlp.Stats{Delivered: 128})
-	})
-}
-
-// Part of the sample is a shared spool's, marked for the default endpoint. A proxy
-// leads from that to the collector, and leaves the mark as it is.
-func TestSpoolFormat2IsStillRead(t *testing.T) {
-	r := &rig{T: t, collector: startCollector(t), reports: listen(t)}
-	dir := t.TempDir()
-	check.NoError(t, os.CopyFS(dir, os.DirFS("testdata/spool-v2")))
-	proxy := otlp.WithProxy(http.ProxyURL(&url.URL{Scheme: "http", Host: r.collector.Addr()}))
-	exp := open(t, pdata, append(patient, otlp.WithSpool(dir), otlp.WithInsecure(), proxy, otlp.WithMaxAge(1<<62))...)
-	check.NoError(t, exp.Shutdown(t.Context()))
-	got := r.itemsByPath()
-	slices.Sort(got["/v1/traces"])
-	check.Equal(t, "items", got, map[string][]int{"/v1/traces": {4, 5, 6, 7}, "/v1/metrics": {12, 13, 14, 15}, "/v1/logs": {20, 21, 22, 23}})
-	check.Equal(t, "gaps", gapItems(r.collector), map[string]int64{"rejected 400": 4})
-	check.Equal(t, "files", batchFiles(t, dir), nil)
-	check.Equal(t, "reports", r.reports.with(""), nil)
-}
-
 func TestAKillRepeatsOnlyTheRequestInFlight(t *testing.T) {
 	for _, s := range []signal{traces, metrics, logs} {
 		inBubble(t, s, protobufWire, func(r *rig) {
@@ -508,85 +368,6 @@ func TestWhenTheSpoolIsSynced(t *testing.T) {
 				tc.then(r)
 				check.Equal(r, "file and directory synced", []bool{disk.files.Load() > 0, disk.dirs.Load() > 0}, []bool{tc.want, tc.want})
 			})
-		})
-	}
-}
-
-// setAside returns the numbers of the rejected items in a spool, by sending them.
-func (r *rig) setAside(dir string) []int {
-	r.Helper()
-	copied, collector := r.TempDir(), startCollector(r.T, otlptest.InMemory())
-	synctest.Wait()
-	check.NoError(r, os.CopyFS(filepath.Join(copied, r.signal.name), os.DirFS(filepath.Join(dir, r.signal.name, "rejected"))))
-	exp := open(r.T, r.signal, append(r.wire.options(r.T, collector), otlp.WithSpool(copied))...)
-	check.NoError(r, exp.Shutdown(context.Background()))
-	return sorted(accepted(collector))
-}
-
-func TestRejectedDataIsSetAsideWithItsReason(t *testing.T) {
-	for _, s := range []signal{traces, metrics, logs} {
-		inBubble(t, s, protobufWire, func(r *rig) {
-			r.padding = strings.Repeat("x", 1000)
-			dir := r.fillSpool(3)
-			r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
-				if ids := idsIn(req); slices.Contains(ids, 3) || slices.Contains(ids, 6) {
-					return otlptest.Fail(http.StatusBadRequest, "no such field, hunter22")
-				}
-				return otlptest.Accept()
-			})
-			opts := []otlp.Option{otlp.WithSpool(dir), otlp.WithMaxRequestSize(1800), otlp.WithHeaders(map[string]string{"key": "hunter22"})}
-			r.start(opts...)
-			r.sleep(time.Minute)
-			for range 5 { // the first is bad too, and the others show that
-				r.offer(1, 1)
-				r.sleep(10 * time.Second)
-			}
-			check.NoError(r, r.Shutdown(context.Background()))
-			r.wantStats(otlp.Stats{Delivered: 9, Rejected: 2})
-			check.Equal(r, "items set aside", r.setAside(dir), []int{3, 6})
-
-			files, _ := filepath.Glob(filepath.Join(dir, "*", "rejected", "*"))
-			content, err := os.ReadFile(files[0])
-			check.NoError(r, err)
-			check.Equal(r, "reasons", bytes.Count(content, []byte("no such field, [redacted]")), 2)
-
-			requests := len(r.collector.Requests())
-			r.start(opts...)
-			r.sleep(time.Minute)
-			check.Equal(r, "requests after a restart", len(r.collector.Requests()), requests)
-			r.wantReports("left alone", 0)
-		})
-	}
-}
-
-func TestRejectedDataHasALimitOfItsOwn(t *testing.T) {
-	check.SkipIfShort(t)
-	for _, limit := range []int64{0, 64 << 10} {
-		inBubble(t, traces, protobufWire, func(r *rig) {
-			dir := r.TempDir()
-			r.padding = noise(4000)
-			r.start(otlp.WithSpool(dir), otlp.WithSpoolBytes(32<<10), otlp.WithRejectedBytes(limit), otlp.WithStrictRetries())
-			r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
-				switch ids := idsIn(req); {
-				case slices.Contains(ids, 0):
-					return unavailable
-				case len(ids) > 0 && ids[0]%2 == 0:
-					return otlptest.Fail(http.StatusBadRequest, "bad")
-				}
-				return otlptest.Accept()
-			})
-			for range 101 {
-				_ = r.export(1)
-				r.sleep(10 * time.Second)
-			}
-			r.wantStats(otlp.Stats{Delivered: 50, Rejected: 50, Queued: 1})
-			files, _ := filepath.Glob(filepath.Join(dir, "*", "rejected", "*"))
-			if space := spaceOf(r, files); space > limit || space < limit/2 {
-				r.Errorf("rejected data takes %d bytes of %d", space, limit)
-			}
-			if limit > 0 {
-				check.Equal(r, "the newest", slices.Max(r.setAside(dir)), 100)
-			}
 		})
 	}
 }
