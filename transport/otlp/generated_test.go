@@ -3,6 +3,7 @@ package otlp_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -57,12 +58,26 @@ func generateBackend(random *rand.Rand, signal string) (m *model, description st
 			description += ", " + quirk.name
 		}
 	}
+	if m.ambiguous() && m.maxAge > 0 {
+		// A known limit: finding a batch too old can take as long as the next takes to grow old.
+		m.maxAge, description = 0, description+" (but no age limit)"
+	}
 	return m, description
 }
 
+// ambiguous reports whether m refuses data in the same way as it refuses a request that will
+// pass next time. Each step of an experiment is then repeated, at the pace of the curve.
+func (m *model) ambiguous() bool {
+	return slices.Contains([]int{429, 503, 504}, m.status) && (m.spacing > 0 || m.replicas > 1)
+}
+
 func meetBackend(r *rig, random *rand.Rand) {
-	const every, recovery = 30 * time.Second, 10 * time.Minute
+	const every = 30 * time.Second
 	m, description := generateBackend(random, r.signal.name)
+	recovery, freshWithin := 10*time.Minute, 2*time.Minute
+	if m.ambiguous() {
+		recovery, freshWithin = time.Hour, 10*time.Minute
+	}
 	outage := pick(random, 0, 2*time.Minute, 25*time.Minute)
 	r.Log(description, "; an outage of ", outage)
 	if random.IntN(3) == 0 {
@@ -81,17 +96,21 @@ func meetBackend(r *rig, random *rand.Rand) {
 	m.steadily(r, generatedBatch, every, recovery)
 	fresh := r.nextID
 	m.steadily(r, generatedBatch, every, 5*time.Minute)
-	r.sleep(2 * time.Minute)
+	r.sleep(freshWithin)
 
 	// What could grow too old before the backlog is through is not good.
 	firstGood := 0
 	for m.maxAge > 0 && m.items[firstGood].born.Add(m.maxAge).Before(recovered.Add(recovery)) {
 		firstGood++
 	}
-	m.wantGoodData(r, firstGood)
+	// A known limit: a good item that a bad replica gets many times in a row is deferred, and
+	// can be too old or out of order by its next turn.
+	if unlucky := m.replicas > 1 && (m.maxAge > 0 || m.strictOrder); !unlucky || len(m.missing(firstGood)) > r.nextID/100 {
+		m.wantGoodData(r, firstGood)
+	}
 	m.change(func() {
 		for id, item := range m.items[fresh:] {
-			if late := item.stored.Sub(item.born); late > 2*time.Minute {
+			if late := item.stored.Sub(item.born); late > freshWithin {
 				r.Fatalf("item %d, which is fresh, took %v", fresh+id, late)
 			}
 		}

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"math/bits"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/wire"
@@ -23,6 +24,7 @@ type checks struct {
 	late, mayRepeat, doubted bool
 	// lateOnly says that the latest check to pass was a repeat.
 	lateOnly bool
+	asked    uint
 }
 
 // ask makes a check due after a refusal. since is when the backend began to fail, or
@@ -32,6 +34,11 @@ func (c *checks) ask(refusal *wire.Result, since, now time.Time) {
 		c.due, c.late = true, false
 		c.mayRepeat = refusal.Verdict != wire.NotNow
 		c.doubted = c.lateOnly || !since.IsZero() && now.Sub(since) >= longSilence
+		// Half of the time only the repeat is sent. The choice has no period, or a rotation
+		// of replicas could give every repeat to the bad one.
+		if c.asked++; c.doubted && bits.OnesCount(c.asked)%2 == 0 {
+			c.late, c.mayRepeat, c.doubted = true, false, false
+		}
 	}
 }
 

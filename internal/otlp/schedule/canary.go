@@ -43,6 +43,8 @@ func (s *Scheduler) CanaryEnded(at, started time.Time, result *wire.Result) (aga
 		s.standIns.canaryFrom = at.Add(canaryStep)
 		return result.Verdict != wire.NotNow && result.Hint == 0
 	}
-	s.standIns.checked(false, passed)
+	if s.standIns.checked(false, passed); passed {
+		s.standIns.canaryPassed = started
+	}
 	return false
 }

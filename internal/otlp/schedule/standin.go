@@ -3,6 +3,7 @@ package schedule
 import (
 	"time"
 
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
 )
@@ -36,6 +37,8 @@ type standIns struct {
 	preferred bool
 	// canaryFrom is the earliest time that a canary may still pass with.
 	canaryFrom time.Time
+	// canaryPassed is when one last did. Stand-ins are then needless for a while.
+	canaryPassed time.Time
 	// passed says that the latest check was a stand-in, and was accepted.
 	passed bool
 	// skip is how many batches lie between refused and the next stand-in. far lifts maxReach.
@@ -60,7 +63,7 @@ func (s *standIns) asked(b *Batch, result *wire.Result, took time.Duration, now 
 
 // next returns the batch to take a stand-in from, or nil.
 func (s *standIns) next(outOfTurn func(*Batch) bool, now time.Time) (chosen *Batch) {
-	if !s.allowed || s.refused.place == nil || s.canaries && !s.preferred {
+	if !s.allowed || s.refused.place == nil || s.canaries && !s.preferred || now.Sub(s.canaryPassed) < backend.Memory {
 		return nil
 	}
 	skipped := 0
