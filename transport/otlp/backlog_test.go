@@ -147,7 +147,7 @@ func TestAHealthyExporterCompressesNothing(t *testing.T) {
 
 func TestASpanTakesLittleOfTheDisk(t *testing.T) {
 	check.SkipIfShort(t)
-	for _, tc := range []struct{ spans, batches, bytesPerSpan int }{{512, 40, 100}, {1, 20_000, 800}} {
+	for _, tc := range []struct{ spans, batches, bytesPerSpan int }{{512, 40, 100}, {1, check.Scale(0, 8000, 20_000), 800}} {
 		dir, batch := t.TempDir(), serverSpans(tc.spans)
 		o := startOutage(t, otlp.WithSpool(dir))
 		o.export(batch, tc.batches)
@@ -163,8 +163,7 @@ func TestASpanTakesLittleOfTheDisk(t *testing.T) {
 }
 
 func TestABacklogTooLongForMemoryArrivesOnceAndInOrder(t *testing.T) {
-	check.SkipIfShort(t)
-	for _, s := range []signal{traces, logs} {
+	for _, s := range check.Scale(nil, []signal{logs}, []signal{traces, logs}) {
 		inBubble(t, s, protobufWire, func(r *rig) {
 			dir := r.TempDir()
 			opts := []otlp.Option{otlp.WithSpool(dir), otlp.WithConcurrency(1), otlp.WithTracerProvider(noop.NewTracerProvider())}

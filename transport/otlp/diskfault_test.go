@@ -29,7 +29,7 @@ func drainWithoutDescriptors(args []string) error {
 	var status atomic.Int32
 	status.Store(http.StatusServiceUnavailable)
 	opts := []otlp.Option{otlp.WithSpool(args[0]), otlp.WithPolicy(resilience.Forever().Base(time.Hour)), otlp.WithBreaker(2, time.Hour),
-		through(func(*http.Request) (*http.Response, error) { return answer(int(status.Load()), nil, nil), nil })}
+		otlp.WithFlushPatience(time.Second), through(func(*http.Request) (*http.Response, error) { return answer(int(status.Load()), nil, nil), nil })}
 	exp, err := traces.open(opts...)
 	if err != nil {
 		return err

@@ -259,6 +259,7 @@ var refusals = []struct {
 		m.replicas, m.maxItems = 2, 10
 		r.start()
 		m.steadily(r, 24, 30*time.Second, 4*time.Minute)
+		r.sleep(10 * time.Minute)
 		m.wantGoodData(r, 0)
 	}},
 	{"what dividing stores twice counts as resent", []int{400, 500}, func(r *rig, m *model) {

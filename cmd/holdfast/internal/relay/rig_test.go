@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/otlp/decode"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
@@ -152,7 +153,7 @@ func arrived(collector *otlptest.Collector, header string) map[string]string {
 		for _, resource := range req.Traces.ResourceSpans().All() {
 			for _, scope := range resource.ScopeSpans().All() {
 				for _, span := range scope.Spans().All() {
-					if req.Accepted {
+					if req.Accepted && span.Name() != telemetry.CanaryName {
 						spans[span.Name()] = req.Header.Get(header)
 					}
 				}

@@ -135,7 +135,7 @@ func (ts *tenants) open(id tenantID, used time.Time) error {
 	}
 	ts.mu.Unlock()
 	if stopped {
-		ts.close(t, true)
+		ts.close(t, false) // or what it has begun to send would go again in the drain
 		return errStopping
 	}
 	return nil

@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/cli/clitest"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
@@ -125,7 +126,7 @@ func accepted(c *otlptest.Collector) (names []string) {
 			names = append(names, namesIn(r.Traces)...)
 		}
 	}
-	return slices.Sorted(slices.Values(names))
+	return slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool { return name == telemetry.CanaryName })
 }
 
 func snapshot(t *testing.T, dir string) map[string]string {
