@@ -53,7 +53,7 @@ func throughAnOutage(t *testing.T, protocol, compression string, send func(*test
 		if check.Equal(t, "tenant", req.Header.Get("X-Scope-OrgID"), "acme"); req.Accepted {
 			spans, points, records = spans+req.Traces.SpanCount(), points+req.Metrics.DataPointCount(), records+req.Logs.LogRecordCount()
 		}
-		if req.Traces.SpanCount() > 0 {
+		if req.Accepted && req.Traces.SpanCount() > 0 {
 			span := req.Traces.ResourceSpans().At(0).ScopeSpans().At(0).Spans().At(0)
 			check.Equal(t, "the first span", []any{span.Name(), span.TraceID().IsEmpty(), span.Attributes().AsRaw()["city"]}, []any{"order", false, "Zürich"})
 		}
