@@ -134,10 +134,8 @@ func TestNoLessArrivesAtExitThanWithTheOfficialExporters(t *testing.T) {
 						want = 0 // holdfast leaves the last tenth to the next provider
 					}
 					setups := []setup{swapped, spooled, journaled}
-					if !check.Scale(false, false, true) {
-						setups = []setup{swapped, setups[1+(i+j)%2]}
-					}
-					for _, how := range setups {
+					one := []setup{setups[(i+j)%len(setups)]}
+					for _, how := range check.Scale(one, one, setups) {
 						got, _ := stop(t, s, how, f, timeout, warm)
 						if got < want {
 							t.Errorf("%s: %d items arrived, and %d under the official exporter", how, got, want)
