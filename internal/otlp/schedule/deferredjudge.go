@@ -13,6 +13,9 @@ import (
 const (
 	// strikesToReject is how often deferred data must be refused between accepted requests.
 	strikesToReject = 3
+	// leastDeferral gives a bad replica time to show itself. One that gets every other request
+	// refuses good data between accepted requests too.
+	leastDeferral = time.Second
 	// A try of deferred data is followed by a wait of at least this many times its
 	// duration, so that data which hangs leaves the connection to the rest.
 	trySpacing = 10
@@ -98,7 +101,7 @@ func (j deferredJudge) complete(r *Request, result *wire.Result, c *Completion, 
 	case strike && d.unexamined:
 		middle := (d.Lo + d.Hi) / 2 // the search goes on, at the pace of deferred data
 		j.replace(e, Range{Lo: d.Lo, Hi: middle}, Range{Lo: middle, Hi: d.Hi})
-	case strike && d.strikes >= strikesToReject && result.Verdict != wire.NotNow && (certain || now.Sub(d.since) >= backend.Memory):
+	case strike && d.strikes >= strikesToReject && result.Verdict != wire.NotNow && (certain && now.Sub(d.at) >= leastDeferral || now.Sub(d.since) >= backend.Memory):
 		ds.remove(e)
 		o.reject(d.Range, result, fmt.Errorf("refused again and again while other data was accepted: %w", result.Err))
 	case j.policy.Exhausted(d.tries + refusalsToSuspect):
