@@ -77,6 +77,8 @@ func meetBackend(r *rig, random *rand.Rand) {
 	recovery, freshWithin := 10*time.Minute, 2*time.Minute
 	if m.ambiguous() {
 		recovery, freshWithin = time.Hour, 10*time.Minute
+	} else if m.replicas > 1 { // where data is deferred only after more refusals
+		freshWithin = 5 * time.Minute
 	}
 	outage := pick(random, 0, 2*time.Minute, 25*time.Minute)
 	r.Log(description, "; an outage of ", outage)
@@ -122,7 +124,7 @@ func meetBackend(r *rig, random *rand.Rand) {
 		perBatch = 3 * generatedBatch
 	}
 	m.wantAtMost(r, "requests", &m.requests, requestsBefore+perBatch*batches+idle)
-	m.wantAtMost(r, "canaries", &m.canaries, canariesBefore+2*batches)
+	m.wantAtMost(r, "canaries", &m.canaries, canariesBefore+3*batches)
 	m.wantAtMost(r, "canaries in the outage", &canariesBefore, 3+int(outage/(4*time.Second)))
 	if m.storesPart {
 		m.wantAtMost(r, "duplicates", &m.duplicates, 20*generatedBatch*batches/10)

@@ -151,9 +151,9 @@ var refusals = []struct {
 		m.export(r, 512)
 		r.padding = ""
 		good := m.export(r, 5)
-		r.sleep(20 * time.Second)
+		r.sleep(time.Minute) // gRPC's status for this is retryable, so the steps follow the curve
 		m.wantGoodData(r, good)
-		m.wantAtMost(r, "requests", &m.requests, 25)
+		m.wantAtMost(r, "requests", &m.requests, 35)
 	}},
 	{"bad data is rejected only between accepted requests", []int{400, 500}, func(r *rig, m *model) {
 		m.bad = below(3)

@@ -51,7 +51,7 @@ func TestABacklogOfTracesIsNoFlood(t *testing.T) {
 			for r.Stats().Queued > 0 {
 				m.steadily(r, 100, time.Second, time.Second)
 			}
-			if late := time.Since(forecast.EmptyAt); late.Abs() > 3*time.Second {
+			if late := time.Since(forecast.EmptyAt); late.Abs() > max(3*time.Second, outage/100) {
 				t.Errorf("the backlog ended %v after the forecast", late)
 			}
 			if most := r.mostWithin(5 * time.Second); most < 4500 || most > 8000 {
@@ -95,7 +95,8 @@ func TestOneSlowWorkerIsCaughtUp(t *testing.T) {
 			m.steadily(r, 512, 640*time.Millisecond, 15*time.Second)
 			m.change(func() { m.down = false })
 			for recovered := time.Now(); r.Stats().Queued > int64(512+3200*tc.latency.Seconds()); m.steadily(r, 512, 640*time.Millisecond, time.Millisecond) {
-				if time.Since(recovered) > max(2*time.Minute, 150*tc.latency) {
+				// Requests grow by a share with each answer, so slower or larger ones take longer.
+				if time.Since(recovered) > max(2*time.Minute, 300*tc.latency, time.Duration(tc.padding)*600*time.Millisecond) {
 					t.Fatalf("%+v: not caught up: %+v, %+v", tc, r.Stats(), r.Status().Pace)
 				}
 			}

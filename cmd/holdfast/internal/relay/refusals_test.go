@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/cli/clitest"
 	"github.com/holdfast/holdfast/internal/check"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
@@ -25,8 +26,11 @@ func (r *running) ofEachSignal(conn *grpc.ClientConn, names ...string) {
 func awaitOfEachSignal(t *testing.T, c *otlptest.Collector, names []string) {
 	t.Helper()
 	want := slices.Sorted(slices.Values(slices.Repeat(names, len(encode.Signals))))
-	check.Eventually(t, "the good items", func() bool { return len(clitest.Accepted(c)) >= len(want) })
-	check.Equal(t, "at the backend", slices.Sorted(slices.Values(clitest.Accepted(c))), want)
+	items := func() []string {
+		return slices.DeleteFunc(clitest.Accepted(c), func(name string) bool { return name == telemetry.GapName })
+	}
+	check.Eventually(t, "the good items", func() bool { return len(items()) >= len(want) })
+	check.Equal(t, "at the backend", slices.Sorted(slices.Values(items())), want)
 }
 
 func TestOneSendersBadRequestsCostAnotherNothing(t *testing.T) {
@@ -43,6 +47,7 @@ func TestOneSendersBadRequestsCostAnotherNothing(t *testing.T) {
 			r.ofEachSignal(careful, name)
 		}
 		awaitOfEachSignal(t, c, good)
+		c.Always(otlptest.Accept()) // or the drain would end with the error of a loss
 	})
 }
 

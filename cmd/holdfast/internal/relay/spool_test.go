@@ -89,6 +89,7 @@ func TestDropOldestKeepsTheOneLimitAndTellsWhatClosedTenantsLose(t *testing.T) {
 		check.Eventually(t, "the limit", func() bool { return spaceOf(dir) <= 1<<20 })
 	}
 	check.Eventually(t, "the first tenant's loss", func() bool { return strings.Contains(r.logged(), "orgid=0].traces: 5 spans dropped") })
+	check.Eventually(t, "a scan to make room", func() bool { return spaceOf(dir) <= 900<<10 })
 	check.Equal(t, "status", r.send("newest", orgID, "4").status, 200)
 	collector.Always(otlptest.Accept())
 	check.Eventually(t, "the newest span", func() bool { return arrived(collector, orgID)["newest"] == "4" })
