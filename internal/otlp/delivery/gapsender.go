@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/store"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
+	"github.com/holdfast/holdfast/internal/times"
 )
 
 // A gapSender tells the backend of gaps, in a request of their own. It is used under the
@@ -53,7 +54,7 @@ func (s *gapSender) dispatch(now time.Time) time.Time {
 	}
 	route, report := backend.Route{To: to, Index: s.destinations.ActiveIndex(), Room: room}, s.gaps.Begin()
 	s.hurried, s.sending = false, true
-	build := func() []byte { return report.Request(s.signal, s.name, earliest(at, now)) }
+	build := func() []byte { return report.Request(s.signal, s.name, times.Earliest(at, now)) }
 	s.requests.start(route, report.Items(), build, now, func(result *wire.Result, now time.Time) backend.Judgment {
 		s.sending = false
 		refused := result.Verdict == wire.BadData || result.Final

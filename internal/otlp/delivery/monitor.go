@@ -92,11 +92,3 @@ func (m *monitor) awaitUntil(ctx context.Context, until time.Time, done func() b
 		return until
 	})
 }
-
-// earliest returns the earlier of two times, where zero means never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}

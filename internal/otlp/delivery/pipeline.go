@@ -27,6 +27,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/times"
 	"github.com/holdfast/holdfast/resilience"
 )
 
@@ -109,12 +110,12 @@ func (p *Pipeline) advance(now time.Time) (next time.Time) {
 	stopped := p.life.Err() != nil
 	if !stopped {
 		next = p.evictor.Expire(now)
-		next = earliest(next, p.gapSender.dispatch(now))
-		next = earliest(next, p.sender.dispatch(p.flusher.active(), now))
+		next = times.Earliest(next, p.gapSender.dispatch(now))
+		next = times.Earliest(next, p.sender.dispatch(p.flusher.active(), now))
 		p.evictor.Trim()
 	}
-	next = earliest(next, p.maintainer.Dispatch(p.scheduler.Behind(), now))
-	next = earliest(next, p.publish(now))
+	next = times.Earliest(next, p.maintainer.Dispatch(p.scheduler.Behind(), now))
+	next = times.Earliest(next, p.publish(now))
 	if stopped {
 		return time.Time{}
 	}

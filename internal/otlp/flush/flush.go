@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/times"
 )
 
 const (
@@ -140,7 +142,7 @@ func (f *Flush) GiveUp(since time.Time, facts Facts) time.Time {
 		return f.Deadline
 	}
 	if facts.HintEnds.Before(f.Deadline) {
-		since = later(since, facts.HintEnds)
+		since = times.Later(since, facts.HintEnds)
 	}
 	return since.Add(f.patience(&facts))
 }
@@ -152,7 +154,7 @@ func (f *Flush) Next(facts Facts) Step {
 		f.quietSince, f.onlyTry, f.lastTried, f.lastTryEnds = now, time.Time{}, false, time.Time{}
 		facts.Progressed = false
 	}
-	giveUp, paused := later(f.GiveUp(f.quietSince, facts), f.lastTryEnds), now.Before(facts.HintEnds)
+	giveUp, paused := times.Later(f.GiveUp(f.quietSince, facts), f.lastTryEnds), now.Before(facts.HintEnds)
 	// A limit on the program's rate lets a canary pass, and so has data deferred that is not at fault.
 	mayPass := f.Final && facts.DeferredAt.After(f.began.Add(-patience))
 	switch failed := !f.onlyTry.IsZero() && !facts.FailedTry.Before(f.onlyTry); {
@@ -180,7 +182,7 @@ func (f *Flush) Next(facts Facts) Step {
 		if at, ok := f.hangsAt(r, &facts); ok && !now.Before(at) {
 			return Step{Action: Resend, Request: i}
 		} else if ok {
-			until = earlier(until, at)
+			until = times.Earliest(until, at)
 		}
 	}
 	if !now.Before(f.nextTry) {
@@ -188,7 +190,7 @@ func (f *Flush) Next(facts Facts) Step {
 		f.nextTry = now.Add(min(max(patience/5, time.Millisecond), time.Second))
 		return Step{Action: Hurry}
 	}
-	return Step{Action: Wait, Until: earlier(until, f.nextTry)}
+	return Step{Action: Wait, Until: times.Earliest(until, f.nextTry)}
 }
 
 // lastTryAt returns the end of patience, or the latest that the deadline allows. Any sooner,
@@ -201,7 +203,7 @@ func (f *Flush) lastTryAt(giveUp time.Time, facts *Facts) time.Time {
 	if facts.HasSpare { // whose latency is unknown
 		needed = max(needed, f.Deadline.Sub(f.began)/5)
 	}
-	return earlier(giveUp, f.Deadline.Add(-needed))
+	return times.Earliest(giveUp, f.Deadline.Add(-needed))
 }
 
 // lastTry gives up on silent connections, and ends any backoff.
@@ -230,17 +232,3 @@ func (f *Flush) hangsAt(r Request, facts *Facts) (time.Time, bool) {
 }
 
 func stop(reason error) Step { return Step{Action: Stop, Reason: reason} }
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}

@@ -28,6 +28,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/internal/otlp/worker"
+	"github.com/holdfast/holdfast/internal/times"
 )
 
 const (
@@ -213,7 +214,7 @@ func (j *journal) run(r *round, streams []*Stream) {
 		warn := streams[0].cfg.Warn
 		watchdog := time.AfterFunc(worker.Grace, func() { warn("journal hangs", errHangs) })
 		for _, s := range streams {
-			again = earliest(again, s.takeSnapshots(r))
+			again = times.Earliest(again, s.takeSnapshots(r))
 		}
 		if err = j.write(r); err != nil {
 			warn("journal", fmt.Errorf("the journal cannot be written, so a crash would lose the last seconds: %w", err))
@@ -226,7 +227,7 @@ func (j *journal) run(r *round, streams []*Stream) {
 		j.retryAt = time.Now().Add(retryDelay)
 	}
 	if len(streams) > 0 {
-		j.due = earliest(j.due, earliest(again, j.retryAt))
+		j.due = times.Earliest(j.due, times.Earliest(again, j.retryAt))
 	}
 	j.current = nil
 	close(r.done)
@@ -275,12 +276,4 @@ func (j *journal) collect(r *round, whole bool) (_ *update, ok bool) {
 	}
 	j.rewrite, j.retryAt = false, time.Time{}
 	return u, ok || u.whole
-}
-
-// earliest returns the earlier of two times, where zero means never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

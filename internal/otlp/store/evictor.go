@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/internal/record"
 	"github.com/holdfast/holdfast/internal/setting"
+	"github.com/holdfast/holdfast/internal/times"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -49,7 +50,7 @@ func (v *Evictor) Expire(now time.Time) (next time.Time) {
 	tooOld := func(born time.Time) bool {
 		at := born.Add(v.cfg.MaxAge)
 		if now.Before(at) {
-			next = earliest(next, at)
+			next = times.Earliest(next, at)
 		}
 		return !now.Before(at)
 	}
@@ -145,12 +146,4 @@ func (v *Evictor) evictMissing(files map[*spool.Segment]bool) {
 			}
 		}
 	}
-}
-
-// earliest returns the earlier of two times, where zero means never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -1,6 +1,10 @@
 package store
 
-import "time"
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/times"
+)
 
 // A task compresses or waits for the disk, and so runs without the lock. It returns a
 // function that applies its result under the lock.
@@ -40,7 +44,7 @@ func (m *Maintainer) Dispatch(backlog bool, now time.Time) (next time.Time) {
 			return
 		}
 		t, at := source(now)
-		if next, *running = earliest(next, at), t != nil; *running {
+		if next, *running = times.Earliest(next, at), t != nil; *running {
 			go m.run(t, running)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
+	"github.com/holdfast/holdfast/internal/times"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -20,12 +21,12 @@ type Usage struct {
 func (u *Usage) Oldest() (born time.Time) {
 	for _, entries := range allEntries(u.memory, u.disk) {
 		if len(*entries) > 0 {
-			born = earliest(born, (*entries)[0].Born)
+			born = times.Earliest(born, (*entries)[0].Born)
 		}
 	}
 	for _, x := range u.disk.indexes() {
 		if len(x.pages) > 0 {
-			born = earliest(born, x.pages[0].summary.Oldest)
+			born = times.Earliest(born, x.pages[0].summary.Oldest)
 		}
 	}
 	return born

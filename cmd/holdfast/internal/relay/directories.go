@@ -7,12 +7,12 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/tenantdir"
 	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/spool"
+	"github.com/holdfast/holdfast/internal/times"
 )
 
 // directories opens and closes the tenants' parts of the spool, and tells the quota what
@@ -93,7 +93,7 @@ func (d *directories) measure(id tenantID, open *tenant) directory {
 	all := directory{id: id}
 	for _, signal := range encode.Signals {
 		c := spool.Measure(filepath.Join(d.pathOf(id), signal.Name))
-		all.Space, all.Newest = all.Space+c.Space, later(all.Newest, c.Newest)
+		all.Space, all.Newest = all.Space+c.Space, times.Later(all.Newest, c.Newest)
 		all.Rejected, all.Notes = append(all.Rejected, c.Rejected...), append(all.Notes, c.Notes...)
 	}
 	if all.Space > 0 {
@@ -105,11 +105,4 @@ func (d *directories) measure(id tenantID, open *tenant) directory {
 	}
 	d.quota.measured(id, all.Space, queues)
 	return all
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/times"
 )
 
 // closeGrace is how long after the end of a drain the relay still waits for its disk.
@@ -37,7 +39,7 @@ type remains struct {
 func (d *drain) run(deadline time.Time) (remains, error) {
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	diskCtx, cancel := context.WithDeadlineCause(context.Background(), later(deadline, time.Now()).Add(closeGrace), errDiskHangs)
+	diskCtx, cancel := context.WithDeadlineCause(context.Background(), times.Later(deadline, time.Now()).Add(closeGrace), errDiskHangs)
 	defer cancel()
 
 	open := d.tenants.takeAll()
@@ -99,7 +101,7 @@ func (d *drain) next(deadline time.Time) (turn, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	slices.SortStableFunc(d.line, func(a, b turn) int { return a.notBefore.Compare(b.notBefore) })
-	if len(d.line) == 0 || !later(d.line[0].notBefore, time.Now()).Before(deadline) {
+	if len(d.line) == 0 || !times.Later(d.line[0].notBefore, time.Now()).Before(deadline) {
 		return turn{}, false
 	}
 	t := d.line[0]
@@ -134,7 +136,7 @@ func (d *drain) send(ctx context.Context, t turn, share time.Duration) {
 	giveWay()
 	<-closed
 	if t.left.items > 0 {
-		t.notBefore = later(opened.progress().hintEnds, time.Now())
+		t.notBefore = times.Later(opened.progress().hintEnds, time.Now())
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.line = append(d.line, t)

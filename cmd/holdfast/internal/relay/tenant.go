@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/exporter"
 	"github.com/holdfast/holdfast/internal/otlp/flush"
+	"github.com/holdfast/holdfast/internal/times"
 	"github.com/holdfast/holdfast/telemetry"
 )
 
@@ -46,7 +47,7 @@ func (t *tenant) progress() (p progress) {
 		refused := s.State == telemetry.StateFailing || s.Items.Delivered == 0 && s.LastError != ""
 		p.refused, p.served = p.refused || refused, p.served || !refused && s.Items.Delivered > 0
 		p.draining = p.draining || !refused && s.Items.Queued > s.Deferred.Items
-		p.nextTry, p.hintEnds = later(p.nextTry, s.NextTry), later(p.hintEnds, pipeline.HintEnds())
+		p.nextTry, p.hintEnds = times.Later(p.nextTry, s.NextTry), times.Later(p.hintEnds, pipeline.HintEnds())
 	}
 	return p
 }

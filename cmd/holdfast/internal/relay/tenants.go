@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/delivery"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/receive"
+	"github.com/holdfast/holdfast/internal/times"
 )
 
 // idleAfter is when a tenant that nobody sends to gives its place to a new one.
@@ -175,7 +176,7 @@ func (ts *tenants) makeRoom(id tenantID, now time.Time) (leaving *tenant, refuse
 			delete(ts.byID, t.id)
 			maps.DeleteFunc(ts.resting, func(_ tenantID, r rest) bool { return !now.Before(r.until) })
 			if p.refused {
-				ts.resting[t.id] = rest{p.hintEnds, later(p.nextTry, now.Add(leastRest))}
+				ts.resting[t.id] = rest{p.hintEnds, times.Later(p.nextTry, now.Add(leastRest))}
 			}
 			return t, p.refused, nil
 		}
