@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/wire"
+	"github.com/holdfast/holdfast/internal/times"
 )
 
 const (
@@ -68,7 +69,7 @@ type Route struct {
 // Route returns where the next request goes. If none may go now, it returns when
 // to ask again, which is zero for when a request completes.
 func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
-	working, first := !g.members[g.active].down, 0
+	working, first := !g.allDown(), 0
 	if !working {
 		first = g.last + 1
 		if checks := g.members[g.last].checks; checks.due && !checks.late {
@@ -89,9 +90,7 @@ func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
 			}
 			return Route{To: m.Destination, Index: i, Room: room, Standby: standby}, true, time.Time{}
 		}
-		if again.IsZero() || !at.IsZero() && at.Before(again) {
-			again = at
-		}
+		again = times.Earliest(again, at)
 	}
 	return Route{}, false, again
 }
@@ -146,7 +145,7 @@ func (g *Group) Update(r Route, result *wire.Result, now time.Time) (Switch, boo
 	switch {
 	case health.HintEnds.Sub(now) > longPause, m.refusals.count >= downAfter && now.Sub(m.refusals.began) >= refusingFor:
 		m.markDown(now)
-	case accepted && g.members[g.active].down: // any that takes something is better than none
+	case accepted && g.allDown(): // any that takes something is better than none
 		m.down = false
 	case health.Failing && (health.Failures >= downAfter || health.Hanging || health.BreakerOpen):
 		m.markDown(now)
@@ -188,6 +187,9 @@ func (g *Group) choose(now time.Time) (Switch, bool) {
 	return s, true
 }
 
+// allDown reports whether every destination is down, since the one in use is otherwise up.
+func (g *Group) allDown() bool { return g.members[g.active].down }
+
 // HasSpare reports whether a destination other than the one in use is up.
 func (g *Group) HasSpare() bool {
 	return slices.ContainsFunc(g.members[g.active+1:], func(m member) bool { return !m.down })
@@ -224,7 +226,7 @@ func (g *Group) ActiveIndex() int { return g.active }
 // ends as soon as any destination's does.
 func (g *Group) Health() Health {
 	health := g.Active().Health()
-	if g.members[g.active].down {
+	if g.allDown() {
 		for _, m := range g.members {
 			if ends := m.Health().HintEnds; ends.Before(health.HintEnds) {
 				health.HintEnds = ends
@@ -257,7 +259,7 @@ func (g *Group) ExpectBacklog() { g.Active().ExpectBacklog() }
 // one in use or, if all are down, all. They are given by index.
 func (g *Group) Usable(yield func(int, *Destination) bool) {
 	for i, m := range g.members {
-		if (i == g.active || g.members[g.active].down) && !yield(i, m.Destination) {
+		if (i == g.active || g.allDown()) && !yield(i, m.Destination) {
 			return
 		}
 	}

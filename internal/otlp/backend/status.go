@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"net"
 	"slices"
 	"strconv"
@@ -13,36 +14,32 @@ import (
 	"github.com/holdfast/holdfast/telemetry"
 )
 
-// A Snapshot is a group's state at one moment.
-type Snapshot struct {
-	// failover lacks its Destinations, which each stands for.
-	failover     telemetry.Failover
-	each         []snapshot
-	failingSince time.Time
-}
-
-type snapshot struct {
-	of      *Destination // of which only the settings are read
-	health  Health
-	pace    telemetry.Pace
-	lastTry time.Time
-}
-
-// Snapshot returns the group's state.
-func (g *Group) Snapshot(now time.Time) Snapshot {
-	s := Snapshot{failover: telemetry.Failover{Active: g.active, Since: g.since, AllDown: g.members[g.active].down, Next: g.next(now)}}
-	if s.failingSince = g.failingSince; g.active > 0 {
-		s.failover.LeftPrimary = g.leftPrimary
-	}
+// Status describes the destinations. Their failures must come from record.Described, since
+// the caller holds a lock.
+func (g *Group) Status(stopped bool, now time.Time) telemetry.Status {
+	var each []telemetry.Status
 	for _, m := range g.members {
-		s.each = append(s.each, m.snapshot(now))
+		each = append(each, m.status(stopped, now))
 	}
-	return s
+	whole, next := each[g.active], g.next(now)
+	whole.NextTry, whole.WaitSource = each[next].NextTry, each[next].WaitSource
+	if len(each) == 1 {
+		return whole
+	}
+	whole.Failover = &telemetry.Failover{Destinations: each, Active: g.active, Since: g.since, AllDown: g.allDown(), Next: next}
+	if g.active > 0 {
+		whole.Failover.LeftPrimary = g.leftPrimary
+	}
+	// A switch to a destination that fails too does not end the outage.
+	if whole.State == telemetry.StateFailing && g.failingSince.Before(whole.Since) {
+		whole.Since = cmp.Or(g.failingSince, whole.Since)
+	}
+	return whole
 }
 
 // next returns the destination in use or, if all are down, the one that Route will choose.
 func (g *Group) next(now time.Time) int {
-	if !g.members[g.active].down {
+	if !g.allDown() {
 		return g.active
 	}
 	wait := func(i int) time.Duration { return max(g.members[i].Health().PausedUntil.Sub(now), 0) }
@@ -55,40 +52,14 @@ func (g *Group) next(now time.Time) int {
 	return next
 }
 
-func (m member) snapshot(now time.Time) snapshot {
-	requests, bytes := m.pace.Allowed(now)
-	return snapshot{m.Destination, m.Condition(), telemetry.Pace{
-		InFlight: m.InFlight(), MaxInFlight: requests, WindowBytes: bytes, Latency: m.Latency(),
-		MaxRequestItems: m.Limit().Items, MaxRequestBytes: m.Limit().Bytes,
-	}, m.lastTry}
-}
-
-// Status describes the destinations of the exporter with that name. It calls the Error
-// method of the latest failures, which may be the program's, so no lock may be held.
-func (s Snapshot) Status(name string, stopped bool, now time.Time) telemetry.Status {
-	var each []telemetry.Status
-	for _, d := range s.each {
-		each = append(each, d.status(stopped, now))
-	}
-	whole, next := each[s.failover.Active], each[s.failover.Next]
-	whole.Name, whole.NextTry, whole.WaitSource = name, next.NextTry, next.WaitSource
-	if len(each) > 1 {
-		whole.Failover, s.failover.Destinations = &s.failover, each
-		// A switch to a destination that fails too does not end the outage.
-		if whole.State == telemetry.StateFailing && !s.failingSince.IsZero() && s.failingSince.Before(whole.Since) {
-			whole.Since = s.failingSince
-		}
-	}
-	return whole
-}
-
-func (s snapshot) status(stopped bool, now time.Time) telemetry.Status {
-	health := s.health
+func (m member) status(stopped bool, now time.Time) telemetry.Status {
+	health, limit := m.Condition(), m.Limit()
 	status := telemetry.Status{
-		Name: s.of.name, Component: telemetry.ComponentExporter, State: telemetry.StateHealthy,
-		Since: health.Since, Failures: health.Failures, MaxFailures: s.of.cfg.BreakerFailures, Address: address(s.of.server), Pace: s.pace,
-		RefusesAll: health.RefusesAll, LastTry: s.lastTry,
+		Name: m.name, Component: telemetry.ComponentExporter, State: telemetry.StateHealthy, Address: address(m.server),
+		Since: health.Since, Failures: health.Failures, MaxFailures: m.cfg.BreakerFailures, RefusesAll: health.RefusesAll, LastTry: m.lastTry,
+		Pace: telemetry.Pace{InFlight: m.InFlight(), Latency: m.Latency(), MaxRequestItems: limit.Items, MaxRequestBytes: limit.Bytes},
 	}
+	status.Pace.MaxInFlight, status.Pace.WindowBytes = m.pace.Allowed(now)
 	if stopped {
 		status.State = telemetry.StateStopped
 	} else if health.Failing {
@@ -98,7 +69,7 @@ func (s snapshot) status(stopped bool, now time.Time) telemetry.Status {
 		status.NextTry, status.WaitSource = health.PausedUntil, health.PausedBy
 	}
 	if health.Cause != nil {
-		status.LastError, status.LastErrorType = record.Message(health.Cause), record.ErrorType(health.Cause)
+		status.LastError, status.LastErrorType = record.NotedMessage(health.Cause), record.ErrorType(health.Cause)
 	}
 	return status
 }

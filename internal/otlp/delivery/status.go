@@ -99,34 +99,26 @@ func (r *reporter) Stats() (items telemetry.Items) {
 }
 
 // Status returns the pipeline's present state.
-func (r *reporter) Status() telemetry.Status {
-	var destinations backend.Snapshot
+func (r *reporter) Status() (status telemetry.Status) {
 	var losses ledger.Losses
-	var queued telemetry.Status
-	var refusal error
 	r.monitor.locked(func(now time.Time) {
 		r.sample(now)
-		destinations, losses = r.destinations.Snapshot(now), r.ledger.Lost()
-		queued.Items, queued.SetAside, queued.Stranded = r.ledger.Counts(), r.rejects.Describe(), r.usage.Stranded()
-		queued.Deferred.Items, queued.Deferred.Since, refusal = r.scheduler.Deferred()
-		queued.Queue, queued.Forecast, _ = r.forecast(now)
-		if r.sender.resumes.After(now) {
-			queued.NextTry = r.sender.resumes
+		stopped := r.life.Err() != nil
+		status, losses = r.destinations.Status(stopped, now), r.ledger.Lost()
+		status.Name, status.Items, status.SetAside, status.Target = r.name, r.ledger.Counts(), r.rejects.Describe(), r.usage.Target()
+		if status.State == telemetry.StateFailing && status.NextTry.IsZero() && r.sender.resumes.After(now) {
+			status.NextTry, status.WaitSource = r.sender.resumes, telemetry.WaitCurve // the data waits, and not the destination
+		}
+		var refusal error
+		if status.Deferred.Items, status.Deferred.Since, refusal = r.scheduler.Deferred(); refusal != nil {
+			status.Deferred.Message, status.Deferred.Reason = record.NotedMessage(refusal), record.ErrorType(refusal)
+		}
+		var forecast telemetry.Forecast
+		if status.Queue, forecast, _ = r.forecast(now); !stopped {
+			status.Forecast, status.Stranded = forecast, r.usage.Stranded()
 		}
 	})
-	stopped := r.life.Err() != nil
-	status := destinations.Status(r.name, stopped, time.Now())
-	status.Items, status.Queue, status.SetAside, status.Losses = queued.Items, queued.Queue, queued.SetAside, losses.Describe()
-	status.Crash, status.Target = r.journals.lastCrash(), r.usage.Target()
-	if status.State == telemetry.StateFailing && status.NextTry.IsZero() && !queued.NextTry.IsZero() {
-		status.NextTry, status.WaitSource = queued.NextTry, telemetry.WaitCurve // the data waits, and not the destination
-	}
-	if status.Deferred = queued.Deferred; refusal != nil {
-		status.Deferred.Message, status.Deferred.Reason = record.Message(refusal), record.ErrorType(refusal)
-	}
-	if !stopped {
-		status.Forecast, status.Stranded = queued.Forecast, queued.Stranded
-	}
+	status.Losses, status.Crash = losses.Describe(), r.journals.lastCrash()
 	return status
 }
 
