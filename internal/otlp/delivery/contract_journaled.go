@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/journal"
-	"github.com/holdfast/holdfast/internal/otlp/worker"
 )
 
 const (
@@ -72,7 +71,7 @@ func (j *journaled) spoolWaiting() {
 			c.wake()
 		}
 	})
-	j.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool {
+	j.monitor.awaitBriefly(func() bool {
 		return !slices.ContainsFunc(calls, func(c *call) bool { _, waits := j.waiting[c]; return waits })
 	})
 }

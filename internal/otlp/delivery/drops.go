@@ -7,9 +7,6 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 )
 
-// collectDropsAfter is how long drops go unreported if nothing else happens.
-const collectDropsAfter = 100 * time.Millisecond
-
 // A DropCounter counts items that were lost for one cause before they could be queued.
 // It takes no lock, because a program that drops items is short of time already. They
 // are in the counts at once, and are reported with the pipeline's next change.
@@ -23,7 +20,7 @@ type DropCounter struct {
 // NewDropCounter returns a counter for a cause.
 func (p *Pipeline) NewDropCounter(cause error) *DropCounter {
 	c := &DropCounter{cause: cause, ledger: p.ledger}
-	c.wake = time.AfterFunc(collectDropsAfter, func() { p.monitor.update(func(time.Time) {}) })
+	c.wake = time.AfterFunc(noticeWithin, func() { p.monitor.update(func(time.Time) {}) })
 	c.wake.Stop()
 	p.monitor.locked(func(time.Time) { p.accounts.drops = append(p.accounts.drops, c) })
 	return c
@@ -33,7 +30,7 @@ func (p *Pipeline) NewDropCounter(cause error) *DropCounter {
 func (c *DropCounter) Add() {
 	c.ledger.ExpectLoss(1)
 	if c.items.Add(1) == 1 {
-		c.wake.Reset(collectDropsAfter)
+		c.wake.Reset(noticeWithin)
 	}
 }
 

@@ -29,9 +29,6 @@ type flushCall struct {
 	lost ledger.Losses
 	// upTo is the ID of the last batch that it waits for.
 	upTo uint64
-	// progressed and failedTry are the rule's facts of those names.
-	progressed bool
-	failedTry  time.Time
 	// watchdog ends a feed that makes no progress, and stalled says that it did.
 	watchdog *time.Timer
 	stalled  bool
@@ -59,8 +56,7 @@ type flusher struct {
 	deferredAt time.Time
 }
 
-// begin registers a flush and runs feed, if that is not nil. The flush will
-// wait for the batches that are queued by then. Call end when it is over.
+// begin registers a flush and runs feed, if that is not nil. Call end when it is over.
 func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall {
 	f := &flushCall{Flush: flush.Flush{Patience: fl.patience, Final: final}}
 	f.Deadline, _ = ctx.Deadline()
@@ -78,10 +74,7 @@ func (fl *flusher) begin(ctx context.Context, feed Feed, final bool) *flushCall 
 	if feed != nil {
 		feed(ctx)
 	}
-	fl.monitor.locked(func(time.Time) {
-		f.stalled, f.watchdog = !f.watchdog.Stop() && feed != nil, nil
-		f.upTo = fl.entries.LastID()
-	})
+	fl.monitor.locked(func(time.Time) { f.stalled, f.watchdog = !f.watchdog.Stop() && feed != nil, nil })
 	return f
 }
 
@@ -90,7 +83,7 @@ func (fl *flusher) patienceLeft(f *flushCall, now time.Time) time.Duration {
 	return f.GiveUp(now, flush.Facts{Unreachable: fl.destinations.Unreachable(), HintEnds: fl.destinations.Health().HintEnds}).Sub(now)
 }
 
-// drain sends the batches that f waits for and then the gaps, or returns why it stopped.
+// drain sends the batches that are queued by now and then the gaps, or returns why it stopped.
 func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 	fl.monitor.locked(func(now time.Time) {
 		fl.gapSender.giveWay(now)
@@ -98,7 +91,7 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 		if f.Final || !slices.ContainsFunc(fl.calls, func(c *flushCall) bool { return c.Final }) {
 			fl.scheduler.RetryDeferred(f.Final)
 		}
-		f.progressed, f.failedTry = false, time.Time{}
+		f.upTo = fl.entries.LastID()
 		f.Begin(fl.facts(ctx, f, now))
 		if before := fl.gaveUp; f.Final && before != nil && before.upTo == f.upTo && now.Sub(fl.gaveUpAt) < justNow {
 			f.Continue(&before.Flush)
@@ -109,8 +102,7 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 	fl.monitor.await(ctx, func(now time.Time) time.Time {
 		for {
 			facts := fl.facts(ctx, f, now)
-			step, f.progressed = f.Next(facts), false
-			switch step.Action {
+			switch step = f.Next(facts); step.Action {
 			case flush.Hurry:
 				if !facts.Pending { // only deferred data remains
 					fl.scheduler.RetryDeferred(false)
@@ -149,7 +141,7 @@ func (fl *flusher) drain(ctx context.Context, f *flushCall) error {
 func (fl *flusher) facts(ctx context.Context, f *flushCall, now time.Time) flush.Facts {
 	health := fl.destinations.Health()
 	facts := flush.Facts{
-		Now: now, Pending: fl.scheduler.HoldsUpTo(f.upTo), Progressed: f.progressed, FailedTry: f.failedTry, Interrupted: ctx.Err(),
+		Now: now, Pending: fl.scheduler.HoldsUpTo(f.upTo), Interrupted: ctx.Err(),
 		Unreachable: fl.destinations.Unreachable(), HintEnds: health.HintEnds, Latency: fl.destinations.Latency(), HasSpare: fl.destinations.HasSpare(),
 	}
 	for _, r := range fl.sender.awaited() {
@@ -207,11 +199,11 @@ func (fl *flusher) completed(r *request, result *wire.Result, c *schedule.Comple
 		switch {
 		case !failed:
 			if r.batches[0].ID <= f.upTo {
-				f.progressed = true
+				f.Progressed(now)
 			}
 		case c.Inconclusive, c.DataAtFault, c.Check && !health.Failing:
 		case !stale && r.route.To == fl.destinations.Active() && !fl.destinations.HasSpare():
-			f.failedTry = r.permit.Started
+			f.TryFailed(r.permit.Started)
 		}
 	}
 }

@@ -52,6 +52,16 @@ func (c *call) wake() {
 	}
 }
 
+// failed ends the wait of c, which may be nil, if its data was refused and stays queued. Data
+// that was only too large goes on at once, and so does its call.
+func (c *call) failed(o schedule.Outcome, result *wire.Result) {
+	if c != nil && c.batch.Awaited && !c.retries && (o.Failures > 0 || o.Deferred > 0) {
+		if c.wake(); result.Verdict != wire.NotNow {
+			c.refusal = result.Err
+		}
+	}
+}
+
 // returnedLosses returns where the losses of c go, or nil if it cannot return them.
 func (c *call) returnedLosses() *ledger.Losses {
 	if c == nil || c.expected {
@@ -133,24 +143,10 @@ func (in *intake) leave(c *call, decide func(*batch)) {
 	c.batch.call, c.batch.Awaited = nil, false
 }
 
-// failed ends the wait of the calls whose data was refused and stays queued. One that was
-// only too large goes on at once, and so does its call.
-func (in *intake) failed(batches []*batch, outcomes []schedule.Outcome, result *wire.Result) {
-	for i, b := range batches {
-		if o := outcomes[i]; b.Awaited && !b.call.retries && (o.Failures > 0 || o.Deferred > 0) {
-			b.call.wake()
-			if result.Verdict != wire.NotNow {
-				b.call.refusal = result.Err
-			}
-		}
-	}
-	in.wakeIfFailing()
-}
-
-// wakeIfFailing ends the wait of all calls if the backend is failing.
-func (in *intake) wakeIfFailing() {
+// wakeAll ends the wait of the calls that do not retry.
+func (in *intake) wakeAll() {
 	for c := range in.calls {
-		if in.failing() && !c.retries {
+		if !c.retries {
 			c.wake()
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -25,40 +26,29 @@ func (c *Config) journal(warn func(kind string, err error)) journal.Config {
 type journals struct {
 	cfg journal.Config
 
-	mu sync.Mutex
-	// stream is nil until a processor asks for it.
-	stream *journal.Stream
-	closed bool
-	// crash is the latest that was found, or nil.
-	crash *telemetry.Crash
+	// opening is used up by the first processor to ask for the stream, or else by close.
+	opening sync.Once
+	stream  atomic.Pointer[journal.Stream]
+	// crash is the latest that was found, or nil. Only one scan at a time sets it.
+	crash atomic.Pointer[telemetry.Crash]
 }
 
 func (j *journals) enabled() bool { return j.cfg.SpoolDir != "" && j.cfg.Signal != encode.Metrics }
 
 // open returns the stream, or nil if there can be none.
 func (j *journals) open() *journal.Stream {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.stream == nil && j.enabled() && !j.closed {
-		j.stream = journal.Open(j.cfg)
+	if j.enabled() {
+		j.opening.Do(func() { j.stream.Store(journal.Open(j.cfg)) })
 	}
-	return j.stream
+	return j.stream.Load()
 }
 
 // flush waits briefly until the journal no longer holds what has been released.
-func (j *journals) flush() {
-	j.mu.Lock()
-	stream := j.stream
-	j.mu.Unlock()
-	stream.Flush()
-}
+func (j *journals) flush() { j.stream.Load().Flush() }
 
 func (j *journals) close() {
-	j.mu.Lock()
-	stream := j.stream
-	j.closed = true
-	j.mu.Unlock()
-	stream.Close()
+	j.opening.Do(func() {})
+	j.stream.Load().Close()
 }
 
 // BeforeScan implements store.Depositor.
@@ -94,21 +84,17 @@ func (j *journals) found(c *telemetry.Crash) {
 	}
 	j.cfg.Warn("crash", fmt.Errorf("a process %s at %s; %d spans, %d unfinished spans and %d log records were recovered from its journal",
 		how, c.Time.Format(time.RFC3339), c.Spans, c.UnfinishedSpans, c.LogRecords))
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.crash == nil || c.Time.After(j.crash.Time) {
-		j.crash = c
+	if last := j.crash.Load(); last == nil || c.Time.After(last.Time) {
+		j.crash.Store(c)
 	}
 }
 
 // lastCrash returns a copy, or nil.
 func (j *journals) lastCrash() *telemetry.Crash {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.crash == nil {
-		return nil
+	if c := j.crash.Load(); c != nil {
+		return new(*c)
 	}
-	return new(*j.crash)
+	return nil
 }
 
 // Journal returns the stream in which a processor keeps its batches, or nil without a spool.

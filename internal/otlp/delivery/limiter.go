@@ -16,11 +16,10 @@ type tokenFetcher struct {
 	fetching, ready bool
 }
 
-func (t *tokenFetcher) needed() bool { return t.limiter != nil }
-
-// take uses up a token. If none is ready it starts to fetch one, until ctx ends.
-func (t *tokenFetcher) take(ctx context.Context) bool {
-	if t.ready {
+// allows uses up the token that is ready. If one is needed and none is, it starts to fetch
+// one, until ctx ends.
+func (t *tokenFetcher) allows(ctx context.Context, needed bool) bool {
+	if t.ready || !needed || t.limiter == nil {
 		t.ready = false
 		return true
 	}
@@ -30,9 +29,6 @@ func (t *tokenFetcher) take(ctx context.Context) bool {
 	}
 	return false
 }
-
-// discard forgets a token that is no longer needed.
-func (t *tokenFetcher) discard() { t.ready = false }
 
 func (t *tokenFetcher) fetch(ctx context.Context) {
 	for ctx.Err() == nil {

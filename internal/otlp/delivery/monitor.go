@@ -4,7 +4,12 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/otlp/worker"
 )
+
+// noticeWithin is how soon a pipeline looks at what changes without its lock.
+const noticeWithin = 10 * time.Millisecond
 
 // A monitor is the pipeline's one lock and one timer. The lock is taken only
 // here, for the length of a function that does no I/O and runs none of the
@@ -91,4 +96,9 @@ func (m *monitor) awaitUntil(ctx context.Context, until time.Time, done func() b
 		}
 		return until
 	})
+}
+
+// awaitBriefly is awaitUntil for what ought to be quick, and is needed though a context has ended.
+func (m *monitor) awaitBriefly(done func() bool) {
+	m.awaitUntil(context.Background(), time.Now().Add(worker.Grace), done)
 }

@@ -61,7 +61,8 @@ type Config struct {
 	// SpoolOrRefuse is for callers that keep what is not taken, and have no spans of
 	// the exporter's own. A batch then never waits in memory alone.
 	SpoolOrRefuse bool
-	FlightLimit   *FlightLimit
+	// FlightLimit is nil for none.
+	FlightLimit *FlightLimit
 }
 
 // Pipeline delivers one signal's batches. It is safe for concurrent use.
@@ -72,27 +73,31 @@ type Pipeline struct {
 
 	signal *encode.Signal
 	name   string
+	// spoolDir is empty without a spool, or if the caller tells of what stays there.
+	spoolDir string
 	// life ends when sending stops for good.
-	life context.Context
+	life        context.Context
+	stopSending context.CancelFunc
+	done        chan struct{} // closed when Shutdown has finished
 	// These are the contracts of Export, HandOver and the exporters' own spans.
 	exports, handOvers, own contract
 	journaled               *journaled
 
-	monitor    *monitor
-	evictor    *store.Evictor
-	maintainer *store.Maintainer
-	entries    *store.Entries
-	ledger     *ledger.Ledger
-	intake     *intake
-	accounts   *accounts
-	files      *store.Files
-	scheduler  *schedule.Scheduler
-	sender     *sender
-	gapSender  *gapSender
-	flusher    *flusher
-	stopper    *stopper
-	observer   *observe.Observer
-	done       chan struct{} // closed when Shutdown has finished
+	monitor      *monitor
+	evictor      *store.Evictor
+	maintainer   *store.Maintainer
+	files        *store.Files
+	ledger       *ledger.Ledger
+	intake       *intake
+	queue        *queue
+	accounts     *accounts
+	scheduler    *schedule.Scheduler
+	destinations *backend.Group
+	sender       *sender
+	ownRequests  *ownRequests
+	gapSender    *gapSender
+	flusher      *flusher
+	observer     *observe.Observer
 }
 
 // A Target is one of a pipeline's destinations.
@@ -120,14 +125,6 @@ func (p *Pipeline) advance(now time.Time) (next time.Time) {
 		return time.Time{}
 	}
 	return next
-}
-
-// completed tells those who wait of a request's result.
-func (p *Pipeline) completed(r *request, result *wire.Result, c *schedule.Completion, now time.Time) {
-	if result.Verdict != wire.Accepted {
-		p.intake.failed(r.batches, c.Outcomes, result)
-	}
-	p.flusher.completed(r, result, c, now)
 }
 
 // Signal returns the signal that the pipeline carries.
@@ -179,7 +176,7 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 	f := p.flusher.begin(ctx, feed, false)
 	p.spoolAll()
 	reason := p.flusher.drain(ctx, f)
-	p.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool { return !p.maintainer.Writing() })
+	p.monitor.awaitBriefly(func() bool { return !p.maintainer.Writing() })
 	p.monitor.locked(func(time.Time) {
 		if err = p.flusher.end(f).Err(p.signal.Noun); reason != nil {
 			err = errors.Join(err, fmt.Errorf("%d %s %w: %w", p.ledger.Counts().Queued, p.signal.Noun, ErrQueued, reason))
@@ -191,38 +188,6 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 	defer cancel()
 	p.observer.CatchUp(ctx)
 	return p.named(err)
-}
-
-// Shutdown flushes as Flush does, and then stops for good. What remains stays
-// in the spool, or is dropped. The error counts what was lost meanwhile.
-//
-// Later calls wait for the first and return nil.
-func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
-	sending, cancel := p.Reserve.Limit(ctx)
-	defer cancel()
-	f := p.flusher.begin(sending, feed, true)
-	var again bool
-	p.monitor.locked(func(time.Time) {
-		if again = p.intake.close(); again {
-			p.flusher.end(f) // the first call tells of the losses
-		} else {
-			f.upTo = p.entries.LastID()
-		}
-	})
-	if again {
-		select {
-		case <-p.done:
-		case <-ctx.Done():
-		}
-		return nil
-	}
-	defer close(p.done)
-	p.spoolAll()
-	closeErr := p.stopper.stop(ctx, p.flusher.drain(sending, f))
-	p.monitor.locked(func(time.Time) { err = p.flusher.end(f).Err(p.signal.Noun) })
-	p.journals.close()
-	p.observer.Close()
-	return errors.Join(p.named(err), p.named(closeErr))
 }
 
 // spoolAll starts to write what is not on disk yet, since the process may be killed while a

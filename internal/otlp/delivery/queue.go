@@ -6,8 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
+	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/store"
@@ -27,16 +29,19 @@ type batch struct {
 }
 
 // A queue keeps the store, the scheduler, the spans and the accounts in step as
-// batches come and go. It is used under the lock.
+// batches come and go. Its exported methods are those of a store.Listener. It is used
+// under the lock.
 type queue struct {
-	signal    *encode.Signal
-	entries   *store.Entries
-	rejects   *store.Rejects
-	scheduler *schedule.Scheduler
-	spans     *observe.Spans
-	ledger    *ledger.Ledger
-	accounts  *accounts
-	gaps      *gaps
+	signal       *encode.Signal
+	entries      *store.Entries
+	rejects      *store.Rejects
+	scheduler    *schedule.Scheduler
+	spans        *observe.Spans
+	ledger       *ledger.Ledger
+	accounts     *accounts
+	gaps         *gaps
+	destinations *backend.Group
+	forecaster   *forecast.Forecaster
 	// takenBytes adds up what has come, but for the exporters' own spans.
 	takenBytes int64
 }
@@ -133,9 +138,63 @@ func (q *queue) drop(b *batch, cause error, now time.Time) {
 	q.retire(b, now)
 }
 
+// abandon leaves what remains of b in the spool if it is there, and otherwise drops it.
+func (q *queue) abandon(b *batch, cause error, now time.Time) {
+	switch {
+	case b.Finished():
+	case b.entry.OnDisk():
+		q.spans.LeftInSpool(&b.spans, now)
+	default:
+		q.drop(b, cause, now)
+	}
+}
+
 // handBack forgets what remains of b, as if it had never been taken.
 func (q *queue) handBack(b *batch, cause error, now time.Time) {
 	q.ledger.Take(-q.scheduler.Drop(&b.Batch, cause).Loss.Items)
 	b.spans.Lost(ledger.Loss{Kind: errHandedBack, Cause: cause}, telemetry.OutcomeCanceled)
 	q.retire(b, now)
+}
+
+func (q *queue) Found(items int) {
+	q.ledger.Find(items)
+	if !q.scheduler.Behind() {
+		q.destinations.ExpectBacklog()
+	}
+	q.scheduler.Outage(time.Now())
+}
+
+func (q *queue) FoundNotes(notes []store.Note) { q.gaps.restore(notes, time.Now()) }
+
+func (q *queue) Loaded(e *store.Entry) { q.track(e, false) }
+
+func (q *queue) Unloaded(e *store.Entry) {
+	b := e.Value.(*batch)
+	q.scheduler.Withdraw(&b.Batch)
+	q.spans.LeftInSpool(&b.spans, time.Now())
+}
+
+func (q *queue) Evicted(e *store.Entry, cause error) {
+	q.noteLimit(cause)
+	q.drop(e.Value.(*batch), cause, time.Now())
+}
+
+func (q *queue) Lost(items int, from, to time.Time, cause error) {
+	q.noteLimit(cause)
+	loss := ledger.Dropped(items, cause)
+	q.accounts.lose(loss, nil)
+	q.gaps.add(loss.During(from, to))
+}
+
+// LostStranded leaves no gap, since the items were not for this backend.
+func (q *queue) LostStranded(items int, cause error) {
+	q.ledger.Find(items)
+	q.accounts.lose(ledger.Dropped(items, cause), nil)
+}
+
+// noteLimit tells the forecaster if a loss is for one of the limits.
+func (q *queue) noteLimit(cause error) {
+	if limit, ok := store.LimitBehind(cause); ok {
+		q.forecaster.Overflowed(limit, time.Now())
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
+	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 	"github.com/holdfast/holdfast/internal/otlp/store"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
@@ -22,8 +24,8 @@ var errTooEarly = errors.New("held back until older log records have arrived")
 // mergeBuffers keeps a backlog's requests from being most of the program's garbage.
 var mergeBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-// A request carries part of a batch, or one or more whole batches. The slices
-// have an element for each part.
+// A request carries part of a batch, or one or more whole batches, or none if ownRequests
+// has made it. The slices have an element for each part.
 type request struct {
 	schedule.Request
 	route   backend.Route
@@ -46,6 +48,13 @@ type request struct {
 	wantsResource bool
 }
 
+// context returns the request's context, which ends with life or at its timeout.
+func (r *request) context(life context.Context) (ctx context.Context) {
+	ownOnly := !slices.ContainsFunc(r.batches, func(b *batch) bool { return !b.Own })
+	ctx, r.cancel = context.WithDeadline(selftrace.Request(life, ownOnly), r.permit.TimesOut)
+	return ctx
+}
+
 // abort cancels the request. Its batches will wait again.
 func (r *request) abort() {
 	r.canceled = true
@@ -66,7 +75,7 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, files *store.
 		if len(r.Parts) > 1 {
 			out.MaxBytes = backend.MaxMergedBytes
 		}
-		result = attempt(ctx, r.route.To, r.permit, out)
+		result = r.attempt(ctx, out)
 		r.HasDelta = result.Verdict != wire.Accepted && len(r.Parts) == 1 && signal.HasDelta(data)
 		recycle()
 	}
@@ -79,18 +88,20 @@ func (r *request) send(ctx context.Context, signal *encode.Signal, files *store.
 	return result
 }
 
-// attempt makes the request that permit allows. It runs without the lock.
-func attempt(ctx context.Context, to *backend.Destination, permit backend.Permit, out wire.Request) wire.Result {
-	result := to.Send(ctx, permit, out)
-	result.TimedOut = result.Verdict == wire.NotNow && !time.Now().Before(permit.TimesOut)
+// attempt sends out. It runs without the lock.
+func (r *request) attempt(ctx context.Context, out wire.Request) wire.Result {
+	result := r.route.To.Send(ctx, r.permit, out)
+	result.TimedOut = result.Verdict == wire.NotNow && !time.Now().Before(r.permit.TimesOut)
 	if result.Err != nil {
 		result.Err = record.Described(result.Err)
 	}
 	return result
 }
 
-// interrupted reports whether a result is only what canceling its request has caused.
-func interrupted(result *wire.Result) bool { return result.Verdict == wire.NotNow && result.Hint == 0 }
+// interrupted reports whether result is only what abort has caused.
+func (r *request) interrupted(result *wire.Result) bool {
+	return r.canceled && result.Verdict == wire.NotNow && result.Hint == 0
+}
 
 // build returns the request's protobuf, and a function to call once nothing refers to that.
 func (r *request) build(signal *encode.Signal, files *store.Files) (data []byte, recycle func(), err error) {

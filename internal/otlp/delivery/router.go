@@ -9,12 +9,13 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
-// A router tells the scheduler and the observer what happens to the destinations. In its
-// methods, cause is the batch whose request brought that about, if any. It is used under
-// the lock.
+// A router tells the scheduler, the export calls and the observer what happens to the
+// destinations. In its methods, cause is the batch whose request brought that about, if any.
+// It is used under the lock.
 type router struct {
 	destinations *backend.Group
 	scheduler    *schedule.Scheduler
+	intake       *intake
 	observer     *observe.Observer
 }
 
@@ -30,6 +31,7 @@ func (r *router) review(route backend.Route, result *wire.Result, cause *observe
 	}
 	if r.destinations.Health().Failing {
 		r.scheduler.Outage(now)
+		r.intake.wakeAll()
 	} else {
 		r.scheduler.CatchUp(now)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/encode"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
 	"github.com/holdfast/holdfast/internal/otlp/schedule"
-	"github.com/holdfast/holdfast/internal/otlp/selftrace"
 	"github.com/holdfast/holdfast/internal/otlp/store"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
@@ -63,11 +62,11 @@ func (s *sender) startAll(forFlush bool, now time.Time) time.Time {
 	if now.Before(s.diskPause) {
 		return s.diskPause
 	}
-	s.flightLimit.lock()
-	defer s.flightLimit.unlock()
+	s.flightLimit.starting.Lock()
+	defer s.flightLimit.starting.Unlock()
 	for !s.scheduler.Idle() {
 		if !s.flightLimit.allows(len(s.inFlight) == 0) {
-			return now.Add(flightRetry)
+			return now.Add(noticeWithin) // the request that makes room may be another pipeline's
 		}
 		route, ok, again := s.destinations.Route(now)
 		if !ok {
@@ -91,11 +90,7 @@ func (s *sender) startAll(forFlush bool, now time.Time) time.Time {
 // limiterAllows takes a token if one is needed, which is only for a backlog that
 // no flush is waiting for.
 func (s *sender) limiterAllows(forFlush bool) bool {
-	if !forFlush && s.tokens.needed() && s.scheduler.Behind() {
-		return s.tokens.take(s.life)
-	}
-	s.tokens.discard()
-	return true
+	return s.tokens.allows(s.life, !forFlush && s.scheduler.Behind())
 }
 
 func (s *sender) start(planned schedule.Request, route backend.Route, forFlush bool, now time.Time) {
@@ -110,12 +105,11 @@ func (s *sender) start(planned schedule.Request, route backend.Route, forFlush b
 	s.spans.RequestStarted(r.spans, now)
 	s.router.transitions(route, r.spans[0])
 
-	ownOnly := !slices.ContainsFunc(r.batches, func(b *batch) bool { return !b.Own })
-	ctx, cancel := context.WithDeadline(selftrace.Request(s.life, ownOnly), r.permit.TimesOut)
-	r.cancel, s.inFlight = cancel, append(s.inFlight, r)
+	ctx := r.context(s.life)
+	s.inFlight = append(s.inFlight, r)
 	go func() {
 		result := r.send(ctx, s.signal, s.files)
-		cancel()
+		r.cancel()
 		s.monitor.update(func(now time.Time) { s.complete(r, &result, now) })
 	}()
 }
@@ -133,6 +127,9 @@ func (s *sender) complete(r *request, result *wire.Result, now time.Time) {
 	for i, b := range r.batches {
 		s.queue.unpin(&r.refs[i])
 		s.queue.count(b, outcomes[i])
+		if result.Verdict != wire.Accepted {
+			b.call.failed(outcomes[i], result)
+		}
 		var wait record.Wait
 		if o := outcomes[i]; o.Failures > 0 {
 			wait = r.route.To.WaitAfter(o.Failures, o.Backoff, now)
@@ -177,7 +174,7 @@ func (s *sender) apply(r *request, result *wire.Result, now time.Time) (c schedu
 	case result.Err == errTooEarly: //nolint:errorlint // under the lock, no method of the program's errors may be called
 		to.Release(r.permit, true, now)
 		c.Outcomes = s.scheduler.Return(&r.Request, result)
-	case r.canceled && interrupted(result):
+	case r.interrupted(result):
 		to.Cancel(r.permit, now)
 		c.Outcomes = s.scheduler.Return(&r.Request, result)
 	case r.route.Failed(result), result.TooSoon:

@@ -7,87 +7,83 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/otlp/backend"
-	"github.com/holdfast/holdfast/internal/otlp/ledger"
-	"github.com/holdfast/holdfast/internal/otlp/observe"
-	"github.com/holdfast/holdfast/internal/otlp/schedule"
 	"github.com/holdfast/holdfast/internal/otlp/store"
-	"github.com/holdfast/holdfast/internal/otlp/worker"
 	"github.com/holdfast/holdfast/internal/record"
 )
 
-// A stopper ends a pipeline that has been flushed for the last time. It is called
-// without the lock.
-type stopper struct {
-	monitor      *monitor
-	intake       *intake
-	queue        *queue
-	maintainer   *store.Maintainer
-	files        *store.Files
-	scheduler    *schedule.Scheduler
-	sender       *sender
-	ownRequests  *ownRequests
-	destinations *backend.Group
-	spans        *observe.Spans
-	stopSending  context.CancelFunc
-	ledger       *ledger.Ledger
-	reports      *observe.Reports
-	noun         string
-	// spoolDir is empty without a spool, or if the caller tells of what stays there.
-	spoolDir string
+// Shutdown flushes as Flush does, and then stops for good. What remains stays
+// in the spool, or is dropped. The error counts what was lost meanwhile.
+//
+// Later calls wait for the first and return nil.
+func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
+	sending, cancel := p.Reserve.Limit(ctx)
+	defer cancel()
+	f := p.flusher.begin(sending, feed, true)
+	var again bool
+	p.monitor.locked(func(time.Time) {
+		if again = p.intake.close(); again {
+			p.flusher.end(f) // the first call tells of the losses
+		}
+	})
+	if again {
+		select {
+		case <-p.done:
+		case <-ctx.Done():
+		}
+		return nil
+	}
+	defer close(p.done)
+	p.spoolAll()
+	closeErr := p.stop(ctx, p.flusher.drain(sending, f))
+	p.monitor.locked(func(time.Time) { err = p.flusher.end(f).Err(p.signal.Noun) })
+	p.journals.close()
+	p.observer.Close()
+	return errors.Join(p.named(err), p.named(closeErr))
 }
 
 // stop cancels the requests in flight, and leaves what is unsent in the spool or drops
 // it. The reason is why the flush gave up, if it did.
-func (s *stopper) stop(ctx context.Context, reason error) error {
+func (p *Pipeline) stop(ctx context.Context, reason error) error {
 	cause := record.Typed("shutdown", fmt.Errorf("at shutdown: %w", cmp.Or(reason, ErrShutdown)))
-	s.quiesce()
+	p.quiesce()
 	var left []*batch
 	var refs []store.Ref // of those that can be written to the spool
-	s.monitor.locked(func(time.Time) {
-		s.maintainer.Close()
-		for scheduled := range s.scheduler.All() {
+	p.monitor.locked(func(time.Time) {
+		p.maintainer.Close()
+		for scheduled := range p.scheduler.All() {
 			b := scheduled.Value.(*batch)
-			if s.files.HasSpool() && b.call != nil {
+			if p.files.HasSpool() && b.call != nil {
 				continue // its export call is still writing it
 			}
-			if left = append(left, b); s.files.HasSpool() && !b.entry.OnDisk() {
-				refs = append(refs, s.queue.pin(b))
+			if left = append(left, b); p.files.HasSpool() && !b.entry.OnDisk() {
+				refs = append(refs, p.queue.pin(b))
 			}
 		}
 	})
-	s.files.WriteAll(ctx, refs)
-	s.monitor.update(func(now time.Time) {
+	p.files.WriteAll(ctx, refs)
+	p.monitor.update(func(now time.Time) {
 		for i := range refs {
-			s.queue.unpin(&refs[i])
+			p.queue.unpin(&refs[i])
 		}
 		for _, b := range left {
-			switch {
-			case b.Finished():
-			case b.entry.OnDisk():
-				s.spans.LeftInSpool(&b.spans, now)
-			default:
-				s.queue.drop(b, cause, now)
-			}
+			p.queue.abandon(b, cause, now)
 		}
-		if items := s.ledger.Counts().Queued; items > 0 && reason != nil && s.spoolDir != "" {
-			s.reports.Warn("spooled", fmt.Errorf("%d %s stay in the spool at %s: %w", items, s.noun, s.spoolDir, cause))
+		if items := p.ledger.Counts().Queued; items > 0 && reason != nil && p.spoolDir != "" {
+			p.Warn("spooled", fmt.Errorf("%d %s stay in the spool at %s: %w", items, p.signal.Noun, p.spoolDir, cause))
 		}
 	})
-	return errors.Join(s.destinations.Close(), s.files.Close(ctx))
+	return errors.Join(p.destinations.Close(), p.files.Close(ctx))
 }
 
 // quiesce waits, a grace period each, for the requests and the export calls, which may
 // be writing to the spool, and for the store's last tasks.
-func (s *stopper) quiesce() {
-	s.monitor.update(func(now time.Time) {
-		s.sender.cancelAll()
-		s.ownRequests.cancelBefore(now)
-		s.stopSending()
+func (p *Pipeline) quiesce() {
+	p.monitor.update(func(now time.Time) {
+		p.sender.cancelAll()
+		p.ownRequests.cancelBefore(now)
+		p.stopSending()
 	})
-	s.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool {
-		return s.sender.idle() && s.ownRequests.idle() && s.intake.idle()
-	})
-	s.monitor.update(func(time.Time) { s.maintainer.Stop() })
-	s.monitor.awaitUntil(context.Background(), time.Now().Add(worker.Grace), func() bool { return !s.maintainer.Busy() })
+	p.monitor.awaitBriefly(func() bool { return p.sender.idle() && p.ownRequests.idle() && p.intake.idle() })
+	p.monitor.update(func(time.Time) { p.maintainer.Stop() })
+	p.monitor.awaitBriefly(func() bool { return !p.maintainer.Busy() })
 }

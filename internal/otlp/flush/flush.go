@@ -35,10 +35,6 @@ type Facts struct {
 	Pending bool
 	// DeferredAt is when a retryable response last had data deferred, if any still is.
 	DeferredAt time.Time
-	// Progressed says that a pending batch was answered since the last step.
-	Progressed bool
-	// FailedTry is when the latest request to fail began.
-	FailedTry time.Time
 	// Interrupted is the error of a context that has ended, or the like.
 	Interrupted error
 
@@ -108,8 +104,9 @@ type Flush struct {
 	ToDeadline bool
 
 	began, quietSince, nextTry time.Time
-	// onlyTry, unless it is zero, is the time from which one failed request ends the flush.
-	onlyTry time.Time
+	// onlyTry, unless it is zero, is the time from which one failed request ends the flush,
+	// and failedTry is when the latest to fail began.
+	onlyTry, failedTry time.Time
 	// lastTried says that the last try has begun. If patience had run out, lastTryEnds is set.
 	lastTried   bool
 	lastTryEnds time.Time
@@ -118,7 +115,7 @@ type Flush struct {
 // Begin starts the flush.
 func (f *Flush) Begin(facts Facts) {
 	now := facts.Now
-	f.began, f.quietSince, f.nextTry = now, now, now
+	f.began, f.quietSince, f.nextTry, f.failedTry = now, now, now, time.Time{}
 	if !f.Final && !facts.FailingSince.IsZero() && now.Sub(facts.FailingSince) >= f.patience(&facts) {
 		f.onlyTry = now // so that an outage does not slow every call of a function
 	}
@@ -127,6 +124,14 @@ func (f *Flush) Begin(facts Facts) {
 // Continue counts the time that another flush has just waited for the same batches, as the
 // SDK's log processor makes one do before Shutdown.
 func (f *Flush) Continue(before *Flush) { f.quietSince = before.quietSince }
+
+// Progressed notes that a batch which the flush waits for was answered.
+func (f *Flush) Progressed(now time.Time) {
+	f.quietSince, f.onlyTry, f.lastTried, f.lastTryEnds = now, time.Time{}, false, time.Time{}
+}
+
+// TryFailed notes the failure of a request that began at that time.
+func (f *Flush) TryFailed(began time.Time) { f.failedTry = began }
 
 func (f *Flush) patience(facts *Facts) time.Duration {
 	if facts.Unreachable {
@@ -150,14 +155,10 @@ func (f *Flush) GiveUp(since time.Time, facts Facts) time.Time {
 // Next returns what to do.
 func (f *Flush) Next(facts Facts) Step {
 	now, patience := facts.Now, f.patience(&facts)
-	if facts.Progressed {
-		f.quietSince, f.onlyTry, f.lastTried, f.lastTryEnds = now, time.Time{}, false, time.Time{}
-		facts.Progressed = false
-	}
 	giveUp, paused := times.Later(f.GiveUp(f.quietSince, facts), f.lastTryEnds), now.Before(facts.HintEnds)
 	// A limit on the program's rate lets a canary pass, and so has data deferred that is not at fault.
 	mayPass := f.Final && facts.DeferredAt.After(f.began.Add(-patience))
-	switch failed := !f.onlyTry.IsZero() && !facts.FailedTry.Before(f.onlyTry); {
+	switch failed := !f.onlyTry.IsZero() && !f.failedTry.Before(f.onlyTry); {
 	case !facts.Pending && !mayPass:
 		return Step{Action: Done}
 	case facts.Interrupted != nil:

@@ -26,7 +26,9 @@ func play(f flush.Flush, facts flush.Facts, spent bool, progress time.Time) (sto
 		f.Continue(&before)
 	}
 	for range 1000 {
-		facts.Progressed = facts.Now.Equal(progress)
+		if facts.Now.Equal(progress) {
+			f.Progressed(progress)
+		}
 		if !f.Deadline.IsZero() && !facts.Now.Before(f.Deadline) {
 			facts.Interrupted = context.DeadlineExceeded
 		}
@@ -43,7 +45,7 @@ func play(f flush.Flush, facts flush.Facts, spent bool, progress time.Time) (sto
 			return story + fmt.Sprint(facts.Now.Sub(start), " ", step.Reason)
 		case flush.Hurry:
 			if !silent {
-				facts.FailedTry = facts.Now
+				f.TryFailed(facts.Now)
 			}
 		}
 	}
