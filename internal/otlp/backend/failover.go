@@ -14,14 +14,13 @@ const (
 	// A destination is down after downAfter failures in a row, a timeout, or a hint of more
 	// than longPause. So it is if it refuses that many batches, and takes none for refusingFor.
 	downAfter, refusingFor = 3, 10 * time.Second
-	// holdDown is how long it must then answer probes before traffic returns to it. It is
-	// also a probe's timeout, so that one which hangs does not keep data from the others.
+	// holdDown is how long it must then answer probes before traffic returns to it, and how long
+	// it gets none after one has failed. It is also a probe's timeout, so that one which hangs
+	// does not keep data from the others.
 	holdDown = 3 * time.Second
 	// One probe in every fullProbeEvery has the whole timeout, in case the destination
 	// has come back slower.
 	fullProbeEvery = 2 * time.Minute
-	// probeSpacing follows a failed probe, since not every refusal starts a pause.
-	probeSpacing = 500 * time.Millisecond
 )
 
 // A Group is an exporter's destinations, in order of preference. The first that is up
@@ -154,7 +153,7 @@ func (g *Group) Update(r Route, result *wire.Result, now time.Time) (Switch, boo
 		m.down = now.Sub(m.answeringSince) < holdDown
 	}
 	if r.Failed(result) {
-		m.answeringSince, m.nextProbe = time.Time{}, now.Add(probeSpacing)
+		m.answeringSince, m.nextProbe = time.Time{}, now.Add(holdDown)
 	}
 	return g.choose(now)
 }

@@ -54,7 +54,7 @@ func TestTheFirstThatWorksIsUsed(t *testing.T) {
 		}
 		return up
 	})
-	check.Equal(t, "switches", switches, []string{"300ms 0>1 failing", "400ms 1>2 throttled", "13.4s 2>1 recovered", "24.5s 1>0 recovered"})
+	check.Equal(t, "switches", switches, []string{"300ms 0>1 failing", "400ms 1>2 throttled", "13.4s 2>1 recovered", "26.7s 1>0 recovered"})
 }
 
 func TestADestinationThatKeepsFailingIsHeldDown(t *testing.T) {
@@ -83,4 +83,12 @@ func TestOneDestinationIsNeverLeft(t *testing.T) {
 	switches := play(g, time.Minute, func(int, time.Duration) wire.Result { return down })
 	_, abandoned := g.Abandon(start)
 	check.Equal(t, "switches", []any{len(switches), abandoned, g.Health().Failing}, []any{0, false, true})
+}
+
+func TestAnOutageGoesOnThroughASwitchToADestinationThatFails(t *testing.T) {
+	g := newGroup(2)
+	switches := play(g, time.Second, func(int, time.Duration) wire.Result { return down })
+	status := g.Status(false, start.Add(time.Second))
+	check.Equal(t, "switches", switches, []string{"300ms 0>1 failing"})
+	check.Equal(t, "failing since", []time.Time{status.Since, status.Failover.Destinations[1].Since}, []time.Time{start, start.Add(400 * time.Millisecond)})
 }
