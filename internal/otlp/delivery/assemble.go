@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/encode"
+	"github.com/holdfast/holdfast/internal/otlp/journal"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
@@ -34,7 +35,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 		Signal: cfg.Signal, Source: cfg.Source, Destinations: shown, MaxAttempts: maxAttempts, QueueBytes: cfg.Store.QueueBytes, Forecast: status.forecast,
 	})
 	spans, reports := observer.Spans, observer.Reports
-	journals := &journals{cfg: cfg.journal(reports.Warn)}
+	journals := journal.NewClient(cfg.journal(reports.Warn))
 	cfg.Store.Depositor, cfg.Store.AnyOrder = journals, cfg.Schedule.Order == schedule.AnyOrder
 	stored, err := store.Open(cfg.Store, queued, lock.update, reports.Warn)
 	if err != nil {

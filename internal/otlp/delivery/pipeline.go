@@ -183,7 +183,7 @@ func (p *Pipeline) Flush(ctx context.Context, feed Feed) (err error) {
 		}
 	})
 	err = errors.Join(err, p.files.Sync(ctx))
-	p.journals.flush()
+	p.journals.Flush()
 	ctx, cancel := context.WithTimeout(ctx, worker.Grace)
 	defer cancel()
 	p.observer.CatchUp(ctx)
@@ -196,5 +196,8 @@ func (p *Pipeline) spoolAll() {
 	p.journaled.spoolWaiting()
 	p.monitor.update(func(time.Time) { p.maintainer.RetryNow() })
 }
+
+// Warn reports err to the error handler, unless a warning of that kind was reported lately.
+func (p *Pipeline) Warn(kind string, err error) { p.reports.Warn(kind, err) }
 
 func (p *Pipeline) named(err error) error { return observe.Named(p.name, err) }

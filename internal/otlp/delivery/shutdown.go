@@ -36,7 +36,7 @@ func (p *Pipeline) Shutdown(ctx context.Context, feed Feed) (err error) {
 	p.spoolAll()
 	closeErr := p.stop(ctx, p.flusher.drain(sending, f))
 	p.monitor.locked(func(time.Time) { err = p.flusher.end(f).Err(p.signal.Noun) })
-	p.journals.close()
+	p.journals.Close()
 	p.observer.Close()
 	return errors.Join(p.named(err), p.named(closeErr))
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
+	"github.com/holdfast/holdfast/internal/otlp/journal"
 	"github.com/holdfast/holdfast/internal/otlp/ledger"
 	"github.com/holdfast/holdfast/internal/otlp/ledger/forecast"
 	"github.com/holdfast/holdfast/internal/otlp/observe"
@@ -29,7 +30,7 @@ type reporter struct {
 	ledger       *ledger.Ledger
 	forecaster   *forecast.Forecaster
 	reports      *observe.Reports
-	journals     *journals
+	journals     *journal.Client
 	history      ledger.History
 	name         string
 	noQueue      bool
@@ -118,7 +119,7 @@ func (r *reporter) Status() (status telemetry.Status) {
 			status.Forecast, status.Stranded = forecast, r.usage.Stranded()
 		}
 	})
-	status.Losses, status.Crash = losses.Describe(), r.journals.lastCrash()
+	status.Losses, status.Crash = losses.Describe(), r.journals.LastCrash()
 	return status
 }
 
