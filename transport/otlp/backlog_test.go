@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -25,8 +23,6 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/otlp/config"
-	"github.com/holdfast/holdfast/internal/otlp/spool"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
@@ -232,30 +228,10 @@ func TestMeasureBacklogs(t *testing.T) {
 	}
 }
 
-// fullDisk fails every write once it is full.
-type fullDisk struct {
-	spool.OS
-	full atomic.Bool
-}
-
-func (d *fullDisk) Create(path string, data []byte) error {
-	if d.full.Load() {
-		return syscall.ENOSPC
-	}
-	return d.OS.Create(path, data)
-}
-
-func (d *fullDisk) WriteAt(path string, data []byte, offset int64) error {
-	if d.full.Load() {
-		return syscall.ENOSPC
-	}
-	return d.OS.WriteAt(path, data, offset)
-}
-
 // fillBoth leaves that many batches on a full disk, and then fills the memory.
 func fillBoth(t *testing.T, batches int) *outage {
-	disk, batch := new(fullDisk), serverSpans(1)
-	o := startOutage(t, otlp.WithSpool(t.TempDir()), otlp.WithQueueBytes(batches*120), func(s *config.Settings) { s.Store.Disk = disk })
+	disk, batch := new(sickDisk), serverSpans(1)
+	o := startOutage(t, otlp.WithSpool(t.TempDir()), otlp.WithQueueBytes(batches*120), disk.option)
 	o.export(batch, batches*9/10)
 	for disk.full.Store(true); o.Stats().Dropped == 0; {
 		o.export(batch, 1)

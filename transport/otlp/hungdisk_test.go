@@ -14,7 +14,7 @@ import (
 
 // hungDisk makes no file while it is hung.
 type hungDisk struct {
-	fullDisk
+	sickDisk
 	hung atomic.Bool
 	back chan struct{}
 }
@@ -23,7 +23,7 @@ func (d *hungDisk) Create(path string, data []byte) error {
 	if d.hung.Load() {
 		<-d.back
 	}
-	return d.fullDisk.Create(path, data)
+	return d.sickDisk.Create(path, data)
 }
 
 func (d *hungDisk) option(s *config.Settings) { s.Store.Disk = d }

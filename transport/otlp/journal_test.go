@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,7 +19,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/check"
-	"github.com/holdfast/holdfast/internal/otlp/config"
 	"github.com/holdfast/holdfast/telemetry"
 	"github.com/holdfast/holdfast/transport/otlp"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
@@ -31,7 +28,7 @@ import (
 type service struct {
 	*rig
 	dir    string
-	disk   *journalDisk
+	disk   *sickDisk
 	spans  *otlp.TraceExporter
 	logs   *otlp.LogExporter
 	tracer trace.Tracer
@@ -39,31 +36,11 @@ type service struct {
 	stop   func(context.Context) error
 }
 
-// journalDisk is a sickDisk that can also be full.
-type journalDisk struct {
-	sickDisk
-	full atomic.Bool
-}
-
-func (d *journalDisk) Create(path string, data []byte) error {
-	if d.full.Load() {
-		return syscall.ENOSPC
-	}
-	return d.sickDisk.Create(path, data)
-}
-
-func (d *journalDisk) WriteAt(path string, data []byte, offset int64) error {
-	if d.full.Load() {
-		return syscall.ENOSPC
-	}
-	return d.sickDisk.WriteAt(path, data, offset)
-}
-
 // withService runs test with a service whose batches are sent only when they are full.
 func withService(t *testing.T, test func(*service), opts ...sdktrace.BatchSpanProcessorOption) {
 	inBubble(t, traces, protobufWire, func(r *rig) {
-		s := &service{rig: r, dir: r.TempDir(), disk: new(journalDisk)}
-		options := r.options(otlp.WithSharedSpool(s.dir), func(c *config.Settings) { c.Store.Disk = s.disk })
+		s := &service{rig: r, dir: r.TempDir(), disk: new(sickDisk)}
+		options := r.options(otlp.WithSharedSpool(s.dir), s.disk.option)
 		var err error
 		s.spans, err = otlp.NewTraceExporter(r.Context(), options...)
 		check.NoError(r, err)
@@ -75,7 +52,7 @@ func withService(t *testing.T, test func(*service), opts ...sdktrace.BatchSpanPr
 		loggers := sdklog.NewLoggerProvider(sdklog.WithProcessor(otlp.NewLogProcessor(s.logs, sdklog.WithExportInterval(time.Hour))))
 		s.tracer, s.logger, s.stop = tracers.Tracer("shop"), loggers.Logger("shop"), tracers.Shutdown
 		r.Cleanup(func() {
-			r.heal(&s.disk.sickDisk)
+			r.heal(s.disk)
 			_, _ = tracers.Shutdown(context.Background()), loggers.Shutdown(context.Background())
 		})
 		test(s)
@@ -267,7 +244,7 @@ func TestASickDiskDelaysTheProgramLittle(t *testing.T) {
 					s.wantReports(c.report, 1)
 				}
 				s.disk.full.Store(false)
-				s.heal(&s.disk.sickDisk)
+				s.heal(s.disk)
 				s.wantSurvivors(append(slices.Repeat([]string{"during"}, 500), "before", "open request")...)
 			})
 		})

@@ -24,11 +24,13 @@ import (
 )
 
 // sickDisk delays each read, write or sync, and fails some syncs. It makes no real ones.
+// While it is full, every write fails.
 type sickDisk struct {
 	spool.OS
 	readTime, writeTime, syncTime atomic.Int64
 	syncFailures                  atomic.Int64
 	written                       atomic.Int64
+	full                          atomic.Bool
 }
 
 func (d *sickDisk) option(s *config.Settings) { s.Store.Disk = d }
@@ -39,15 +41,20 @@ func (d *sickDisk) Open(path string) (*os.File, error) {
 }
 
 func (d *sickDisk) Create(path string, data []byte) error {
-	time.Sleep(time.Duration(d.writeTime.Load()))
-	d.written.Add(int64(len(data)))
-	return d.OS.Create(path, data)
+	return d.write(data, func() error { return d.OS.Create(path, data) })
 }
 
 func (d *sickDisk) WriteAt(path string, data []byte, offset int64) error {
+	return d.write(data, func() error { return d.OS.WriteAt(path, data, offset) })
+}
+
+func (d *sickDisk) write(data []byte, healthy func() error) error {
+	if d.full.Load() {
+		return syscall.ENOSPC
+	}
 	time.Sleep(time.Duration(d.writeTime.Load()))
 	d.written.Add(int64(len(data)))
-	return d.OS.WriteAt(path, data, offset)
+	return healthy()
 }
 
 func (d *sickDisk) Sync(string) error {

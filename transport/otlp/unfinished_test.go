@@ -40,10 +40,10 @@ func TestAnUnfinishedSpanIsAtMostASecondOld(t *testing.T) {
 }
 
 func TestASpanIsNotSentUntilItsSnapshotIsOffTheDisk(t *testing.T) {
-	for name, sicken := range map[string]func(*journalDisk){
-		"healthy": func(*journalDisk) {},
-		"slow":    func(d *journalDisk) { d.writeTime.Store(int64(100 * time.Millisecond)) },
-		"full":    func(d *journalDisk) { d.full.Store(true) },
+	for name, sicken := range map[string]func(*sickDisk){
+		"healthy": func(*sickDisk) {},
+		"slow":    func(d *sickDisk) { d.writeTime.Store(int64(100 * time.Millisecond)) },
+		"full":    func(d *sickDisk) { d.full.Store(true) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			withService(t, func(s *service) {
