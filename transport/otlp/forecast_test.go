@@ -247,7 +247,7 @@ func TestASharedSpoolsForecastAllowsForTheOtherProcesses(t *testing.T) {
 func TestABacklogThatDrainsUnderAQuotaIsShrinking(t *testing.T) {
 	check.SkipIfShort(t)
 	inBubble(t, logs, protobufWire, func(r *rig) {
-		const outage, period, quota = 4 * time.Minute, 30 * time.Second, 1 << 20
+		const outage, period, quota = 6 * time.Minute, 30 * time.Second, 1 << 20
 		var mu sync.Mutex
 		used := map[time.Duration]int64{}
 		r.sender = open(r.T, logs, through(func(req *http.Request) (*http.Response, error) {

@@ -95,8 +95,7 @@ func TestOneSlowWorkerIsCaughtUp(t *testing.T) {
 			m.steadily(r, 512, 640*time.Millisecond, 15*time.Second)
 			m.change(func() { m.down = false })
 			for recovered := time.Now(); r.Stats().Queued > int64(512+3200*tc.latency.Seconds()); m.steadily(r, 512, 640*time.Millisecond, time.Millisecond) {
-				// Requests grow by a share with each answer, so slower or larger ones take longer.
-				if time.Since(recovered) > max(2*time.Minute, 300*tc.latency, time.Duration(tc.padding)*600*time.Millisecond) {
+				if time.Since(recovered) > max(2*time.Minute, 150*tc.latency) {
 					t.Fatalf("%+v: not caught up: %+v, %+v", tc, r.Stats(), r.Status().Pace)
 				}
 			}

@@ -108,14 +108,10 @@ func (d *Destination) InFlight() int { return d.pace.InFlight() }
 type Capacity struct {
 	// MergeBytes bounds a request of several batches.
 	MergeBytes int
-	// FillBytes is the size from which no more batches are added to it.
-	FillBytes int
-	// MaxBytes is the size at which to split one batch.
-	MaxBytes int
-	// WholeBytes is the same where the backlog is too short to drown any link.
-	WholeBytes int
-	// MinBytes is the least to which a batch is split, since it helps nothing to send less at once.
-	MinBytes int
+	// MaxBytes is the size at which to split one batch. Precaution says that it is small
+	// only in case the backlog of an outage must pass a narrow link.
+	MaxBytes   int
+	Precaution bool
 	// Slots is how many requests may be in flight.
 	Slots int
 	// Latency is how long an answer has lately taken.
@@ -144,12 +140,11 @@ func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.T
 	room, ok := d.pace.Room(now)
 	ok = ok && !d.checks.inFlight
 	c = Capacity{
-		MaxBytes: room.MaxBytes, WholeBytes: room.WholeBytes, MinBytes: room.MinBytes, Slots: room.Slots, Latency: d.pace.Latency(),
+		MaxBytes: room.MaxBytes, Precaution: room.Precaution, Slots: room.Slots, Latency: d.pace.Latency(),
 		Probe: d.health.Failing, Check: d.checks.due, Late: d.checks.late, Evidence: &d.evidence,
 	}
 	if !c.Probe {
-		c.MergeBytes = min(max(room.FillBytes, 2*room.MinBytes), d.cfg.MergeBytes)
-		c.FillBytes = max(room.FillBytes, room.MinBytes)
+		c.MergeBytes = min(room.FillBytes, d.cfg.MergeBytes)
 	}
 	return c, ok, time.Time{}
 }
@@ -302,7 +297,7 @@ func (d *Destination) fail(p Permit, r *wire.Result, now time.Time) {
 	d.StartOver()
 	switch {
 	case r.TimedOut:
-		d.pace.TimedOut(p.pace)
+		d.pace.TimedOut()
 	case !d.health.Failing, throttled && r.Hint < longPause && d.health.Failures == 1:
 	default:
 		d.pace.Restart()

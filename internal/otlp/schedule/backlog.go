@@ -7,6 +7,8 @@ const (
 	// would take longBacklog.
 	manyBatches = 100
 	longBacklog = time.Second
+	// littleBytes cross even a narrow link within seconds.
+	littleBytes = 256 << 10
 )
 
 // backlog says what kind of backlog there is. The zero value is none.
@@ -39,3 +41,15 @@ func (b *backlog) measure(batches int, latency time.Duration) {
 
 // serial reports whether a batch must wait for the answer to the one before.
 func (b *backlog) serial() bool { return b.fromOutage && !b.long }
+
+// holdsLittleBesides reports whether the other batches in line are few and small.
+func (l *line) holdsLittleBesides(b *Batch) bool {
+	if l.Len() >= manyBatches {
+		return false
+	}
+	bytes := -b.Size
+	for other := range l.oldestFirst() {
+		bytes += other.Size
+	}
+	return bytes <= littleBytes
+}

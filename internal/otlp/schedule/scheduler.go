@@ -310,26 +310,13 @@ func sizeLimit(bytes int, evidence *backend.Evidence) backend.Size {
 	return backend.Size{Items: math.MaxInt, Bytes: bytes}
 }
 
-// splitLimit returns the size at which to split a batch. A short backlog, or one
-// ordinary batch, drowns no link, and is not split as a precaution.
+// splitLimit returns the size at which to split a batch. One of ordinary size, with little
+// else in line, drowns no link, and is not split as a precaution.
 func (s *Scheduler) splitLimit(b *Batch, room backend.Capacity) backend.Size {
-	if bytes := b.sizeOf(b.next()).Bytes; room.MinBytes > 0 {
-		least := bytes/max(bytes/room.MinBytes, 1) + b.Size/b.Items
-		room.MaxBytes, room.WholeBytes = max(room.MaxBytes, least), max(room.WholeBytes, least)
+	if room.Precaution && s.line.holdsLittleBesides(b) {
+		return sizeLimit(max(room.MaxBytes, backend.MaxMergedBytes), room.Evidence)
 	}
-	short := 256 << 10
-	if s.line.Len() == 1 {
-		short = 1 << 20
-	}
-	if room.WholeBytes <= room.MaxBytes || s.line.Len() >= manyBatches {
-		return sizeLimit(room.MaxBytes, room.Evidence)
-	}
-	for b := range s.line.oldestFirst() {
-		if short -= b.Size; short < 0 {
-			return sizeLimit(room.MaxBytes, room.Evidence)
-		}
-	}
-	return sizeLimit(room.WholeBytes, room.Evidence)
+	return sizeLimit(room.MaxBytes, room.Evidence)
 }
 
 func (s *Scheduler) mergeLimit(room backend.Capacity) backend.Size {
@@ -351,7 +338,7 @@ func (s *Scheduler) merge(r *Request, c Choice, room backend.Capacity, forFlush 
 		switch n := len(r.Parts) + 1; {
 		case first.Range != first.Batch.next(), !first.Batch.mergeable(n), !b.mergeable(n), s.picker.needsExamination(b), !r.fits(b, limit):
 			return
-		case r.Size.Bytes >= room.FillBytes, s.picker.unreadable(b):
+		case s.picker.unreadable(b):
 			return
 		case s.picker.outOfTurn(b), c.passes != nil && !s.picker.mayPass(b, c.passes), replayed && s.replay.waits(now):
 			return

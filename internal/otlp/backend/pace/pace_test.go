@@ -64,7 +64,7 @@ func (r *run) drain(p path, d time.Duration) (m measures) {
 	for range d / tick {
 		sent := 0
 		for room, ok := r.Room(r.now); ok; room, ok = r.Room(r.now) {
-			bytes := min(max(room.FillBytes, room.MinBytes), maxBytes)
+			bytes := min(room.FillBytes, maxBytes)
 			r.requests = append(r.requests, &request{ticket: r.Start(bytes, r.now), started: r.now, bytes: bytes, remaining: float64(bytes)})
 		}
 		r.now = r.now.Add(tick)
@@ -88,7 +88,7 @@ func (r *run) drain(p path, d time.Duration) (m measures) {
 			case r.now.Sub(q.started) >= timeout:
 				r.End(q.ticket)
 				r.OneAtATime()
-				r.TimedOut(q.ticket)
+				r.TimedOut()
 				m.timeouts++
 			default:
 				return false
@@ -133,6 +133,21 @@ func TestABackendThatSuffersFromConcurrencyGetsLittle(t *testing.T) {
 		p := link(0, 10*time.Millisecond)
 		p.rate = func(n int) float64 { return 4e6 / (1 + penalty*float64(max(n-1, 0))) }
 		want(t, afterOutage(32).drain(p, time.Minute), 2.8e6, 3*time.Second)
+	}
+}
+
+func TestOneWorkerGetsTheLargestRequestsThoughItWasOnceQuick(t *testing.T) {
+	for _, latency := range []time.Duration{300 * time.Millisecond, 400 * time.Millisecond, time.Second} {
+		r := afterOutage(32)
+		r.drain(link(100e3, 10*time.Millisecond), 10*time.Second)
+		var free time.Time
+		worker := link(100e6, 0)
+		worker.delay = func() time.Duration {
+			free = r.now.Add(max(free.Sub(r.now), 0) + latency)
+			return free.Sub(r.now)
+		}
+		r.drain(worker, time.Minute)
+		want(t, r.drain(worker, time.Minute), 0.5*maxBytes/latency.Seconds(), 4*latency+time.Second)
 	}
 }
 
@@ -189,11 +204,9 @@ func TestThrottlingHalvesThePaceAndSuccessRestoresIt(t *testing.T) {
 		c.End(last)
 	}
 	room, _ := c.Room(now)
-	check.Equal(t, "room", room, pace.Room{FillBytes: 80 << 10, MaxBytes: 80 << 10, WholeBytes: 80 << 10, Slots: 2})
-	for range 6 {
-		room, _ = c.Room(now)
-		c.Served(c.Start(min(max(room.FillBytes, room.MinBytes), maxBytes), now), now)
-	}
-	room, _ = c.Room(now)
-	check.Equal(t, "restored", []any{room.Slots, max(room.FillBytes, room.MinBytes) >= maxBytes}, []any{8, true})
+	check.Equal(t, "room", room, pace.Room{FillBytes: 200 << 10, MaxBytes: 200 << 10, Slots: 2})
+	r := &run{Controller: c, now: now}
+	r.drain(link(100e6, 50*time.Millisecond), time.Second)
+	slots, window := r.Allowed(r.now)
+	check.Equal(t, "restored", []any{slots, window >= slots*maxBytes}, []any{8, true})
 }

@@ -1,143 +1,117 @@
 package pace
 
-import (
-	"time"
-)
+import "time"
 
 const (
-	// A trial begins once congestion has lasted for settleTime, so that the average
-	// has caught up. It ends after trialTime, or half of that and trialSamples.
-	settleTime   = 1500 * time.Millisecond
-	trialSamples = 6
-	trialTime    = 2 * time.Second
-	// Trials are spaced by firstSpacing, and twice as far after each that finds
-	// nothing, up to lastSpacing.
-	firstSpacing, lastSpacing = 10 * time.Second, 80 * time.Second
-	// A lower bound on requests is kept for firstSpacing too, and twice as long
-	// each time that it is found again. After that it doubles every liftStep.
-	liftStep = 5 * time.Second
+	// A trial begins once congestion has lasted for trialTime, so that the average has
+	// caught up, and takes as long again. The next waits for trialSpacing.
+	trialTime, trialSpacing = 1500 * time.Millisecond, 15 * time.Second
+	// margin is the share by which a measure must change for that to be more than noise.
+	margin = 0.2
 )
 
-// A sample is one request's latency, the requests in flight when it started, and
-// the bytes that were served while it lasted.
-type sample struct{ requests, bytes, seconds float64 }
+// A sample is one request's latency, the requests in flight, the bytes that were served
+// while it lasted, and the window that those took up.
+type sample struct{ seconds, requests, bytes, window float64 }
 
 // rate is the throughput in bytes a second.
 func (s sample) rate() float64 { return s.bytes / s.seconds }
 
+// each is the time between answers.
+func (s sample) each() float64 { return s.seconds / s.requests }
+
 // toward moves s by that share of the way to other.
 func (s sample) toward(other sample, share float64) sample {
 	mix := func(a, b float64) float64 { return a + (b-a)*share }
-	return sample{mix(s.requests, other.requests), mix(s.bytes, other.bytes), mix(s.seconds, other.seconds)}
+	return sample{mix(s.seconds, other.seconds), mix(s.requests, other.requests), mix(s.bytes, other.bytes), mix(s.window, other.window)}
 }
 
-// trials finds out why latency is high, by halving the load now and then.
+// trials finds out why latency is high, by sending half of the bytes now and then, in a third
+// of the requests.
 //
 // If throughput rises, the backend suffers from that many requests, so fewer are
-// sent. If latency stays, the load is not its
-// cause, so the window need not shrink for it.
+// sent. If latency stays, the load is not its cause, so the window need not shrink for it.
 type trials struct {
 	current *trial
 	next    time.Time
-	spacing time.Duration
-	// calmUntil is the latest time without congestion.
-	calmUntil time.Time
-
-	// maxRequests, if it is not zero, holds from cappedAt until liftAt, while the
-	// throughput stays over rateToBeat.
-	maxRequests      int
-	cappedAt, liftAt time.Time
-	rateToBeat       float64
-	hold             time.Duration
+	// before is the average from before the latest trial, with the controller's window then.
+	before sample
+	// maxRequests, if it is not zero, holds until liftAt. From then on it doubles, slowly
+	// enough for a trial to find it again.
+	maxRequests int
+	liftAt      time.Time
 }
 
 type trial struct {
-	began  time.Time
-	before sample
-	// window is the controller's when the trial began.
-	window int
+	began time.Time
 	// allowed is what may be in flight during the trial.
 	allowed load
-
+	// during is the mean of that many samples.
+	during  sample
 	samples int
-	mean    sample
-}
-
-// A finding is a latency that the load does not cause, and the window from before
-// it was blamed on the load.
-type finding struct {
-	base   time.Duration
-	window int
 }
 
 // bound lowers the controller's limits to what the trials allow.
 func (t *trials) bound(slots, window int, now time.Time) (int, int) {
-	if doublings := max(now.Sub(t.liftAt)+liftStep, 0) / liftStep; t.maxRequests > 0 && doublings < 8 {
-		slots = min(slots, t.maxRequests<<doublings)
-	}
-	if t.current != nil {
+	if t.running() {
 		return min(slots, t.current.allowed.requests), min(window, t.current.allowed.bytes)
+	}
+	most := t.maxRequests
+	for at := t.liftAt; 0 < most && most < slots; at, most = at.Add(3*trialTime), 2*most {
+		if now.Before(at) {
+			return most, window
+		}
 	}
 	return slots, window
 }
 
-func (t *trials) abort() { t.current, t.calmUntil = nil, time.Time{} }
+func (t *trials) running() bool { return t.current != nil }
 
-// observe takes the sample of a request that began at started. Congested says
-// that the pace is the limit, and that latency is well over the base.
-func (t *trials) observe(s, recent sample, started time.Time, congested bool, window int, now time.Time) (finding, bool) {
-	tr := t.current
-	switch {
-	case tr == nil:
-		if recent.rate() < t.rateToBeat && now.Sub(t.cappedAt) > settleTime && now.Before(t.liftAt) {
-			t.maxRequests, t.hold, t.rateToBeat = 0, 0, 0 // the trial misled
-		}
-		if !congested || t.calmUntil.IsZero() {
-			t.calmUntil = now
-		}
-		jumped := s.seconds > 2*recent.seconds && s.seconds > settleTime.Seconds()
-		if congested && !now.Before(t.next) && (jumped || now.Sub(t.calmUntil) >= settleTime) {
-			t.begin(s, recent, window, now)
-		}
-	case !started.Before(tr.began):
+func (t *trials) abort() { t.current, t.before = nil, sample{} }
+
+// observe takes the sample of a request that began at started. It returns a latency that
+// the load has turned out not to cause, or zero.
+func (t *trials) observe(s, recent sample, started time.Time, congested bool, window int, now time.Time) (base time.Duration) {
+	switch tr := t.current; {
+	case tr != nil && !started.Before(tr.began):
 		tr.samples++
-		tr.mean = tr.mean.toward(s, 1/float64(tr.samples))
-		if lasted := now.Sub(tr.began); lasted >= trialTime || tr.samples >= trialSamples && lasted >= trialTime/2 {
+		if tr.during = tr.during.toward(s, 1/float64(tr.samples)); now.Sub(tr.began) >= trialTime {
 			return t.end(now)
 		}
+	case tr != nil:
+	case !congested && t.next.Sub(now) < trialTime:
+		t.next = now.Add(trialTime)
+	case float64(window) < t.before.window/2:
+		// The window has halved by itself. That calls for a trial, and is one too: if answers
+		// come no faster for it, the backend takes that long for a request of any size.
+		if then, each := t.before.each(), recent.each(); !fell(then, each) && !fell(each, then) {
+			base = duration(each)
+		}
+		t.next, t.before = now.Add(trialTime), sample{}
+	case !now.Before(t.next) && !fell(s.seconds, recent.seconds): // or the average lags behind a rise
+		lower := load{requests: max(int(s.requests)/3, 1), bytes: max(min(window, int(recent.bytes))/2, minWindow)}
+		t.current, t.before = &trial{began: now, allowed: lower}, recent
+		t.before.window = float64(window)
 	}
-	return finding{}, false
+	return base
 }
 
-func (t *trials) begin(s, before sample, window int, now time.Time) {
-	// The average lags behind a latency that has just risen.
-	if s.seconds > 2*before.seconds {
-		before = s
-	}
-	allowed := load{requests: (int(s.requests) + 1) / 2, bytes: max(min(window, int(before.bytes))/2, minWindow)}
-	t.current = &trial{began: now, before: before, window: window, allowed: allowed}
-}
-
-func (t *trials) end(now time.Time) (finding, bool) {
-	tr := t.current
-	t.current = nil
-	t.spacing = min(max(2*t.spacing, firstSpacing), lastSpacing)
-	t.next = now.Add(t.spacing)
-	if now.Before(t.liftAt) {
-		t.next = t.liftAt.Add(trialTime)
-	}
+func (t *trials) end(now time.Time) (base time.Duration) {
+	before, during, allowed := t.before, t.current.during, t.current.allowed
+	t.current, t.next = nil, now.Add(trialSpacing+trialTime)
+	fewer, less := fell(before.requests, during.requests), fell(before.bytes, during.bytes)
 	switch {
-	case tr.mean.bytes > 0.75*tr.before.bytes && tr.mean.requests > 0.75*tr.before.requests: // the load was not lowered
-	case tr.mean.rate() >= 1.05*tr.before.rate() && tr.mean.requests < 0.9*tr.before.requests:
-		t.hold = min(max(2*t.hold, firstSpacing), lastSpacing)
-		t.maxRequests, t.cappedAt, t.liftAt, t.rateToBeat = tr.allowed.requests, now, now.Add(t.hold), 0.9*tr.before.rate()
-		t.next, t.spacing = t.liftAt.Add(trialTime), 0
+	case fewer && during.rate() > (1+margin)*before.rate():
+		t.maxRequests, t.liftAt = allowed.requests, now.Add(trialSpacing)
 		if t.maxRequests > 1 {
 			t.next = now // fewer still may do
 		}
-	case tr.mean.seconds >= 0.85*tr.before.seconds:
-		t.hold, t.spacing = 0, 0
-		return finding{base: time.Duration(tr.mean.seconds * float64(time.Second)), window: tr.window}, true
+	case fell(during.seconds, before.seconds): // latency rose, so something else has changed
+		t.next = now.Add(trialTime)
+	case (fewer || less) && !fell(before.seconds, during.seconds):
+		return duration(during.seconds)
 	}
-	return finding{}, false
+	return 0
 }
+
+func fell(from, to float64) bool { return to < (1-margin)*from }
