@@ -219,12 +219,29 @@ func TestFreshTracesPassABacklog(t *testing.T) {
 				r.sleep(3 * time.Second)
 				mu.Lock()
 				defer mu.Unlock()
-				if share < 0.5 && (len(exported) > 0 || slowest > 4*time.Second) || fresh == 0 || float64(old) < 0.95*float64(fresh) {
+				if share < 0.5 && (len(exported) > 0 || slowest > 3*time.Second) || fresh == 0 || float64(old) < 0.95*float64(fresh) {
 					t.Errorf("at %.0f bytes a second: %d old bytes and %d new, %d spans late, the slowest after %v", rate, old, fresh, len(exported), slowest)
 				}
 			})
 		}
 	}
+}
+
+func TestSpansFromTheEndOfAnOutageAreBacklogToo(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		m := (&model{down: true, latency: 10 * time.Millisecond}).serve(r)
+		r.start(otlp.WithConcurrency(1), otlp.WithReplaySpeed(0), otlp.WithMaxRequestSize(3000))
+		r.padding = noise(1000)
+		m.steadily(r, 1, 100*time.Millisecond, 20*time.Second)
+		for probes := m.count(&m.requests); m.count(&m.requests) == probes; {
+			r.sleep(time.Millisecond)
+		}
+		m.steadily(r, 1, 10*time.Millisecond, 200*time.Millisecond) // after the last failure
+		m.change(func() { m.down = false })
+		r.sleep(time.Minute)
+		m.wantGoodData(r, 0)
+		check.Equal(r, "all but the probe came in order", slices.IsSorted(m.order[1:]), true)
+	})
 }
 
 func TestABackendWithErraticLatencyLosesNothing(t *testing.T) {

@@ -19,8 +19,10 @@ const (
 // one.
 type freshLane struct {
 	// after is the end of the latest outage. What was queued by then is backlog.
-	after  time.Time
-	credit int
+	// It is the latest failure until the lane has resumed.
+	after   time.Time
+	resumed bool
+	credit  int
 }
 
 func (l *freshLane) holds(b *Batch, now time.Time) bool {
@@ -29,6 +31,9 @@ func (l *freshLane) holds(b *Batch, now time.Time) bool {
 
 // next returns the batch that begins a request of the newest ones, or nil.
 func (l *freshLane) next(p *picker, oldest *Batch, room backend.Capacity, limit backend.Size, now time.Time) (first *Batch) {
+	if !l.resumed && !l.after.IsZero() {
+		l.after, l.resumed = now, true
+	}
 	var taken Request
 	for b := range p.line.newestFirst() {
 		switch {
