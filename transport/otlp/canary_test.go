@@ -20,12 +20,12 @@ func TestRefusalsThatEndDuringAWaitCostNoOrder(t *testing.T) {
 			r.start()
 			m.steadily(r, 6, 10*time.Second, 2*time.Minute)
 			check.Equal(r, "most is deferred", r.Status().Deferred.Items >= 60, true)
-			var oldestTried time.Time
+			var answered time.Time
+			var waited bool
 			for _, req := range r.collector.Requests() {
-				if holdsBelow(req, 6) {
-					oldestTried = req.Time
-				} else if since := req.Time.Sub(oldestTried); !isCanary(req) && since > 5*m.latency {
-					r.Errorf("status %d: items %v went %v after the oldest batch", status, idsIn(req), since)
+				waited, answered = (waited || req.Time.After(answered)) && !holdsBelow(req, 6), req.Time.Add(m.latency)
+				if waited && !isCanary(req) {
+					r.Errorf("status %d: items %v went after a wait, and before the oldest batch", status, idsIn(req))
 				}
 			}
 		})
@@ -61,7 +61,7 @@ func TestACanaryMakesNoPointTooOld(t *testing.T) {
 		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
 			var at time.Time
 			if isCanary(req) {
-				at = req.Metrics.ResourceMetrics().At(0).ScopeMetrics().At(0).Metrics().At(0).Gauge().DataPoints().At(0).Timestamp().AsTime()
+				at = canaryTime(req)
 			} else {
 				at = r.began.Add(time.Duration(idsIn(req)[0]) * every)
 			}
@@ -75,6 +75,31 @@ func TestACanaryMakesNoPointTooOld(t *testing.T) {
 		r.sleep(20 * time.Minute)
 		check.Equal(r, "points", accepted(r.collector), upTo(newestStored-int(time.Hour/every), batches))
 	})
+}
+
+func canaryTime(req otlptest.Request) time.Time {
+	return req.Metrics.ResourceMetrics().At(0).ScopeMetrics().At(0).Metrics().At(0).Gauge().DataPoints().At(0).Timestamp().AsTime()
+}
+
+// A canary may be the first request after an outage. But one with the backlog's time may be too
+// old itself, under the status of the outage.
+func TestFewCanariesOfALongOutageAreNewerThanTheBacklog(t *testing.T) {
+	for _, status := range []int{500, 503} {
+		inBubble(t, metrics, protobufWire, func(r *rig) {
+			r.start(otlp.WithMaxAge(24*time.Hour), otlp.WithPolicy(resilience.Forever().Base(time.Minute).Cap(time.Minute)))
+			r.collector.Always(otlptest.Fail(status, "no"))
+			r.offer(1, 1)
+			r.sleep(2 * time.Hour)
+			before := len(r.collector.Requests())
+			r.sleep(3 * time.Hour)
+			canaries := slices.DeleteFunc(r.collector.Requests()[before:], func(req otlptest.Request) bool { return !isCanary(req) })
+			all := len(canaries)
+			newer := len(slices.DeleteFunc(canaries, func(req otlptest.Request) bool { return !canaryTime(req).After(r.began) }))
+			if newer == 0 || newer > all/10 {
+				r.Errorf("status %d: %d of %d canaries are newer", status, newer, all)
+			}
+		})
+	}
 }
 
 func TestAHealthyExporterSendsNoCanary(t *testing.T) {

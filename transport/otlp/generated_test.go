@@ -3,7 +3,6 @@ package otlp_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -48,9 +47,20 @@ func generateBackend(random *rand.Rand, signal string) (m *model, description st
 		}},
 		{"an age limit", func() { m.maxAge = 20 * time.Minute }},
 		{"strict order", func() { m.strictOrder = signal == "metrics" }},
-		{"a rate limit", func() { m.spacing = 100 * time.Millisecond }},
+		{"a rate limit", func() {
+			if random.IntN(3) == 0 {
+				m.itemRate, m.burst = 10, pick[float64](random, 16, 100)
+			} else {
+				m.spacing, m.tooSoon = pick[time.Duration](random, 100, 100, 300)*time.Millisecond, pick(random, 429, 503)
+			}
+		}},
 		{"few workers", func() { m.workers = pick(random, 1, 2) }},
-		{"one bad replica", func() { m.replicas = pick(random, 2, 3, 5) }},
+		{"one bad replica", func() {
+			// Were half of all requests to fail at random, any run of refusals could be chance.
+			if m.replicas = pick(random, 2, 3, 5); m.replicas > 2 && random.IntN(2) == 0 {
+				m.balancer = rand.New(rand.NewPCG(random.Uint64(), 0))
+			}
+		}},
 		{"storing part", func() { m.storesPart = true }},
 	} {
 		if random.IntN(4) == 0 {
@@ -58,30 +68,24 @@ func generateBackend(random *rand.Rand, signal string) (m *model, description st
 			description += ", " + quirk.name
 		}
 	}
-	if m.ambiguous() && m.maxAge > 0 {
-		// A known limit: finding a batch too old can take as long as the next takes to grow old.
-		m.maxAge, description = 0, description+" (but no age limit)"
-	}
 	return m, description
 }
 
-// ambiguous reports whether m refuses data in the same way as it refuses a request that will
-// pass next time. Each step of an experiment is then repeated, at the pace of the curve.
-func (m *model) ambiguous() bool {
-	return slices.Contains([]int{429, 503, 504}, m.status) && (m.spacing > 0 || m.replicas > 1)
+// refusesMost reports whether m refuses most requests of a backlog, whatever they hold.
+func (m *model) refusesMost() bool {
+	return m.spacing > 100*time.Millisecond || m.itemRate > 0 && m.burst < generatedBatch
 }
 
 func meetBackend(r *rig, random *rand.Rand) {
 	const every = 30 * time.Second
 	m, description := generateBackend(random, r.signal.name)
-	recovery, freshWithin := 10*time.Minute, 2*time.Minute
-	if m.ambiguous() {
-		recovery, freshWithin = time.Hour, 10*time.Minute
-	} else if m.replicas > 1 { // where data is deferred only after more refusals
-		freshWithin = 5 * time.Minute
+	allowance := 1
+	if m.refusesMost() {
+		allowance = 3
 	}
+	recovery, freshWithin := time.Duration(allowance)*10*time.Minute, time.Duration(allowance)*2*time.Minute
 	outage := pick(random, 0, 2*time.Minute, 25*time.Minute)
-	r.Log(description, "; an outage of ", outage)
+	r.Log(description, "; spacing ", m.spacing, ", burst ", m.burst, ", replicas ", m.replicas, ", at random ", m.balancer != nil, "; an outage of ", outage)
 	if random.IntN(3) == 0 {
 		r.always = append(r.always, otlp.WithSpool(r.TempDir()))
 	}
@@ -105,11 +109,7 @@ func meetBackend(r *rig, random *rand.Rand) {
 	for m.maxAge > 0 && m.items[firstGood].born.Add(m.maxAge).Before(recovered.Add(recovery)) {
 		firstGood++
 	}
-	// A known limit: a good item that a bad replica gets many times in a row is deferred, and
-	// can be too old or out of order by its next turn.
-	if unlucky := m.replicas > 1 && (m.maxAge > 0 || m.strictOrder); !unlucky || len(m.missing(firstGood)) > r.nextID/100 {
-		m.wantGoodData(r, firstGood)
-	}
+	m.wantGoodData(r, firstGood)
 	m.change(func() {
 		for id, item := range m.items[fresh:] {
 			if late := item.stored.Sub(item.born); late > freshWithin {
@@ -119,12 +119,8 @@ func meetBackend(r *rig, random *rand.Rand) {
 	})
 	// Deferred data may take a request every 5 s.
 	batches, idle := r.nextID/generatedBatch, int(time.Since(recovered)/(5*time.Second))
-	perBatch := 25
-	if m.status == 413 && m.replicas > 1 { // "too large" is believed each time, down to single items
-		perBatch = 3 * generatedBatch
-	}
-	m.wantAtMost(r, "requests", &m.requests, requestsBefore+perBatch*batches+idle)
-	m.wantAtMost(r, "canaries", &m.canaries, canariesBefore+3*batches)
+	m.wantAtMost(r, "requests", &m.requests, requestsBefore+allowance*25*batches+idle)
+	m.wantAtMost(r, "canaries", &m.canaries, canariesBefore+allowance*2*batches)
 	m.wantAtMost(r, "canaries in the outage", &canariesBefore, 3+int(outage/(4*time.Second)))
 	if m.storesPart {
 		m.wantAtMost(r, "duplicates", &m.duplicates, 20*generatedBatch*batches/10)

@@ -48,6 +48,24 @@ func TestNewSpansPassABacklogWhoseReadsHang(t *testing.T) {
 	}
 }
 
+func TestNewSpansPassDeferredDataWhoseReadHangs(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		disk := new(sickDisk)
+		r.Cleanup(func() { r.heal(disk); r.sleep(time.Hour) })
+		r.poison(unavailable, 0)
+		r.start(otlp.WithSpool(r.TempDir()), disk.option)
+		r.offer(1, 1)
+		r.sleep(time.Minute)
+		disk.readTime.Store(int64(time.Hour))
+		r.sleep(10 * time.Minute)
+		for n := range int64(60) {
+			r.queue(1, 1)
+			r.sleep(time.Second)
+			r.wantStats(otlp.Stats{Delivered: n + 1, Queued: 1})
+		}
+	})
+}
+
 // If they passed the backlog, the backend might refuse that as too old.
 func TestNewMetricsAreSpooledBehindABacklogWhoseReadsHang(t *testing.T) {
 	inBubble(t, metrics, protobufWire, func(r *rig) {

@@ -3,11 +3,13 @@ package otlp_test
 import (
 	"cmp"
 	"flag"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/check"
+	"github.com/holdfast/holdfast/internal/times"
 	"github.com/holdfast/holdfast/transport/otlp/otlptest"
 )
 
@@ -31,10 +33,16 @@ type model struct {
 	strictOrder bool
 	// storesPart keeps the good items of a request that it refuses, as Loki and Mimir do.
 	storesPart bool
-	// spacing is the least time between requests. Those that come sooner get 429.
+	// spacing is the least time between requests. Those that come sooner get tooSoon, which is
+	// 429 if it is zero. nginx answers 503.
 	spacing time.Duration
-	// replicas, if above one, take turns, and the first refuses everything.
+	tooSoon int
+	// itemRate, if it is not zero, is the items a second that it takes, as a token bucket that
+	// holds burst. A request for which too few are left gets 429, as at Loki and Tempo.
+	itemRate, burst float64
+	// replicas, if above one, take turns or are chosen by balancer, and the first refuses everything.
 	replicas int
+	balancer *rand.Rand
 	// latency is what a request takes of one of the workers, which are countless if zero.
 	latency time.Duration
 	workers int
@@ -44,7 +52,9 @@ type model struct {
 	newest   map[int]int // by series
 	freeAt   []time.Time // by worker
 	admitted time.Time
-	order    []int // of first arrival
+	// drained is when the bucket was or will be empty.
+	drained time.Time
+	order   []int // of first arrival
 	// requests counts all, and refusals those of the program's data.
 	requests, refusals, canaries, duplicates int
 }
@@ -104,6 +114,8 @@ func (m *model) reply(req otlptest.Request, ids []int) otlptest.Reply {
 	case m.down:
 		return unavailable
 	case now.Sub(m.admitted) < m.spacing:
+		return otlptest.Fail(cmp.Or(m.tooSoon, 429), "").After(m.latency)
+	case m.itemRate > 0 && !m.takeTokens(req.Items, now):
 		return otlptest.Fail(429, "").After(m.latency)
 	case m.workers > 0:
 		worker := slices.Index(m.freeAt, slices.MinFunc(m.freeAt, time.Time.Compare))
@@ -113,7 +125,7 @@ func (m *model) reply(req otlptest.Request, ids []int) otlptest.Reply {
 		m.freeAt[worker] = done
 	}
 	m.admitted = now
-	refused := m.replicas > 1 && m.requests%m.replicas == 0 || m.refusesCanary && isCanary(req) || m.refusesProgram && !isCanary(req) ||
+	refused := m.atBadReplica() || m.refusesCanary && isCanary(req) || m.refusesProgram && !isCanary(req) ||
 		m.maxItems > 0 && req.Items > m.maxItems || m.maxBytes > 0 && req.Bytes > m.maxBytes
 	if !refused {
 		good := slices.DeleteFunc(slices.Clone(ids), func(id int) bool { return !m.takes(id, now) })
@@ -126,6 +138,23 @@ func (m *model) reply(req otlptest.Request, ids []int) otlptest.Reply {
 	}
 	m.refusals += min(len(ids), 1)
 	return otlptest.Fail(m.status, cmp.Or(m.words, "computer says no")).After(done.Sub(now))
+}
+
+func (m *model) takeTokens(items int, now time.Time) bool {
+	timeFor := func(tokens float64) time.Duration { return time.Duration(tokens / m.itemRate * float64(time.Second)) }
+	drained := times.Later(m.drained, now.Add(-timeFor(m.burst))).Add(timeFor(float64(items)))
+	if drained.After(now) {
+		return false
+	}
+	m.drained = drained
+	return true
+}
+
+func (m *model) atBadReplica() bool {
+	if m.balancer != nil {
+		return m.balancer.IntN(m.replicas) == 0
+	}
+	return m.replicas > 1 && m.requests%m.replicas == 0
 }
 
 func (m *model) takes(id int, now time.Time) bool {

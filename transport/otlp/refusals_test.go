@@ -1,6 +1,7 @@
 package otlp_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -132,10 +133,10 @@ var refusals = []struct {
 		r.wantReports("are deferred, because the backend refuses them and takes other data", 1)
 	}},
 	{"one bad item among 512", []int{400, 500, 503}, func(r *rig, m *model) {
+		m.bad = func(id int) bool { return id == 0 || id == 512+200 || id == 2*512+511 }
 		r.start()
-		for _, place := range []int{0, 200, 511} {
-			before, bad := m.count(&m.requests), r.nextID+place
-			m.change(func() { m.bad = func(id int) bool { return id == bad } })
+		for range 3 {
+			before := m.count(&m.requests)
 			first := m.export(r, 512)
 			for len(m.missing(first)) > 0 && time.Since(r.began) < 5*time.Minute {
 				r.sleep(time.Second)
@@ -151,9 +152,9 @@ var refusals = []struct {
 		m.export(r, 512)
 		r.padding = ""
 		good := m.export(r, 5)
-		r.sleep(time.Minute) // gRPC's status for this is retryable, so the steps follow the curve
+		r.sleep(20 * time.Second)
 		m.wantGoodData(r, good)
-		m.wantAtMost(r, "requests", &m.requests, 35)
+		m.wantAtMost(r, "requests", &m.requests, 25)
 	}},
 	{"bad data is rejected only between accepted requests", []int{400, 500}, func(r *rig, m *model) {
 		m.bad = below(3)
@@ -228,7 +229,7 @@ var refusals = []struct {
 		m.maxItems = 1
 		r.start()
 		m.steadily(r, 512, 20*time.Second, 2*time.Minute)
-		m.wantAtMost(r, "requests", &m.requests, map[bool]int{true: 6 * 100, false: 100}[m.status == 500])
+		m.wantAtMost(r, "requests", &m.requests, map[bool]int{true: 6 * 90, false: 100}[m.status == 500])
 		m.change(func() { m.maxItems = 0 })
 		m.steadily(r, 1, 5*time.Second, 2*time.Minute)
 		m.wantGoodData(r, 0)
@@ -255,11 +256,58 @@ var refusals = []struct {
 		r.sleep(time.Minute)
 		m.wantGoodData(r, 0)
 	}},
+	{"a limit on items a second costs no canaries once it is known, and defers nothing", []int{429}, func(r *rig, m *model) {
+		m.itemRate, m.burst, m.strictOrder = 100, 200, r.signal.name == "metrics"
+		r.start()
+		for range 60 {
+			m.export(r, 50)
+		}
+		r.sleep(time.Minute)
+		m.wantGoodData(r, 0)
+		m.wantAtMost(r, "canaries", &m.canaries, 3)
+		r.wantReports("deferred", 0)
+	}},
+	{"many bad items in one batch cost none of the others", []int{400, 500}, func(r *rig, m *model) {
+		m.bad = func(id int) bool { return id < 200 && id%10 == 5 }
+		r.start()
+		m.export(r, 200)
+		m.steadily(r, 1, 5*time.Second, 15*time.Minute)
+		m.wantGoodData(r, 0)
+	}},
+	{"bad items in the last batch cost none of the others", []int{400, 500}, func(r *rig, m *model) {
+		m.bad = func(id int) bool { return id%100 == 7 }
+		r.start()
+		m.export(r, 512)
+		r.sleep(15 * time.Minute)
+		m.wantGoodData(r, 0)
+	}},
+	{"a backlog does not hammer a backend that throttles only this program", []int{429, 503}, func(r *rig, m *model) {
+		m.refusesProgram = true
+		r.start()
+		for range 100 {
+			m.export(r, 5)
+		}
+		r.sleep(time.Minute)
+		m.wantAtMost(r, "requests", &m.requests, 150)
+		began := time.Now()
+		check.ErrorIs(r, r.ForceFlush(context.Background()), otlp.ErrQueued)
+		check.Equal(r, "a flush keeps to its patience", time.Since(began) < 12*time.Second, true)
+	}},
+	{"a flush keeps to its patience if everything is too large", []int{413}, func(r *rig, m *model) {
+		m.refusesProgram, m.refusesCanary = true, true
+		r.start()
+		for range 20 {
+			m.export(r, 5)
+		}
+		began := time.Now()
+		check.ErrorIs(r, r.ForceFlush(context.Background()), otlp.ErrQueued)
+		check.Equal(r, "it took under 12 s", time.Since(began) < 12*time.Second, true)
+		m.wantAtMost(r, "requests", &m.requests, 100)
+	}},
 	{"a limit is found though a bad replica gets every other request", []int{400, 500}, func(r *rig, m *model) {
 		m.replicas, m.maxItems = 2, 10
 		r.start()
 		m.steadily(r, 24, 30*time.Second, 4*time.Minute)
-		r.sleep(10 * time.Minute)
 		m.wantGoodData(r, 0)
 	}},
 	{"what dividing stores twice counts as resent", []int{400, 500}, func(r *rig, m *model) {
@@ -288,7 +336,7 @@ func TestRefusedDeltaPointsAreNotDivided(t *testing.T) {
 				t.Fatalf("a request has %d points of the refused batch", req.Items)
 			}
 		}
-		r.wantStats(otlp.Stats{Delivered: 11 * 600, Rejected: 600, Resent: 600})
+		r.wantStats(otlp.Stats{Delivered: 11 * 600, Rejected: 600, Resent: 1200})
 	})
 	inBubble(t, metrics, protobufWire, func(r *rig) {
 		m := &model{status: 400, maxItems: 200}

@@ -60,7 +60,7 @@ func TestABackendThatHasOnlyEverRejectedIsFailingAtOnce(t *testing.T) {
 		r.start()
 		r.collector.Always(badRequest)
 		check.ErrorIs(r, r.export(1), otlp.ErrQueued)
-		r.sleep(0)
+		r.sleep(100 * time.Millisecond) // between two canaries
 		r.wantState(telemetry.StateFailing, r.began)
 	})
 }

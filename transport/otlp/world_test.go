@@ -111,8 +111,7 @@ func (s *site) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	failed := act != accept && act != partial
 	// Only a retryable answer to one item that has not failed before is sure to start an outage.
-	// A bare 429 is not, since during an experiment it only spaces the requests.
-	mayBeItsFault := !slices.Contains([]behavior{throttle, overload, hang, reset}, act) || len(ids) != 1 || s.order.batches[ids[0]].failed
+	mayBeItsFault := !slices.Contains([]behavior{throttle, overload, hang, reset, rateLimited}, act) || len(ids) != 1 || s.order.batches[ids[0]].failed
 	switch {
 	case !failed || mayBeItsFault:
 		if s.servedAt = now; !began.Before(s.failedAt) {

@@ -1,51 +1,69 @@
 package backend
 
 import (
-	"math/bits"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
-// longSilence is how long a backend may accept nothing before a check gets a second try.
-const longSilence = time.Minute
+// A Check is a kind of request that shows whether a backend takes anything.
+type Check uint8
 
-// checks follows the requests that show whether a backend takes anything. While one is due
-// or in flight, no other request starts.
+const (
+	// NoCheck is any other request.
+	NoCheck Check = iota
+	// Canary is an item of holdfast's own.
+	Canary
+	// StandIn is an item of the program's, for a backend that may refuse canaries for
+	// reasons of its own.
+	StandIn
+)
+
+// checks follows the checks of one destination. While one is due or in flight, no other
+// request starts.
 //
-// A check goes straight after the refusal that asks for it, so that the backend cannot
-// recover in between. But a rate limit may refuse it for just that, and hide that the
-// backend works. So may a bad replica that gets every other request. Where that could be
-// so, the check is repeated once, after the pause.
+// Where a rate limit may explain a refusal, the check is one canary, straight after it. Any
+// later, it could use up what the limit allows next. A thorough check is two, of which a bad
+// replica or a rate limit may refuse one, and last a stand-in.
 type checks struct {
-	due, inFlight bool
-	// late says that the check is such a repeat. One may follow a retryable refusal of the
-	// check if mayRepeat is set, and any refusal if doubted is.
-	late, mayRepeat, doubted bool
-	// lateOnly says that the latest check to pass was a repeat.
-	lateOnly bool
-	asked    uint
+	// due are the requests of the present check that are still to be sent.
+	due      []Check
+	inFlight bool
+	// canaryPassed is when one last did. A stand-in, which goes out of order, is then needless.
+	canaryPassed time.Time
 }
 
-// ask makes a check due after a refusal. since is when the backend began to fail, or
-// zero if it has accepted something lately.
-func (c *checks) ask(refusal *wire.Result, since, now time.Time) {
-	if !c.inFlight {
-		c.due, c.late = true, false
-		c.mayRepeat = refusal.Verdict != wire.NotNow
-		c.doubted = c.lateOnly || !since.IsZero() && now.Sub(since) >= longSilence
-		// Half of the time only the repeat is sent. The choice has no period, or a rotation
-		// of replicas could give every repeat to the bad one.
-		if c.asked++; c.doubted && bits.OnesCount(c.asked)%2 == 0 {
-			c.late, c.mayRepeat, c.doubted = true, false, false
-		}
+// next returns the kind of request that must come next.
+func (c *checks) next() Check {
+	if len(c.due) == 0 {
+		return NoCheck
+	}
+	return c.due[0]
+}
+
+// ask makes a check due after a refusal.
+func (c *checks) ask(refusal *wire.Result, thorough, canaries bool, now time.Time) {
+	switch {
+	case c.inFlight:
+	case !canaries && refusal.Hint > 0: // after which a recovery is just what to expect
+	case !canaries:
+		c.due = []Check{StandIn}
+	case !thorough:
+		c.due = []Check{Canary}
+	case now.Sub(c.canaryPassed) < Memory:
+		c.due = []Check{Canary, Canary}
+	default:
+		c.due = []Check{Canary, Canary, StandIn}
 	}
 }
 
-func (c *checks) ended(r *wire.Result) {
-	if r.Verdict == wire.Accepted {
-		c.lateOnly = c.late
+// ended takes the result of a check's request.
+func (c *checks) ended(kind Check, r *wire.Result, now time.Time) {
+	c.inFlight = false
+	if r.Verdict == wire.Accepted || r.NoAnswer || r.Hint > 0 {
+		c.due = nil
 	}
-	c.due = r.Verdict != wire.Accepted && !r.NoAnswer && (c.doubted || c.mayRepeat && r.Verdict == wire.NotNow)
-	c.inFlight, c.late, c.mayRepeat, c.doubted = false, c.due, false, false
+	if kind == Canary && r.Verdict == wire.Accepted {
+		c.canaryPassed = now
+	}
 }

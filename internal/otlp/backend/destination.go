@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/backend/pace"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/internal/record"
+	"github.com/holdfast/holdfast/internal/times"
 	"github.com/holdfast/holdfast/resilience"
 	"github.com/holdfast/holdfast/telemetry"
 )
@@ -36,6 +37,8 @@ type Config struct {
 	AttemptTimeout    time.Duration
 	// Strict retries only what the OTLP specification calls retryable.
 	Strict bool
+	// Canaries allows a check of the backend with an item of holdfast's own.
+	Canaries bool
 	// MergeBytes is the most protobuf to put in a request of several batches.
 	MergeBytes int
 }
@@ -72,18 +75,18 @@ type Permit struct {
 	// before, and may have died since without a sign.
 	MayBeStale bool
 
-	ticket        circuit.Ticket
-	pace          pace.Ticket
-	number        uint64
-	redial, check bool
-	// widerStep, unless it is zero, is the spacing to adopt if the request is throttled.
-	widerStep int
+	ticket circuit.Ticket
+	pace   pace.Ticket
+	number uint64
+	redial bool
+	check  Check
 }
 
 // New returns a healthy destination that owns w.
 func New(name string, server []attribute.KeyValue, cfg Config, w wire.Wire) *Destination {
 	d := &Destination{name: name, server: server, cfg: cfg, wire: w, pace: pace.New(cfg.Concurrency, cfg.AttemptTimeout)}
 	d.spacing.policy = cfg.Policy
+	d.evidence.changedMind = map[bool]time.Time{}
 	d.health = healthTracker{cfg: &d.cfg, breaker: circuit.Machine{Threshold: cfg.BreakerFailures, OpenFor: cfg.BreakerOpenFor}}
 	return d
 }
@@ -118,21 +121,22 @@ type Capacity struct {
 	Latency time.Duration
 	// Probe says that the request will test a failing backend.
 	Probe bool
-	// Check says that it must be a check, which a Judgment has asked for, and Late that
-	// the backend may well have recovered since.
-	Check, Late bool
-	Evidence    *Evidence
+	// Check is the kind of check that it must be, if a Judgment has asked for one.
+	Check    Check
+	Evidence *Evidence
 }
 
 // Capacity returns what the destination can take now. If that is nothing, it
 // returns when to ask again, which is zero for when a request completes.
 func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.Time) {
-	pause := d.health.PausedUntil
-	if d.checks.due && !d.checks.late && d.health.PausedBy != telemetry.WaitServer {
+	pause, check := d.health.PausedUntil, d.checks.next()
+	if check != NoCheck && d.health.PausedBy != telemetry.WaitServer {
 		pause = d.health.HintEnds
 	}
-	if next := d.spacing.next(now); next.After(pause) {
-		pause = next
+	// A stand-in goes out of order, and so may the request after a try of deferred data. In an
+	// outage the backend must have no time to recover before them.
+	if check == Canary || check == NoCheck && !d.health.RefusesAll {
+		pause = times.Later(pause, d.spacing.notBefore)
 	}
 	if now.Before(pause) {
 		return c, false, pause
@@ -141,7 +145,7 @@ func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.T
 	ok = ok && !d.checks.inFlight
 	c = Capacity{
 		MaxBytes: room.MaxBytes, Precaution: room.Precaution, Slots: room.Slots, Latency: d.pace.Latency(),
-		Probe: d.health.Failing, Check: d.checks.due, Late: d.checks.late, Evidence: &d.evidence,
+		Probe: d.health.Failing, Check: check, Evidence: &d.evidence,
 	}
 	if !c.Probe {
 		c.MergeBytes = min(room.FillBytes, d.cfg.MergeBytes)
@@ -153,19 +157,19 @@ func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.T
 // one slot whenever the breaker is not closed or a redial is due; so the
 // breaker cannot refuse, and a request that redials is alone. Give the permit
 // back with Complete, Release or Cancel.
-func (d *Destination) Acquire(size Size, check bool, now time.Time) Permit {
+func (d *Destination) Acquire(size Size, check Check, now time.Time) Permit {
 	var ticket circuit.Ticket
-	if !check || !d.health.Failing { // a check goes past an open breaker, and leaves it as it is
+	if check == NoCheck || !d.health.Failing { // a check goes past an open breaker, and leaves it as it is
 		ticket, _ = d.health.breaker.Admit(now)
 	}
-	if check {
-		d.checks.due, d.checks.inFlight = false, true
+	if check != NoCheck {
+		d.checks.due, d.checks.inFlight = d.checks.due[1:], true
 	}
-	d.evidence.Limit.sent(size)
+	d.spacing.restart(now)
 	d.requests++
 	p := Permit{
 		Started: now, TimesOut: now.Add(d.cfg.AttemptTimeout), MayBeStale: d.newestSuccess > 0 && !d.redial,
-		ticket: ticket, pace: d.pace.Start(size.Bytes, now), number: d.requests, redial: d.redial, check: check, widerStep: d.spacing.start(now),
+		ticket: ticket, pace: d.pace.Start(size.Bytes, now), number: d.requests, redial: d.redial, check: check,
 	}
 	d.redial = false
 	return p
@@ -175,7 +179,7 @@ func (d *Destination) Acquire(size Size, check bool, now time.Time) Permit {
 func (d *Destination) Overtook(p Permit) bool { return p.number < d.newestSuccess }
 
 // SkipCheck forgets a check that is due.
-func (d *Destination) SkipCheck() { d.checks.due = false }
+func (d *Destination) SkipCheck() { d.checks.due = nil }
 
 // Send makes the request that p allows.
 func (d *Destination) Send(ctx context.Context, p Permit, r wire.Request) wire.Result {
@@ -184,7 +188,6 @@ func (d *Destination) Send(ctx context.Context, p Permit, r wire.Request) wire.R
 	if d.cfg.Strict {
 		result.Meaning = result.Strictly()
 	}
-	result.TooSoon = p.widerStep > 0 && result.Throttled && result.Hint == 0 && !result.MaybeStored && !result.TooLarge
 	return result
 }
 
@@ -194,8 +197,10 @@ type Judgment struct {
 	// Inconclusive says that it shows nothing, and DataAtFault that it is a refusal by a
 	// backend that works.
 	Inconclusive, DataAtFault bool
-	// Check asks for a check.
-	Check bool
+	// Check asks for a check, and Thorough for one that allows for a rate limit.
+	Check, Thorough bool
+	// TooSoon says that a rate limit may have refused the request only for following another.
+	TooSoon bool
 	// Took says that the backend took some of the program's data. Refused, if it is not
 	// zero, is the ID of a batch of which it would take nothing.
 	Took    bool
@@ -205,19 +210,11 @@ type Judgment struct {
 // Complete takes a request's result.
 func (d *Destination) Complete(p Permit, r *wire.Result, j Judgment, now time.Time) {
 	d.reached, d.unreached = d.reached || r.Reached(), d.unreached || r.NoAnswer
-	if r.TooSoon {
-		d.spacing.raise(p.widerStep, now)
-		d.Release(p, false, now)
-		d.checks.due = d.checks.due || p.check
-		return
-	}
-	if !r.Throttled && !d.cfg.Strict && (p.check || j.Check || j.DataAtFault || j.Inconclusive) {
-		d.spacing.searching(now)
-	}
-	failed := r.Verdict != wire.Accepted
+	failed, refusedAll := r.Verdict != wire.Accepted, d.health.RefusesAll
 	if !failed {
-		d.evidence.accepted, d.health.RefusesAll = now, false
+		d.evidence.accepted = now
 	}
+	d.health.RefusesAll = refusedAll && failed && !r.TooLarge
 	if j.Took {
 		d.refusals.taken(now)
 	} else if j.Refused > 0 {
@@ -228,7 +225,7 @@ func (d *Destination) Complete(p Permit, r *wire.Result, j Judgment, now time.Ti
 		d.refusals.refused(j.Refused, cause, d.Health(), now)
 	}
 	switch {
-	case p.check:
+	case p.check != NoCheck:
 		d.checked(p, r, now)
 	case j.Inconclusive, p.number < d.roundStart:
 		d.Release(p, r.Unsent, now)
@@ -239,15 +236,17 @@ func (d *Destination) Complete(p Permit, r *wire.Result, j Judgment, now time.Ti
 	default:
 		d.fail(p, r, now)
 	}
-	if !failed && j.Inconclusive && d.checks.lateOnly { // or the rate limit would refuse the next experiment
-		d.health.pause(now.Add(d.cfg.Policy.Delay(d.health.Failures)), telemetry.WaitCurve)
+	switch delivered := !failed && p.check == NoCheck; {
+	case j.TooSoon, failed && r.Reached() && (p.check != NoCheck || r.Throttled && d.spacing.step > 0):
+		d.spacing.widen()
+	case delivered && refusedAll: // so it was an outage that refused the canaries
+		d.spacing.step = 0
+	case delivered, j.DataAtFault && r.Firm():
+		d.spacing.narrow()
 	}
+	d.spacing.restart(now)
 	if j.Check && !d.cfg.Strict {
-		var since time.Time
-		if d.health.Failing && !d.evidence.AcceptedSince(now.Add(-longSilence)) {
-			since = d.health.Since
-		}
-		d.checks.ask(r, since, now)
+		d.checks.ask(r, j.Thorough || d.spacing.step > 0, d.cfg.Canaries, now)
 	}
 	if r.Hint > 0 && (!r.Final || !d.cfg.Strict) {
 		d.health.obey(r.Hint, now)
@@ -261,10 +260,12 @@ func (d *Destination) checked(p Permit, r *wire.Result, now time.Time) {
 	if !refused {
 		d.evidence.checked = now
 	}
-	d.checks.ended(r)
+	d.checks.ended(p.check, r, now)
+	refused = refused && d.checks.next() != Canary // or the check is not over
 	if refused && !d.health.Failing {
 		failure := *r
 		failure.Err = cmp.Or(d.health.Cause, r.Err) // the user is told what happened to the data
+		d.health.isolated = 0
 		d.fail(p, &failure, now)
 	} else {
 		d.Release(p, r.Unsent, now)
@@ -308,7 +309,7 @@ func (d *Destination) fail(p Permit, r *wire.Result, now time.Time) {
 func (d *Destination) Release(p Permit, unsent bool, now time.Time) {
 	d.pace.End(p.pace)
 	d.health.breaker.Report(p.ticket, circuit.Unknown, now)
-	d.checks.inFlight = d.checks.inFlight && !p.check
+	d.checks.inFlight = d.checks.inFlight && p.check == NoCheck
 	d.redial = d.redial || unsent && p.redial
 }
 
@@ -331,7 +332,7 @@ func (d *Destination) StartOver() {
 // Hurry ends the present pause, unless the backend asked for it.
 func (d *Destination) Hurry(now time.Time) {
 	if !now.Before(d.health.HintEnds) {
-		d.health.PausedUntil = now
+		d.health.PausedUntil, d.spacing.notBefore = now, now
 		d.health.breaker.CutShort(now)
 	}
 }

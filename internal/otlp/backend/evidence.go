@@ -1,25 +1,22 @@
 package backend
 
-import (
-	"time"
+import "time"
 
-	"github.com/holdfast/holdfast/internal/otlp/wire"
-)
-
-// Memory is how long it is remembered that a backend is erratic or stores requests in part.
-// It is also how long data must get unclear responses before it is rejected.
+// Memory is how long it is remembered that a backend is erratic, takes canaries or stores
+// requests in part. It is also how long data must get unclear responses before it is rejected.
 const Memory = 10 * time.Minute
 
 // Evidence is what a backend's responses have shown of it, for deciding whose fault a
-// refusal is. The zero value knows nothing.
+// refusal is.
 type Evidence struct {
 	Limit SizeLimit
 
 	// accepted is when it last accepted a request of any kind, and checked a check.
 	accepted, checked time.Time
-	// erraticUntil is by verdict.
-	erraticUntil      [wire.BadData + 1]time.Time
-	partlyStoresUntil time.Time
+	// changedMind is when it last accepted data that it had refused, by whether that refusal
+	// was firm.
+	changedMind  map[bool]time.Time
+	partlyStored time.Time
 }
 
 // AcceptedSince reports whether the backend has accepted a request at or after t.
@@ -32,12 +29,14 @@ func (e *Evidence) PassedCheckSince(t time.Time) bool {
 	return !e.checked.IsZero() && !e.checked.Before(t)
 }
 
-// ChangedItsMind notes that the backend accepted data which it had refused with that verdict.
-func (e *Evidence) ChangedItsMind(v wire.Verdict, now time.Time) { e.erraticUntil[v] = now.Add(Memory) }
+// ChangedItsMind notes that the backend accepted data after a refusal, firm or not.
+func (e *Evidence) ChangedItsMind(firm bool, now time.Time) { e.changedMind[firm] = now }
 
-// Erratic reports whether the backend has lately accepted data that it had refused with that
-// verdict, as one with a bad replica does.
-func (e *Evidence) Erratic(v wire.Verdict, now time.Time) bool { return now.Before(e.erraticUntil[v]) }
+// Erratic reports whether the backend has lately accepted data after a refusal of that kind,
+// as one with a bad replica does.
+func (e *Evidence) Erratic(firm bool, now time.Time) bool {
+	return now.Sub(e.changedMind[firm]) < Memory
+}
 
 // partlyStoredPatience is how long "throttled, but partly stored" is taken for throttling.
 const partlyStoredPatience = 2 * time.Minute
@@ -45,9 +44,9 @@ const partlyStoredPatience = 2 * time.Minute
 // PartlyStoresForGood takes such a response to data that has been refused since that
 // time. It reports whether the limit behind it is there to stay.
 func (e *Evidence) PartlyStoresForGood(since, now time.Time) bool {
-	lasting := now.Sub(since) >= partlyStoredPatience || now.Before(e.partlyStoresUntil)
+	lasting := now.Sub(since) >= partlyStoredPatience || now.Sub(e.partlyStored) < Memory
 	if lasting {
-		e.partlyStoresUntil = now.Add(Memory)
+		e.partlyStored = now
 	}
 	return lasting
 }

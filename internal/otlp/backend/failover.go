@@ -71,7 +71,7 @@ func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
 	working, first := !g.allDown(), 0
 	if !working {
 		first = g.last + 1
-		if checks := g.members[g.last].checks; checks.due && !checks.late {
+		if g.members[g.last].checks.next() != NoCheck {
 			first = g.last // a check must follow its refusal at once
 		}
 	}

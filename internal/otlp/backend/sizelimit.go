@@ -1,17 +1,11 @@
 package backend
 
-import "time"
+// A refusal of less than both of these suggests overload, and not a limit. To take it for
+// one would answer overload with many tiny requests.
+const leastRefusedItems, leastRefusedBytes = 8, 16 << 10
 
-const (
-	// A refusal of less than both of these suggests overload, and not a limit. To take
-	// it for one would answer overload with many tiny requests.
-	leastRefusedItems, leastRefusedBytes = 8, 16 << 10
-	// A size that has been accepted is above suspicion for this long.
-	acceptedFor = time.Minute
-	// A limit is tested after firstTest requests, and after four times as many each
-	// time that it holds, up to rarestTest.
-	firstTest, rarestTest = 8, 2048
-)
+// rarestTest is the most requests between two tests of a limit.
+const rarestTest = 2048
 
 // A Size is that of a request, in items and in bytes of protobuf.
 type Size struct{ Items, Bytes int }
@@ -19,108 +13,83 @@ type Size struct{ Items, Bytes int }
 // Within reports whether s is over other in neither way.
 func (s Size) Within(other Size) bool { return s.Items <= other.Items && s.Bytes <= other.Bytes }
 
-func (s Size) orLarger(other Size) Size {
-	return Size{max(s.Items, other.Items), max(s.Bytes, other.Bytes)}
-}
-
-// A SizeLimit finds out whether a backend refuses requests for their size. It suspects
-// that when all pieces of a refused request pass, and knows it when a request larger than
-// those pieces is refused too. It cannot tell whether the items or the bytes were too
-// many, so it limits both.
+// A SizeLimit finds out whether a backend refuses requests for their size. After a refusal it
+// holds requests to half of that size, until as many items have passed. Then it allows a
+// larger one as a test, and knows the limit once two tests are refused. It cannot tell whether the
+// items or the bytes were too many, so it limits both.
 type SizeLimit struct {
-	// known is zero without a limit, and refused the size that showed it.
-	known, refused Size
-	// untilTest counts down from spacing with each request that is accepted.
-	untilTest, spacing int
-
-	suspect suspectedSize
-	// largest is the most that has been accepted, as of largestAt.
-	largest   Size
-	largestAt time.Time
+	// suspected, unless it is zero, goes before known.
+	known, suspected bounds
+	// untilTest counts the items that must still pass, and interval is the requests between tests.
+	untilTest, interval int
 }
 
-// A suspectedSize is the size of a refused request that is being sent in pieces. passed is
-// the largest piece accepted so far, and pending counts the items still to go.
-type suspectedSize struct {
-	refused, passed Size
-	pending         int
-	// otherData says that the request may not be divided, so later data goes in pieces instead.
-	otherData bool
+// bounds are the size that requests are held to, and one that was refused.
+type bounds struct{ allowed, refused Size }
+
+func (l *SizeLimit) current() *bounds {
+	if l.InDoubt() {
+		return &l.suspected
+	}
+	return &l.known
 }
 
 // Known returns the limit, which is zero if there is none.
-func (l *SizeLimit) Known() Size { return l.known }
+func (l *SizeLimit) Known() Size { return l.known.allowed }
+
+// InDoubt reports whether a limit is suspected, and neither shown nor ruled out.
+func (l *SizeLimit) InDoubt() bool { return l.suspected != bounds{} }
 
 // Next returns the most that the next request may hold, or false if there is no limit.
 func (l *SizeLimit) Next() (Size, bool) {
-	switch s := l.suspect; {
-	case s.otherData && s.pending > 0:
-		return Size{(s.refused.Items + 1) / 2, (s.refused.Bytes + 1) / 2}, true
-	case l.untilTest == 0:
-		return Size{2 * l.known.Items, 2 * l.known.Bytes}, l.known.Items > 0
+	size := l.current().allowed
+	if l.untilTest <= 0 {
+		size = Size{2 * size.Items, 2 * (size.Bytes + 1)}
 	}
-	return l.known, true
+	return size, size.Items > 0
 }
 
 // Over reports whether there is a limit, and a request of that size is over it.
-func (l *SizeLimit) Over(size Size) bool { return l.known.Items > 0 && !size.Within(l.known) }
-
-// sent notes a request as it starts. Only one at a time tests the limit.
-func (l *SizeLimit) sent(size Size) {
-	if l.Over(size) && size.Items > 1 && l.untilTest == 0 {
-		l.spacing = min(max(4*l.spacing, firstTest), rarestTest)
-		l.untilTest = l.spacing
-	}
+func (l *SizeLimit) Over(size Size) bool {
+	allowed := l.current().allowed
+	return allowed.Items > 0 && !size.Within(allowed)
 }
 
-// Divided notes that a refused request is about to be sent in pieces. said is whether the
-// backend has called it too large. With otherData, it may not be divided, and so what
-// comes next is sent in such pieces instead.
-func (l *SizeLimit) Divided(size Size, said, otherData bool, now time.Time) {
-	l.suspect = suspectedSize{}
-	tiny := size.Items < leastRefusedItems && size.Bytes < leastRefusedBytes
-	if said || !tiny && (!size.Within(l.largest) || now.Sub(l.largestAt) > acceptedFor) {
-		l.suspect = suspectedSize{refused: size, pending: size.Items, otherData: otherData}
+// Suspect notes a refused request whose size may be at fault.
+func (l *SizeLimit) Suspect(size Size) {
+	if size.Items >= leastRefusedItems || size.Bytes >= leastRefusedBytes {
+		half := (size.Items + 1) / 2
+		l.suspected = bounds{Size{half, (size.Bytes/size.Items + 1) * half}, size}
+		l.untilTest, l.interval = size.Items, 0
 	}
 }
 
 // Explained notes that a refusal had another cause than size.
-func (l *SizeLimit) Explained() { l.suspect = suspectedSize{} }
+func (l *SizeLimit) Explained() { l.suspected = bounds{} }
 
-// InDoubt reports whether a limit is suspected, and neither shown nor ruled out.
-func (l *SizeLimit) InDoubt() bool { return l.suspect.refused.Items > 0 }
-
-// Accepted notes an accepted request, and whether it was a piece of a refused one.
-func (l *SizeLimit) Accepted(size Size, piece bool, now time.Time) {
-	if now.Sub(l.largestAt) > acceptedFor {
-		l.largest = Size{}
-	}
-	if !size.Within(l.largest) || size == l.largest {
-		l.largest, l.largestAt = l.largest.orLarger(size), now
-	}
-	switch s := &l.suspect; {
-	case s.pending > 0 && (piece || s.otherData):
-		s.passed, s.pending = s.passed.orLarger(size), s.pending-size.Items
-	case s.pending <= 0 && size.Items > s.passed.Items && size.Bytes > s.passed.Bytes, s.refused.Within(size):
-		l.Explained()
-	}
-	switch {
+// Accepted notes an accepted request.
+func (l *SizeLimit) Accepted(size Size) {
+	switch b := l.current(); {
 	case !l.Over(size):
-		l.untilTest = max(l.untilTest-1, 0)
-	case l.refused.Within(size):
-		l.known, l.untilTest = Size{}, 0
+		l.untilTest -= size.Items
+	case b.refused.Within(size), l.InDoubt() && b.refused.Items <= size.Items:
+		*b = bounds{}
 	default:
-		l.known, l.untilTest, l.spacing = l.known.orLarger(size), 0, 0
+		b.allowed = Size{max(b.allowed.Items, size.Items), max(b.allowed.Bytes, size.Bytes)}
+		l.untilTest, l.interval = 0, 0
 	}
 }
 
-// Refused notes a refused request of several items. It reports whether the size is to
-// blame, and whether that is news.
-func (l *SizeLimit) Refused(size Size) (tooLarge, learned bool) {
-	s := l.suspect
-	if learned = l.InDoubt() && s.pending <= 0 && !size.Within(s.passed) && !l.Over(size); learned {
-		l.known, l.refused, l.untilTest, l.spacing = s.passed, s.refused, firstTest, firstTest
-		l.Explained()
+// Refused notes that a request over the limit was refused. It reports whether that has shown
+// a new limit. One that holds is tested ever more rarely.
+func (l *SizeLimit) Refused() (learned bool) {
+	if l.untilTest > 0 { // it was no test, but started before the limit was set
+		return false
 	}
-	return l.Over(size), learned
+	if learned = l.InDoubt() && l.interval > 0; learned {
+		l.known, l.suspected = l.suspected, bounds{}
+	}
+	l.interval = min(4*max(l.interval, 2), rarestTest)
+	l.untilTest = l.interval * l.current().allowed.Items
+	return learned
 }

@@ -26,6 +26,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	var destinations []*backend.Destination
 	var shown []observe.Destination
 	for _, t := range targets {
+		t.Config.Canaries = cfg.Canaries
 		destinations = append(destinations, backend.New(t.Name, t.Server, t.Config, t.Wire))
 		shown = append(shown, observe.Destination{Name: t.Name, Server: t.Server})
 	}
@@ -64,7 +65,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	sender := &sender{
 		monitor: lock, queue: queued, scheduler: scheduler, destinations: group, router: router, gaps: gaps, spans: spans, reports: reports,
 		files: stored.Files, signal: cfg.Signal, policy: cfg.Schedule.Policy, flightLimit: cmp.Or(cfg.FlightLimit, NewFlightLimit(math.MaxInt64)), life: life,
-		canaries: &canarySender{requests: ownRequests, scheduler: scheduler, signal: cfg.Signal, off: !cfg.Canaries},
+		canaries: &canarySender{requests: ownRequests, scheduler: scheduler, signal: cfg.Signal},
 		tokens:   tokenFetcher{limiter: cfg.Limiter, monitor: lock},
 	}
 	gapSender := &gapSender{

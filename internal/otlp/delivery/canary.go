@@ -14,13 +14,12 @@ type canarySender struct {
 	requests  *ownRequests
 	scheduler *schedule.Scheduler
 	signal    *encode.Signal
-	off       bool
 }
 
 // start sends the check that the route's destination is due, or does without it.
 func (s *canarySender) start(route backend.Route, now time.Time) {
 	at, needed := s.scheduler.CanaryTime(now)
-	if s.off || !needed {
+	if !needed {
 		route.To.SkipCheck()
 		return
 	}

@@ -180,9 +180,9 @@ func (fl *flusher) active() bool { return len(fl.calls) > 0 }
 // completed tells the flushes of a request's result. It is called under the lock.
 func (fl *flusher) completed(r *request, result *wire.Result, c *schedule.Completion, now time.Time) {
 	health := fl.destinations.Health()
-	// Finding data at fault is progress too.
-	failed := !slices.ContainsFunc(c.Outcomes, func(o schedule.Outcome) bool {
-		return o.Delivered > 0 || o.Deferred > 0 || o.Loss.Items > 0 && (c.DataAtFault || !health.Failing)
+	// Finding data at fault is progress too, unless the backend may only be throttling.
+	failed := (!c.DataAtFault || !result.Firm()) && !slices.ContainsFunc(c.Outcomes, func(o schedule.Outcome) bool {
+		return o.Delivered > 0 || o.Loss.Items > 0 && !health.Failing
 	})
 	if c.Outcomes[0].Deferred > 0 && result.Verdict == wire.NotNow {
 		fl.deferredAt = now

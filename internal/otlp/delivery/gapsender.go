@@ -43,7 +43,7 @@ func (s *gapSender) dispatch(now time.Time) time.Time {
 		return due
 	}
 	room, ok, again := to.Capacity(now)
-	if !ok || room.Check {
+	if !ok || room.Check != backend.NoCheck {
 		return again
 	}
 	// A log record that was newer than the backlog could get that refused, and one as old

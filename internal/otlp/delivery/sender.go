@@ -73,8 +73,10 @@ func (s *sender) startAll(forFlush bool, now time.Time) time.Time {
 			return again
 		}
 		switch choice, ok, readyAt := s.scheduler.Next(route.Room, forFlush, now); {
-		case !ok && route.Room.Check:
+		case route.Room.Check == backend.Canary:
 			s.canaries.start(route, now)
+		case !ok && route.Room.Check == backend.StandIn:
+			route.To.SkipCheck()
 		case !ok:
 			return readyAt
 		case !choice.Urgent && !s.limiterAllows(forFlush):
@@ -177,7 +179,7 @@ func (s *sender) apply(r *request, result *wire.Result, now time.Time) (c schedu
 	case r.interrupted(result):
 		to.Cancel(r.permit, now)
 		c.Outcomes = s.scheduler.Return(&r.Request, result)
-	case r.route.Failed(result), result.TooSoon:
+	case r.route.Failed(result):
 		to.Complete(r.permit, result, backend.Judgment{Inconclusive: r.Suspect() && result.Reached()}, now)
 		c.Outcomes = s.scheduler.Return(&r.Request, result)
 	default:

@@ -1,9 +1,9 @@
 package schedule
 
 import (
+	"cmp"
 	"container/list"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
@@ -36,10 +36,8 @@ type Batch struct {
 	// Value is the user's own.
 	Value any
 
-	// inLine are the items that are sent in their turn. No request holds items from
-	// both sides of a cut.
+	// inLine are the items that are sent in their turn.
 	inLine Ranges
-	cuts   []int
 	// place is nil unless it has items in line, and sending says that any of its items
 	// are in flight, as those of only one request may be.
 	place   *list.Element
@@ -51,10 +49,8 @@ type Batch struct {
 	maybeStored Ranges
 	// delta says that it is known to have delta points, which count twice if stored twice.
 	delta bool
-	// maxGroup, if it is not zero, bounds the batches in a request that it shares.
-	maxGroup int
-	// dividedUpTo is the end of the items that were refused together, and go in pieces.
-	dividedUpTo int
+	// maxItems, if it is not zero, bounds a request that it is in.
+	maxItems int
 	// attempts counts its requests, and experiments those that looked for a fault in it.
 	attempts, experiments int
 	// run is nil unless its latest request failed.
@@ -70,19 +66,24 @@ func (b *Batch) Sending() bool { return b.sending }
 // Deferred reports whether all that is left of the batch is deferred.
 func (b *Batch) Deferred() bool { return len(b.inLine) == 0 && len(b.deferred) > 0 }
 
-// next returns the first items in line, up to a cut.
+// next returns the first items in line that may be in one request.
 func (b *Batch) next() Range {
 	r := b.inLine[0]
-	if i, _ := slices.BinarySearch(b.cuts, r.Lo+1); i < len(b.cuts) {
-		r.Hi = min(r.Hi, b.cuts[i])
+	if b.maxItems > 0 {
+		r.Hi = min(r.Hi, r.Lo+b.maxItems)
 	}
 	return r
 }
 
-func (b *Batch) cut(at int) {
-	if i, found := slices.BinarySearch(b.cuts, at); !found {
-		b.cuts = slices.Insert(b.cuts, i, at)
+// sendAlone keeps it from sharing a request.
+func (b *Batch) sendAlone() { b.maxItems = cmp.Or(min(b.maxItems, b.inLine.Items()), b.inLine.Items()) }
+
+// failing returns its run of failures, which it begins if need be.
+func (b *Batch) failing() *run {
+	if b.run == nil {
+		b.run = new(run)
 	}
+	return b.run
 }
 
 // sizeOf estimates the size of a request for those items.
@@ -104,12 +105,12 @@ func (b *Batch) nextWithin(limit backend.Size) Range {
 	return Range{Lo: r.Lo, Hi: r.Lo + (items+pieces-1)/pieces}
 }
 
-// mergeable reports whether all that it has in line may be in a request of that many batches.
-func (b *Batch) mergeable(batches int) bool {
-	return !b.sending && !b.Awaited && (b.maxGroup == 0 || batches <= b.maxGroup) && len(b.inLine) == 1 && b.next() == b.inLine[0]
+// mergeable reports whether all that it has in line may share a request.
+func (b *Batch) mergeable() bool {
+	return !b.sending && !b.Awaited && len(b.inLine) == 1 && (b.maxItems == 0 || b.maxItems > b.inLine.Items())
 }
 
-// suspect reports whether the batch waits to be examined.
+// suspect reports whether the batch waits to be searched.
 func (b *Batch) suspect() bool { return b.run != nil && b.run.suspect }
 
 func (b *Batch) timedOut() bool { return b.run != nil && b.run.timedOut }
@@ -147,7 +148,7 @@ func (l *line) insert(b *Batch) {
 func (l *line) take(b *Batch, r Range) {
 	if b.inLine = b.inLine.Without(Ranges{r}); len(b.inLine) == 0 && b.place != nil {
 		l.Remove(b.place)
-		b.place, b.cuts, b.run = nil, nil, nil
+		b.place, b.run = nil, nil
 	}
 }
 

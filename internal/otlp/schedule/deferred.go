@@ -3,6 +3,7 @@ package schedule
 import (
 	"cmp"
 	"container/list"
+	"math"
 	"slices"
 	"time"
 
@@ -12,9 +13,10 @@ import (
 // A deferral is items of one batch that the backend refused while it took other data.
 type deferral struct {
 	Part
-	// whole says that the items may be tried only together, and unexamined that the
-	// search for the fault among them was cut short.
-	whole, unexamined bool
+	// sampled says that they were refused one by one, and are tried so. Others were refused
+	// together, because they may not be divided or because they are unsearched: their batch
+	// has had all of its experiments.
+	sampled, unsearched bool
 	// at is when they were deferred, and tries counts their requests since then.
 	at    time.Time
 	tries int
@@ -28,14 +30,14 @@ type deferral struct {
 	accepted uint64
 }
 
-// next returns the items to try. Where it can, that is a different single item each time,
-// which is cheap, cannot be too large, and shows if some of them are good after all.
+// next returns the items to try. A single item is cheap and cannot be too large. It is the first,
+// for the sake of order, and another after each strike, in case some are good after all.
 func (d *deferral) next() Range {
-	if d.whole || d.unexamined {
+	if !d.sampled {
 		return d.Range
 	}
-	const stride = 7919 // a prime, so that every item gets its turn
-	at := d.Lo + (d.tries+1)*stride%d.Items()
+	_, share := math.Modf(float64(d.strikes) * math.Phi)
+	at := d.Lo + int(share*float64(d.Items()))
 	return Range{Lo: at, Hi: at + 1}
 }
 
@@ -44,37 +46,35 @@ func (d *deferral) next() Range {
 type deferrals struct {
 	list.List
 	// changed is Queue.Changed.
-	changed func(*Batch)
-	items   int64
-	// cause and verdict are those of the latest refusal.
-	cause   error
-	verdict wire.Verdict
+	changed    func(*Batch)
+	unreadable func(*Batch) bool
+	items      int64
+	// cause is the latest refusal, and firm says that the latest to have data deferred was.
+	cause error
+	firm  bool
 	// accepted counts the requests of the program's data that were accepted.
 	accepted uint64
 
 	// lifted says that deferred data has passed since any was last deferred.
 	lifted bool
-	// tried is the verdict on a try since the line last failed, or else Accepted.
-	tried wire.Verdict
 
-	// The row is what has been deferred since any of the program's data was last accepted,
-	// and may be good data at a backend that refuses it all for now. inARow is its length,
-	// and oldest its first element, which was deferred at since.
-	inARow int
-	oldest *list.Element
-	since  time.Time
+	// The row is what has been deferred since any of the program's data was last accepted, and
+	// may be good data at a backend that refuses it all for now. inARow is its length.
+	inARow   int
+	rowFirst *list.Element
+	// lineResumes has the line follow the curve while the row grows by retryable refusals.
+	lineResumes time.Time
+	// owed, if not nil, is to be tried out of its turn, before the next request from the line.
+	owed *list.Element
 
 	// turn is the element to try next, or nil for the front. trying is the one in flight, or
 	// nil if it has been dropped meanwhile.
 	turn, trying *list.Element
-	inFlight     bool
+	// holding says that the try in flight was owed, so that the line waits for it.
+	inFlight, holding bool
 	// step is the place on the curve, which gives notBefore.
 	step      int
 	notBefore time.Time
-	// owed, if not nil, is to be tried before the next request from the line, and holding
-	// says that the line waits for that try.
-	owed    *list.Element
-	holding bool
 	// eager allows a try whenever the line has nothing to send, and forFlush is how many
 	// tries a flush waits for.
 	eager    bool
@@ -102,16 +102,17 @@ func (ds *deferrals) add(d *deferral) *list.Element {
 	return e
 }
 
-// countInARow adds e to the row.
-func (ds *deferrals) countInARow(e *list.Element, now time.Time) {
-	if ds.inARow++; ds.inARow == 1 {
-		ds.oldest, ds.since = e, now
+// rowBegan returns when the row's first was deferred, or zero.
+func (ds *deferrals) rowBegan() time.Time {
+	if ds.rowFirst == nil {
+		return time.Time{}
 	}
+	return deferralAt(ds.rowFirst).at
 }
 
 func (ds *deferrals) remove(e *list.Element) {
 	d := deferralAt(e)
-	for _, mark := range []**list.Element{&ds.oldest, &ds.turn, &ds.owed} {
+	for _, mark := range []**list.Element{&ds.rowFirst, &ds.turn, &ds.owed} {
 		if *mark == e {
 			*mark = e.Next()
 		}
@@ -126,53 +127,57 @@ func (ds *deferrals) remove(e *list.Element) {
 	}
 }
 
-// oweTry has the first of the present row tried before the next request from the line.
+// oweTry has the row's first tried before the next request from the line.
 func (ds *deferrals) oweTry() {
-	if ds.ordered && ds.oldest != nil {
-		ds.owed = ds.oldest
+	if ds.ordered && ds.rowFirst != nil {
+		ds.owed = ds.rowFirst
 	}
 }
 
 // dataAccepted notes that some of the program's data was accepted, which ends the row. The
-// refusals may be over, so the first of the row is due at once.
-func (ds *deferrals) dataAccepted(now time.Time) {
+// refusals may be over, so its first is due at once.
+func (ds *deferrals) dataAccepted() {
 	ds.accepted++
-	if ds.oldest != nil {
-		ds.owed, ds.notBefore, ds.step = ds.oldest, now, 0
+	if ds.rowFirst != nil {
+		ds.owed = ds.rowFirst
 	}
-	ds.inARow, ds.oldest, ds.since = 0, nil, time.Time{}
+	ds.inARow, ds.rowFirst, ds.lineResumes = 0, nil, time.Time{}
 }
 
-// due reports whether to try now, or else when. lineReady says that the line has
-// something to send, and probe that it would test a failing backend. Deferred data makes
-// a poor probe, and beside each one it could use up a rate limit.
-func (ds *deferrals) due(lineReady, probe bool, now time.Time) (ok bool, at time.Time) {
-	if ds.Len() == 0 || ds.inFlight || probe && ds.forFlush == 0 && (ds.owed == nil || !lineReady) {
-		return false, time.Time{}
-	}
-	if e, _ := ds.next(lineReady); deferralAt(e).Batch.sending {
-		return false, time.Time{}
-	}
-	return !now.Before(ds.notBefore) || ds.forFlush > 0 || lineReady && ds.owed != nil || !lineReady && ds.eager, ds.notBefore
+// owedNow reports whether the owed try is due. lineReady says that the line has something to send.
+func (ds *deferrals) owedNow(lineReady bool) bool {
+	return ds.owed != nil && (lineReady || ds.rowFirst == nil)
 }
 
-// next returns what to try, and whether that is out of its turn.
-func (ds *deferrals) next(lineReady bool) (_ *list.Element, owed bool) {
-	if ds.owed != nil && (lineReady || ds.oldest == nil) {
-		return ds.owed, true
+// due reports whether to try now, or else when. retry says that the line has failed, or would
+// test a failing backend. A try beside each such request could use up a rate limit.
+func (ds *deferrals) due(lineReady, retry bool, now time.Time) (ok bool, at time.Time) {
+	owed := ds.owedNow(lineReady)
+	if ds.Len() == 0 || ds.inFlight || retry && ds.forFlush == 0 && !owed {
+		return false, time.Time{}
 	}
-	return cmp.Or(ds.turn, ds.Front()), false
+	if b := deferralAt(ds.next(owed)).Batch; b.sending || ds.unreadable(b) {
+		return false, time.Time{}
+	}
+	return owed || !now.Before(ds.notBefore) || ds.forFlush > 0 || !lineReady && ds.eager, ds.notBefore
+}
+
+func (ds *deferrals) next(owed bool) *list.Element {
+	if owed {
+		return ds.owed
+	}
+	return cmp.Or(ds.turn, ds.Front())
 }
 
 // start begins a try.
 func (ds *deferrals) start(lineReady bool) *deferral {
-	ds.inFlight = true
-	if ds.trying, ds.holding = ds.next(lineReady); ds.holding {
+	ds.holding = ds.owedNow(lineReady)
+	if ds.trying, ds.inFlight = ds.next(ds.holding), true; ds.holding {
 		ds.owed = nil
 		return deferralAt(ds.trying)
 	}
 	ds.turn = ds.trying.Next()
-	if ds.ordered && ds.trying == ds.oldest && ds.forFlush == 0 {
+	if ds.ordered && ds.trying == ds.rowFirst && ds.forFlush == 0 && ds.turn != nil && !deferralAt(ds.turn).unsearched {
 		ds.turn = nil // the rest of the row must not go before its first
 	}
 	ds.forFlush = max(ds.forFlush-1, 0)

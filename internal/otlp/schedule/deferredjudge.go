@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"container/list"
 	"fmt"
 	"time"
@@ -13,9 +14,6 @@ import (
 const (
 	// strikesToReject is how often deferred data must be refused between accepted requests.
 	strikesToReject = 3
-	// leastDeferral gives a bad replica time to show itself. One that gets every other request
-	// refuses good data between accepted requests too.
-	leastDeferral = time.Second
 	// A try of deferred data is followed by a wait of at least this many times its
 	// duration, so that data which hangs leaves the connection to the rest.
 	trySpacing = 10
@@ -30,11 +28,9 @@ type deferredJudge struct {
 // add defers items that are in line. Where nothing can wait, it gives them up.
 func (j deferredJudge) add(d *deferral, result *wire.Result, c *Completion, now time.Time) {
 	b, ds, o := d.Batch, j.deferrals, &c.Outcomes[0]
-	o.Failures, c.DataAtFault = 0, c.DataAtFault || !d.unexamined
-	b.run = nil
 	j.take(b, d.Range)
 	d.at, d.verdict = now, result.Verdict
-	ds.cause, ds.verdict, ds.lifted = result.Err, result.Verdict, false
+	ds.cause, ds.firm, ds.lifted = result.Err, result.Firm(), false
 	if ds.changed == nil {
 		o.exhaust(Ranges{d.Range}, result, b.attempts)
 		ds.inARow++
@@ -45,7 +41,10 @@ func (j deferredJudge) add(d *deferral, result *wire.Result, c *Completion, now 
 	}
 	e := ds.add(d)
 	if o.Deferred = d.Items(); !b.Own {
-		ds.countInARow(e, now)
+		ds.inARow, ds.rowFirst = ds.inARow+1, cmp.Or(ds.rowFirst, e)
+	}
+	if ds.ordered && !ds.firm { // since the next batch is sampled at once, and may be refused too
+		ds.lineResumes = now.Add(j.policy.Delay(ds.inARow))
 	}
 	ds.oweTry()
 	ds.changed(b)
@@ -63,7 +62,6 @@ func (j deferredJudge) complete(r *Request, result *wire.Result, c *Completion, 
 	ds, o := j.deferrals, &c.Outcomes[0]
 	c.Inconclusive = result.Verdict != wire.Accepted && (result.Reached() || result.Unsent)
 	e := ds.trying
-	ds.tried = result.Verdict
 	if e == nil { // it has been dropped meanwhile
 		return
 	}
@@ -77,7 +75,10 @@ func (j deferredJudge) complete(r *Request, result *wire.Result, c *Completion, 
 		o.reject(tried, result, result.Err)
 		return
 	}
-	d.tries++
+	erratic := r.evidence.Erratic(result.Firm(), now)
+	if d.tries++; erratic && d.tries%2 == 1 && !r.owed {
+		ds.turn = e // or a bad replica could get all of its turns
+	}
 	strike := result.Reached() && d.accepted != ds.accepted
 	if result.Reached() && result.Verdict != d.verdict {
 		d.verdict, d.strikes = result.Verdict, 0
@@ -88,23 +89,25 @@ func (j deferredJudge) complete(r *Request, result *wire.Result, c *Completion, 
 			d.since = now
 		}
 	}
-	certain := result.Verdict == wire.BadData && !r.evidence.Erratic(wire.BadData, now) && (!d.whole || !r.evidence.Limit.InDoubt())
-	switch {
-	case strike && certain && !d.unexamined: // which costs only a few more requests
-		ds.eager, ds.step = true, 0
-		j.wait(now.Sub(r.started), now)
-	case !r.owed || !now.Before(ds.notBefore):
-		ds.eager = false
+	// Three strikes settle it if the backend blames the data, and nothing else may explain that.
+	certain := result.Verdict == wire.BadData && !erratic && (d.sampled || !d.unsearched && !r.evidence.Limit.InDoubt())
+	if strike && certain { // which costs only a few more requests
+		ds.step = 0
+	}
+	if strike || !r.owed {
+		ds.eager = strike && certain
 		j.wait(now.Sub(r.started), now)
 	}
 	switch {
-	case strike && d.unexamined:
+	case d.unsearched && d.Items() == 1:
+		d.sampled, d.unsearched = true, false
+	case d.unsearched && result.Reached():
 		middle := (d.Lo + d.Hi) / 2 // the search goes on, at the pace of deferred data
 		j.replace(e, Range{Lo: d.Lo, Hi: middle}, Range{Lo: middle, Hi: d.Hi})
-	case strike && d.strikes >= strikesToReject && result.Verdict != wire.NotNow && (certain && now.Sub(d.at) >= leastDeferral || now.Sub(d.since) >= backend.Memory):
+	case strike && d.strikes >= strikesToReject && result.Verdict != wire.NotNow && (certain || now.Sub(d.since) >= backend.Memory):
 		ds.remove(e)
 		o.reject(d.Range, result, fmt.Errorf("refused again and again while other data was accepted: %w", result.Err))
-	case j.policy.Exhausted(d.tries + refusalsToSuspect):
+	case j.policy.Exhausted(d.tries + refusalsToBlame):
 		ds.remove(e)
 		o.exhaust(Ranges{d.Range}, result, d.Batch.attempts)
 	}
@@ -115,22 +118,19 @@ func (j deferredJudge) complete(r *Request, result *wire.Result, c *Completion, 
 func (j deferredJudge) accepted(e *list.Element, r *Request, result *wire.Result, o *Outcome, now time.Time) {
 	ds, d, part := j.deferrals, deferralAt(e), r.Parts[0]
 	o.deliver(part, int(min(max(result.Rejected, 0), int64(part.Items()))), result.Err)
-	r.evidence.Limit.Accepted(r.Size, false, now)
-	// Halves pass and fail by turns, which must not speed up the search.
-	if ds.step = max(ds.step-2, 0); !d.unexamined {
-		ds.step = 0
-	}
-	ds.eager = false
-	j.wait(0, now)
-	if d.unexamined {
+	r.evidence.Limit.Accepted(r.Size)
+	if ds.eager = false; d.unsearched { // whose halves pass and fail by turns, which must not reset the curve
+		ds.notBefore = now
 		ds.remove(e)
 		return
 	}
+	ds.step = 0
+	j.wait(0, now)
 	if d.strikes > 0 || d.Items() == part.Items() {
-		r.evidence.ChangedItsMind(d.verdict, now)
+		r.evidence.ChangedItsMind(d.verdict != wire.NotNow, now)
 	}
 	ds.lifted = true
-	j.release(e, func(other *deferral) bool { return other == d || other.strikes == 0 && !other.unexamined })
+	j.release(e, func(other *deferral) bool { return other == d || other.strikes == 0 && !other.unsearched })
 	j.take(d.Batch, part.Range)
 }
 
@@ -146,8 +146,8 @@ func (j deferredJudge) release(e *list.Element, chosen func(*deferral) bool) {
 		if d.Batch.inLine.Add(d.Range); d.Batch.place == nil {
 			j.line.insert(d.Batch)
 		}
-		if j.examination.batch == d.Batch {
-			*j.examination = examination{} // whose items are no longer the first in line
+		if j.search.batch == d.Batch {
+			j.search.stop() // whose items are no longer the first in line
 		}
 		j.deferrals.changed(d.Batch)
 	}
@@ -157,7 +157,7 @@ func (j deferredJudge) release(e *list.Element, chosen func(*deferral) bool) {
 func (j deferredJudge) replace(e *list.Element, pieces ...Range) {
 	d := deferralAt(e)
 	for _, items := range pieces {
-		j.deferrals.add(&deferral{Part: Part{d.Batch, items}, unexamined: d.unexamined && items.Hi-items.Lo > 1, at: d.at, verdict: d.verdict})
+		j.deferrals.add(&deferral{Part: Part{d.Batch, items}, sampled: !d.unsearched, unsearched: d.unsearched, at: d.at, verdict: d.verdict})
 	}
 	j.deferrals.remove(e)
 }

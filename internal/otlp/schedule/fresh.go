@@ -39,9 +39,9 @@ func (l *freshLane) next(p *picker, oldest *Batch, room backend.Capacity, limit 
 		switch {
 		case !b.Born.After(oldest.Born) || !l.holds(b, now):
 			return first
-		case first == nil && (!p.ready(b, room, new(candidate), now) || p.needsExamination(b) || b.Own):
+		case first == nil && (!p.ready(b, room, new(candidate), now) || p.needsSearch(b) || b.Own):
 			continue
-		case first != nil && (b.run != nil || p.unreadable(b) || !b.mergeable(2) || !first.mergeable(2) || !taken.fits(b, limit)):
+		case first != nil && (b.run != nil || p.unreadable(b) || !b.mergeable() || !first.mergeable() || !taken.fits(b, limit)):
 			return first
 		}
 		first = b

@@ -27,14 +27,14 @@ const maxLead = 15 * time.Second
 
 // A picker chooses the batch in line that begins the next request.
 type picker struct {
-	order       Order
-	line        *line
-	backlog     *backlog
-	examination *examination
-	deferrals   *deferrals
-	split       bool
-	horizon     func() uint64
-	readable    func(*Batch) bool
+	order     Order
+	line      *line
+	backlog   *backlog
+	search    *search
+	deferrals *deferrals
+	split     bool
+	horizon   func() uint64
+	readable  func(*Batch) bool
 
 	// epoch voids every backoff when it changes.
 	epoch int
@@ -59,18 +59,18 @@ type candidate struct {
 // next returns the oldest batch that is ready. Those that have timed out get half of the
 // slots at most, so that they cannot crowd out the others.
 func (p *picker) next(room backend.Capacity, now time.Time) (c candidate) {
-	var own, examined *Batch
+	var own, searched *Batch
 	for b := range p.line.oldestFirst() {
 		if c.passes != nil && !p.mayPass(b, c.passes) || p.outOfTurn(b) {
 			break
 		}
 		switch {
-		case p.awaitsExamination(b):
-			examined = p.examination.batch
+		case p.awaitsSearch(b, room.Probe):
+			searched = p.search.batch
 		case !p.ready(b, room, &c, now), b.timedOut() && p.hanging >= max(room.Slots/2, 1):
 		case room.Probe && b.Own: // whose requests make no spans
 			own = cmp.Or(own, b)
-		case room.Probe && p.probedOldest && !p.examination.passedOver:
+		case room.Probe && p.probedOldest && !p.search.passedOver:
 			c.batch = cmp.Or(p.untriedProbe(b), b)
 			return c
 		default:
@@ -81,28 +81,30 @@ func (p *picker) next(room backend.Capacity, now time.Time) (c candidate) {
 			c.passes = b
 		}
 	}
-	if c.batch = own; examined != nil && p.ready(examined, room, &c, now) {
-		c.batch, c.passes = examined, nil // it is what the older ones wait for
+	if c.batch = own; searched != nil && p.ready(searched, room, &c, now) {
+		c.batch, c.passes = searched, nil // it is what the older ones wait for
 	}
 	return c
 }
 
-// needsExamination reports whether the next request of b is an experiment. A batch of logs
-// or metrics is examined before it is sent if those before it were all refused. That takes
+// needsSearch reports whether the next request of b is an experiment. A batch of logs
+// or metrics is sampled before it is sent if those before it were all refused. That takes
 // fewer requests, and if the refusals end just then, only one item goes out of order.
-func (p *picker) needsExamination(b *Batch) bool {
-	return b == p.examination.batch || b.suspect() || p.order != AnyOrder && p.split && p.deferrals.inARow >= 2 && b.experiments == 0
+func (p *picker) needsSearch(b *Batch) bool {
+	return b == p.search.batch || b.suspect() || p.order != AnyOrder && p.split && p.deferrals.inARow >= 2 && b.experiments == 0
 }
 
-func (p *picker) awaitsExamination(b *Batch) bool {
-	return p.examination.batch != nil && b != p.examination.batch && p.needsExamination(b)
+// awaitsSearch reports whether b must wait for the search of another batch. Probes do once one
+// has failed, since each would add a pause to every step.
+func (p *picker) awaitsSearch(b *Batch, probe bool) bool {
+	return p.search.batch != nil && b != p.search.batch && (p.needsSearch(b) || probe && p.search.passedOver)
 }
 
 // sent notes the batch that begins a request.
 func (p *picker) sent(b *Batch, probe bool) {
 	p.probedOldest = probe && b.place == p.line.Front()
-	if e := p.examination; e.batch != nil && e.batch != b {
-		e.passedOver = probe
+	if s := p.search; s.batch != nil && s.batch != b {
+		s.passedOver = probe
 	}
 }
 
@@ -129,7 +131,7 @@ func (p *picker) untriedProbe(oldest *Batch) *Batch {
 		return nil
 	}
 	for b := range p.line.newestFirst() {
-		untried := b.run == nil && !b.sending && !b.Own && !p.needsExamination(b)
+		untried := b.run == nil && !b.sending && !b.Own && !p.needsSearch(b)
 		if untried && !p.unreadable(b) && (p.order == AnyOrder || !p.outOfTurn(b) && p.withinLead(b, oldest)) {
 			return b
 		}

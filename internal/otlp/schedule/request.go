@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
@@ -54,7 +55,9 @@ type Request struct {
 	// HasDelta says that it has delta points. Set it before Complete, if it was refused.
 	HasDelta bool
 
-	purpose  purpose
+	purpose purpose
+	// scope is the items of the first batch that it stands for: its own, unless it is a sample.
+	scope    Range
 	started  time.Time
 	evidence *backend.Evidence
 	probe    bool
@@ -67,7 +70,17 @@ type Request struct {
 // fits reports whether b can join the request within the limit.
 func (r *Request) fits(b *Batch, limit backend.Size) bool {
 	more := b.sizeOf(b.next())
-	return r.Size.Bytes+more.Bytes <= limit.Bytes && r.Size.Items+more.Items <= min(limit.Items, maxMergedItems) && len(r.Parts) < maxMergedBatches
+	items := min(limit.Items, cmp.Or(b.maxItems, maxMergedItems))
+	return r.Size.Bytes+more.Bytes <= limit.Bytes && r.Size.Items+more.Items <= items && len(r.Parts) < maxMergedBatches
+}
+
+// takeApart has its batches go separately, with nothing held against them but the first's backoff.
+func (r *Request) takeApart() {
+	for i, part := range r.Parts {
+		if part.Batch.sendAlone(); i > 0 {
+			part.Batch.run = nil
+		}
+	}
 }
 
 func (r *Request) include(b *Batch, items Range) {
@@ -75,8 +88,11 @@ func (r *Request) include(b *Batch, items Range) {
 	r.Parts, r.Size.Items, r.Size.Bytes = append(r.Parts, Part{b, items}), r.Size.Items+more.Items, r.Size.Bytes+more.Bytes
 }
 
-// Suspect reports whether the data has been refused where other data was not.
+// Suspect reports whether it is a search's, or tries deferred data.
 func (r *Request) Suspect() bool { return r.purpose == experiment || r.purpose == deferredTry }
+
+// divisible reports whether it could go in smaller requests, given whether batches may be split.
+func (r *Request) divisible(split bool) bool { return r.shared() || split && r.Size.Items > 1 }
 
 func (r *Request) shared() bool { return len(r.Parts) > 1 }
 

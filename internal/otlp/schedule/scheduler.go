@@ -1,10 +1,10 @@
 // Package schedule chooses the items that make the next request, and decides what a
 // result means for them. It knows nothing of files or sockets, and has no clock and no lock.
 //
-// Items wait in a line, by age (picker.go). A request that fails backs off (run.go). If the
-// backend takes other data and refuses it again, the request is taken apart (judge.go) and
-// its batch is examined (examination.go). Items at fault leave the line and are deferred
-// (deferred.go), until they pass after all or are rejected (deferredjudge.go).
+// Items wait in a line, by age (picker.go). A request that fails backs off (run.go). If its
+// data is to blame (blame.go), the request is taken apart and its batch is searched
+// (search.go). Items at fault leave the line and are deferred (deferred.go), until they pass
+// after all or are rejected (deferredjudge.go).
 //
 // A check is a request that shows whether a backend takes anything: a canary (canary.go), or
 // else one item from further back in line (standin.go). A probe is any request to a backend
@@ -51,15 +51,16 @@ type Queue struct {
 // A Scheduler holds the unfinished batches.
 type Scheduler struct {
 	judge
-	cfg         Config
-	line        line
-	deferrals   deferrals
-	examination examination
-	backlog     backlog
-	picker      picker
-	standIns    standIns
-	fresh       freshLane
-	replay      replay
+	cfg       Config
+	line      line
+	deferrals deferrals
+	search    search
+	backlog   backlog
+	picker    picker
+	standIns  standIns
+	canaries  canaryClock
+	fresh     freshLane
+	replay    replay
 }
 
 // New returns an empty scheduler.
@@ -67,10 +68,16 @@ func New(cfg Config, q Queue) *Scheduler {
 	s := &Scheduler{cfg: cfg, replay: replay{speed: cfg.ReplaySpeed}, standIns: standIns{order: cfg.Order, canaries: q.Canaries}}
 	s.deferrals.changed, s.deferrals.ordered = q.Changed, cfg.Order != AnyOrder
 	s.picker = picker{
-		order: cfg.Order, line: &s.line, backlog: &s.backlog, examination: &s.examination,
+		order: cfg.Order, line: &s.line, backlog: &s.backlog, search: &s.search,
 		deferrals: &s.deferrals, split: cfg.Split, horizon: q.Horizon, readable: q.Readable,
 	}
-	s.judge = newJudge(cfg, &s.line, &s.deferrals, &s.examination, &s.picker, &s.standIns)
+	s.deferrals.unreadable = s.picker.unreadable
+	settler := settler{&s.line, &s.deferrals, &s.search}
+	deferred := deferredJudge{settler, cfg.Policy}
+	s.judge = judge{
+		settler: settler, policy: cfg.Policy, picker: &s.picker, standIns: &s.standIns, deferred: deferred,
+		blamer: blamer{split: cfg.Split, search: &s.search, deferrals: &s.deferrals, deferred: deferred, standIns: &s.standIns, canaries: &s.canaries},
+	}
 	return s
 }
 
@@ -78,7 +85,7 @@ func New(cfg Config, q Queue) *Scheduler {
 func (s *Scheduler) Add(b *Batch, waiting Ranges, deferred bool) {
 	if deferred && !s.deferrals.lifted {
 		for _, items := range waiting {
-			s.deferrals.add(&deferral{Part: Part{b, items}, at: b.Born, verdict: s.deferrals.verdict})
+			s.deferrals.add(&deferral{Part: Part{b, items}, sampled: s.cfg.Split, at: b.Born})
 		}
 		return
 	}
@@ -126,7 +133,7 @@ func (s *Scheduler) HoldsUpTo(id uint64) bool {
 
 // RetryDeferred has the oldest deferred data tried now, or all of it.
 func (s *Scheduler) RetryDeferred(all bool) {
-	s.deferrals.turn, s.deferrals.forFlush = s.deferrals.oldest, s.deferrals.Len()
+	s.deferrals.turn, s.deferrals.forFlush = s.deferrals.rowFirst, s.deferrals.Len()
 	if !all {
 		s.deferrals.forFlush = min(s.deferrals.forFlush, 1)
 	}
@@ -171,15 +178,18 @@ func (s *Scheduler) CatchUp(now time.Time) {
 	case s.Empty():
 		s.backlog = backlog{}
 	case s.backlog.exists && !s.picker.unreadable(batchAt(s.line.Front())):
-		s.backlog.exists = s.examination.batch != nil || s.picker.next(backend.Capacity{}, now).batch != nil
+		s.backlog.exists = s.search.batch != nil || s.picker.next(backend.Capacity{}, now).batch != nil
 	}
 }
 
 // SendAlone keeps b from sharing a request.
-func (s *Scheduler) SendAlone(b *Batch) { b.maxGroup = 1 }
+func (s *Scheduler) SendAlone(b *Batch) { b.sendAlone() }
 
 // Hurry ends every batch's backoff.
-func (s *Scheduler) Hurry() { s.picker.epoch++ }
+func (s *Scheduler) Hurry() {
+	s.picker.epoch++
+	s.deferrals.lineResumes = time.Time{}
+}
 
 // A Choice is the data that begins the next request.
 type Choice struct {
@@ -191,21 +201,20 @@ type Choice struct {
 }
 
 // Next chooses what to send now. If there is nothing, it returns when there will be, or
-// zero. For a check, nothing means that a canary must serve. A flush is not held to the
-// replay speed.
+// zero. A flush is not held to the replay speed.
 func (s *Scheduler) Next(room backend.Capacity, forFlush bool, now time.Time) (_ Choice, ok bool, readyAt time.Time) {
-	if room.Check {
-		if room.Late && s.cfg.Order != AnyOrder {
-			return Choice{}, false, time.Time{}
-		}
-		b := s.standIns.next(s.picker.outOfTurn, now)
+	if room.Check == backend.StandIn {
+		b := s.standIns.next(s.picker.outOfTurn)
 		return Choice{candidate{batch: b}, standIn, true}, b != nil, time.Time{}
 	}
-	if s.deferrals.holding {
+	if room.Check == backend.Canary || s.deferrals.holding {
 		return Choice{}, false, time.Time{}
 	}
+	if b := s.search.batch; b != nil && b.run != nil && !b.sending && b.run.checkFailed() {
+		s.search.stop() // so that the oldest items go first if the backend recovers
+	}
 	c := s.nextInLine(room, forFlush, now)
-	ok, retryAt := s.deferrals.due(c.batch != nil, room.Probe && !s.Empty(), now)
+	ok, retryAt := s.deferrals.due(c.batch != nil, room.Probe && !s.Empty() || c.batch != nil && c.batch.run != nil, now)
 	switch {
 	case ok:
 		return Choice{candidate: candidate{batch: c.batch}, purpose: deferredTry}, true, time.Time{}
@@ -225,7 +234,9 @@ func (s *Scheduler) nextInLine(room backend.Capacity, forFlush bool, now time.Ti
 	c := Choice{candidate: s.picker.next(room, now)}
 	switch b := c.batch; {
 	case b == nil:
-	case s.picker.needsExamination(b):
+	case now.Before(s.deferrals.lineResumes):
+		c.batch, c.readyAt = nil, s.deferrals.lineResumes
+	case s.picker.needsSearch(b):
 		c.purpose = experiment
 	case s.cfg.Order == AnyOrder && !room.Probe:
 		held := !forFlush && b.attempts == 0 && !s.fresh.holds(b, now) && s.replay.waits(now)
@@ -254,17 +265,23 @@ func (s *Scheduler) Start(c Choice, room backend.Capacity, forFlush bool, now ti
 	case standIn:
 		r.include(b, s.firstWithin(b, backend.Size{Items: 1}))
 	case experiment:
-		if s.examination.batch == nil {
-			s.examination.begin(b, s.samplesFor(b, room.Evidence, now))
+		if s.search.batch == nil {
+			s.beginSearch(b)
 		}
-		r.include(b, s.examination.next())
+		var items Range
+		if s.search.halving {
+			items = s.firstWithin(b, s.splitLimit(b, room))
+		} else {
+			items, r.scope = s.search.next()
+		}
+		r.include(b, items)
 		b.experiments++
 	default:
 		r.include(b, s.firstWithin(b, s.splitLimit(b, room)))
 		s.merge(&r, c, room, forFlush, now)
 		s.fresh.sent(r.Size.Bytes, c.purpose == fresh)
 	}
-	b = r.Parts[0].Batch
+	b, r.scope = r.Parts[0].Batch, cmp.Or(r.scope, r.Parts[0].Range)
 	r.Resends = b.attempts
 	if c.purpose != deferredTry {
 		s.picker.sent(b, room.Probe)
@@ -282,22 +299,18 @@ func (s *Scheduler) Start(c Choice, room backend.Capacity, forFlush bool, now ti
 	return r
 }
 
-// samplesFor returns the single items that must be refused before all of b is at fault.
-// Where they are the only evidence, an erratic backend must refuse more.
-func (s *Scheduler) samplesFor(b *Batch, evidence *backend.Evidence, now time.Time) []int {
-	items := b.inLine[0].Hi - b.inLine[0].Lo
-	switch {
-	case b.suspect() && s.cfg.Order == StrictOrder:
-		return frontFirst(items)
-	case !b.suspect() && evidence.Erratic(s.deferrals.verdict, now):
-		return evenly(items, erraticToSuspect)
+// beginSearch starts on a batch that is suspect, or follows others that were at fault.
+func (s *Scheduler) beginSearch(b *Batch) {
+	s.search = search{batch: b, firm: s.deferrals.firm}
+	if b.suspect() {
+		s.search = search{batch: b, firm: b.run.firm, refused: b.run.size, end: b.inLine[0].Lo + b.run.size.Items}
+		b.run.suspect = false
 	}
-	return evenly(items, max(min(leastSamples, items), refusalsToSuspect))
 }
 
 func (s *Scheduler) firstWithin(b *Batch, limit backend.Size) Range {
 	if !s.cfg.Split {
-		return b.next()
+		return b.inLine[0]
 	}
 	return b.nextWithin(limit)
 }
@@ -333,10 +346,11 @@ func (s *Scheduler) merge(r *Request, c Choice, room backend.Capacity, forFlush 
 	if replayed {
 		s.replay.add(first.Batch, now)
 	}
+	limit.Items = min(limit.Items, cmp.Or(first.Batch.maxItems, maxMergedItems))
 	_, fewTries := s.cfg.Policy.MaxAttempts()
 	for b := range first.Batch.behind() {
-		switch n := len(r.Parts) + 1; {
-		case first.Range != first.Batch.next(), !first.Batch.mergeable(n), !b.mergeable(n), s.picker.needsExamination(b), !r.fits(b, limit):
+		switch {
+		case first.Range != first.Batch.next(), !first.Batch.mergeable(), !b.mergeable(), s.picker.needsSearch(b), !r.fits(b, limit):
 			return
 		case s.picker.unreadable(b):
 			return

@@ -14,9 +14,9 @@ import (
 // A settler takes items out of the scheduler for good. Its exported methods are the
 // Scheduler's.
 type settler struct {
-	line        *line
-	deferrals   *deferrals
-	examination *examination
+	line      *line
+	deferrals *deferrals
+	search    *search
 }
 
 // Drop gives up what remains of b, even while it is being sent.
@@ -37,11 +37,11 @@ func (s settler) Withdraw(b *Batch) Ranges {
 	return left
 }
 
-// take removes items from the line.
+// take removes items from the line, which ends their run of failures and any search for their fault.
 func (s settler) take(b *Batch, items Range) {
 	s.line.take(b, items)
-	if s.examination.batch == b {
-		s.examination.settled()
+	if b.run, b.maxItems = nil, 0; s.search.batch == b {
+		s.search.stop()
 	}
 }
 

@@ -36,6 +36,9 @@ type Meaning struct {
 	strict Verdict
 }
 
+// Firm reports whether it is a refusal that no wait is expected to end.
+func (m Meaning) Firm() bool { return m.Verdict > NotNow || m.TooLarge }
+
 // Strictly returns m as the specification has it, for which every refusal that is not
 // retryable is final. Those that blame the address or the credentials stay unclear, so
 // that they count against the backend and cannot empty a backlog.

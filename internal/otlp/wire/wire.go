@@ -46,9 +46,6 @@ type Result struct {
 	// NoAnswer says that the backend was asked, or at least dialed, in vain, and
 	// TimedOut that the attempt's time ran out.
 	NoAnswer, TimedOut bool
-	// TooSoon says that it may have been throttled only for following another so closely. It
-	// then says nothing of the data or of the backend, and should go again.
-	TooSoon bool
 	// Rejected is the count in a partial success, as the backend gave it.
 	Rejected int64
 	// WebPage says that a status of success came with HTML, which no OTLP receiver sends.
