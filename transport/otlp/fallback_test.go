@@ -140,6 +140,46 @@ var fallbacks = contract{
 		m.steadily(r, 3, time.Second, 30*time.Second)
 		check.Equal(r, "items at the fallback", sorted(accepted(spare)), upTo(0, r.nextID))
 	}},
+	{"what one destination accepts does not get data rejected at another", func(r *rig) {
+		spare, fallback := r.spare()
+		spare.Decide(func(req otlptest.Request) otlptest.Reply {
+			if isCanary(req) {
+				return otlptest.Accept()
+			}
+			return otlptest.Fail(http.StatusBadRequest, "not this program")
+		})
+		r.collector.Decide(func(req otlptest.Request) otlptest.Reply {
+			if holdsBelow(req, 5) {
+				return unavailable
+			}
+			return otlptest.Accept()
+		})
+		r.start(fallback)
+		r.collector.Script(otlptest.Throttle(3 * time.Second))
+		r.offer(5, 1)
+		r.sleep(5 * time.Second)
+		r.trickle(20 * time.Second)
+		r.collector.Always(otlptest.Accept())
+		r.sleep(time.Minute)
+		check.Equal(r, "rejected", r.Stats().Rejected, 0)
+	}},
+	{"bad data does not keep traffic from returning", func(r *rig) {
+		spare, fallback := r.spare()
+		spare.Decide(func(req otlptest.Request) otlptest.Reply {
+			if holdsBelow(req, 1) {
+				return internalError
+			}
+			return otlptest.Accept()
+		})
+		r.poison(internalError, 0)
+		r.collector.Script(otlptest.Throttle(time.Minute))
+		r.start(fallback)
+		for range 10 {
+			r.offer(1, 1)
+			r.sleep(20 * time.Second)
+		}
+		check.Equal(r, "in use", r.active(), 0)
+	}},
 	{"probes cost no data, even where all is refused", func(r *rig) {
 		_, fallback := r.spare()
 		r.start(fallback)

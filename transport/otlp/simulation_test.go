@@ -209,7 +209,8 @@ func (s *simulation) checkOutcome() {
 	w, stats := s.world, s.earlier
 	var unanswered, onlyRefused int64
 	for id := range s.nextID {
-		if !w.answered[id] && w.refused[id] {
+		// A few items from a batch's first to its last stand for all of it.
+		if b := w.order.batches[id]; !w.answered[id] && (w.refused[id] || w.refused[b.first] && w.refused[b.last]) {
 			onlyRefused++
 		} else if !w.answered[id] {
 			unanswered++

@@ -226,7 +226,7 @@ func (s *site) setMood(latency time.Duration, mood ...behavior) {
 func (w *world) expect(ids []int, always behavior) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	batch := &exported{at: time.Now()}
+	batch := &exported{at: time.Now(), first: ids[0], last: ids[len(ids)-1]}
 	for _, id := range ids {
 		if w.order.batches[id] = batch; always != accept {
 			w.poison[id], w.refused[id] = always, true
@@ -244,8 +244,9 @@ type orderCheck struct {
 
 // exported is what an orderCheck knows of a batch.
 type exported struct {
-	at     time.Time
-	failed bool
+	at          time.Time
+	failed      bool
+	first, last int // items
 }
 
 func (o *orderCheck) failed(ids []int) {

@@ -86,7 +86,7 @@ type Permit struct {
 func New(name string, server []attribute.KeyValue, cfg Config, w wire.Wire) *Destination {
 	d := &Destination{name: name, server: server, cfg: cfg, wire: w, pace: pace.New(cfg.Concurrency, cfg.AttemptTimeout)}
 	d.spacing.policy = cfg.Policy
-	d.evidence.changedMind = map[bool]time.Time{}
+	d.evidence = Evidence{checks: &d.checks, changedMind: map[bool]time.Time{}}
 	d.health = healthTracker{cfg: &d.cfg, breaker: circuit.Machine{Threshold: cfg.BreakerFailures, OpenFor: cfg.BreakerOpenFor}}
 	return d
 }

@@ -11,6 +11,7 @@ const Memory = 10 * time.Minute
 type Evidence struct {
 	Limit SizeLimit
 
+	checks *checks
 	// accepted is when it last accepted a request of any kind, and checked a check.
 	accepted, checked time.Time
 	// changedMind is when it last accepted data that it had refused, by whether that refusal
@@ -28,6 +29,9 @@ func (e *Evidence) AcceptedSince(t time.Time) bool {
 func (e *Evidence) PassedCheckSince(t time.Time) bool {
 	return !e.checked.IsZero() && !e.checked.Before(t)
 }
+
+// Checking reports whether a check is due or in flight.
+func (e *Evidence) Checking() bool { return e.checks.inFlight || e.checks.next() != NoCheck }
 
 // ChangedItsMind notes that the backend accepted data after a refusal, firm or not.
 func (e *Evidence) ChangedItsMind(firm bool, now time.Time) { e.changedMind[firm] = now }

@@ -65,9 +65,10 @@ type Route struct {
 	Standby bool
 }
 
-// Route returns where the next request goes. If none may go now, it returns when
-// to ask again, which is zero for when a request completes.
-func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
+// Route returns where the next request goes, which is not to a destination on standby unless it
+// may be a probe. If none may go now, it returns when to ask again, which is zero for when a
+// request completes.
+func (g *Group) Route(mayProbe bool, now time.Time) (route Route, ok bool, again time.Time) {
 	working, first := !g.allDown(), 0
 	if !working {
 		first = g.last + 1
@@ -78,7 +79,7 @@ func (g *Group) Route(now time.Time) (route Route, ok bool, again time.Time) {
 	for turn := range g.members {
 		i := (first + turn) % len(g.members)
 		m, standby := &g.members[i], working && i != g.active
-		if standby && (i > g.active || g.closing && m.Health().Hanging || m.InFlight() > 0 || now.Before(m.nextProbe)) {
+		if standby && (!mayProbe || i > g.active || g.closing && m.Health().Hanging || m.InFlight() > 0 || now.Before(m.nextProbe)) {
 			continue
 		}
 		room, ok, at := m.Capacity(now)

@@ -33,7 +33,7 @@ func newGroup(n int) *backend.Group {
 func play(g *backend.Group, d time.Duration, answer func(index int, at time.Duration) wire.Result) (switches []string) {
 	for at := time.Duration(0); at < d; at += 100 * time.Millisecond {
 		now := start.Add(at)
-		if route, ok, _ := g.Route(now); ok {
+		if route, ok, _ := g.Route(true, now); ok {
 			result := answer(route.Index, at)
 			route.To.Complete(g.Acquire(route, backend.Size{}, now), &result, backend.Judgment{}, now)
 			if s, ok := g.Update(route, &result, now); ok {
@@ -72,9 +72,9 @@ func TestAProbeIsShortAndAlone(t *testing.T) {
 	g := newGroup(2)
 	play(g, time.Second, func(index int, _ time.Duration) wire.Result { return []wire.Result{down, up}[index] })
 	now := start.Add(time.Minute)
-	probe, _, _ := g.Route(now)
+	probe, _, _ := g.Route(true, now)
 	permit := g.Acquire(probe, backend.Size{}, now)
-	next, _, _ := g.Route(now)
+	next, _, _ := g.Route(true, now)
 	check.Equal(t, "routes", []any{probe.Index, probe.Standby, permit.TimesOut.Sub(now), next.Index}, []any{0, true, 3 * time.Second, 1})
 }
 

@@ -64,11 +64,11 @@ func (s *sender) startAll(forFlush bool, now time.Time) time.Time {
 	}
 	s.flightLimit.starting.Lock()
 	defer s.flightLimit.starting.Unlock()
-	for !s.scheduler.Idle() {
+	for mayProbe := true; !s.scheduler.Idle(); {
 		if !s.flightLimit.allows(len(s.inFlight) == 0) {
 			return now.Add(noticeWithin) // the request that makes room may be another pipeline's
 		}
-		route, ok, again := s.destinations.Route(now)
+		route, ok, again := s.destinations.Route(mayProbe, now)
 		if !ok {
 			return again
 		}
@@ -79,6 +79,8 @@ func (s *sender) startAll(forFlush bool, now time.Time) time.Time {
 			route.To.SkipCheck()
 		case !ok:
 			return readyAt
+		case route.Standby && choice.Suspect(): // whose refusal would keep that destination down
+			mayProbe = false
 		case !choice.Urgent && !s.limiterAllows(forFlush):
 			return time.Time{}
 		default:
@@ -180,7 +182,7 @@ func (s *sender) apply(r *request, result *wire.Result, now time.Time) (c schedu
 		to.Cancel(r.permit, now)
 		c.Outcomes = s.scheduler.Return(&r.Request, result)
 	case r.route.Failed(result):
-		to.Complete(r.permit, result, backend.Judgment{Inconclusive: r.Suspect() && result.Reached()}, now)
+		to.Complete(r.permit, result, backend.Judgment{}, now)
 		c.Outcomes = s.scheduler.Return(&r.Request, result)
 	default:
 		s.diskFaults = 0

@@ -56,7 +56,7 @@ func (f *refusal) narrows() bool {
 func (f *refusal) enough(run *run, now time.Time) bool {
 	need := refusalsToBlame
 	switch {
-	case run.streak == 0, f.result.PartlyStored:
+	case f.result.PartlyStored:
 		return false
 	case now.Sub(run.since) >= blameAfter:
 		return true
@@ -94,6 +94,9 @@ type blamer struct {
 func (b blamer) refused(r *Request, result *wire.Result, c *Completion, now time.Time) (backOff bool) {
 	batch := r.Parts[0].Batch
 	run := batch.failing()
+	if run.awaitsCheck() { // at another destination
+		return true
+	}
 	c.TooSoon = !result.Firm() && result.Reached() && b.followedFirmRefusal(r, run)
 	checked := run.refused(r, result, now)
 	if run.streak == 0 && b.search.made(r) { // the backend is failing
@@ -106,8 +109,10 @@ func (b blamer) refused(r *Request, result *wire.Result, c *Completion, now time
 	// The curve is for an overloaded backend, and one item overloads none.
 	small := f.expected && r.Size.Items == 1
 	switch enough, taking := f.enough(run, now), checked || b.showsTaking(&f); {
+	case run.streak == 0:
+		backOff = true
 	case !taking && !f.narrows() && (enough || f.firm && !f.searching && !r.probe && run.failures == 0):
-		run.checking, backOff = true, !small
+		run.checking, backOff = r.evidence, !small
 		c.Check, c.Thorough, c.Inconclusive = true, f.firm || f.searching || f.erratic, f.expected
 		b.canaries.asked(result)
 		b.standIns.asked(batch, result, now.Sub(r.started), now)

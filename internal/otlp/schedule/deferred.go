@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/otlp/backend"
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
@@ -52,8 +53,10 @@ type deferrals struct {
 	// cause is the latest refusal, and firm says that the latest to have data deferred was.
 	cause error
 	firm  bool
-	// accepted counts the requests of the program's data that were accepted.
-	accepted uint64
+	// accepted counts the requests of the program's data that were accepted, and acceptedBy
+	// stands for the destination of the latest.
+	accepted   uint64
+	acceptedBy *backend.Evidence
 
 	// lifted says that deferred data has passed since any was last deferred.
 	lifted bool
@@ -136,8 +139,8 @@ func (ds *deferrals) oweTry() {
 
 // dataAccepted notes that some of the program's data was accepted, which ends the row. The
 // refusals may be over, so its first is due at once.
-func (ds *deferrals) dataAccepted() {
-	ds.accepted++
+func (ds *deferrals) dataAccepted(by *backend.Evidence) {
+	ds.accepted, ds.acceptedBy = ds.accepted+1, by
 	if ds.rowFirst != nil {
 		ds.owed = ds.rowFirst
 	}

@@ -79,7 +79,7 @@ func (j deferredJudge) complete(r *Request, result *wire.Result, c *Completion, 
 	if d.tries++; erratic && d.tries%2 == 1 && !r.owed {
 		ds.turn = e // or a bad replica could get all of its turns
 	}
-	strike := result.Reached() && d.accepted != ds.accepted
+	strike := result.Reached() && d.accepted != ds.accepted && ds.acceptedBy == r.evidence
 	if result.Reached() && result.Verdict != d.verdict {
 		d.verdict, d.strikes = result.Verdict, 0
 	}

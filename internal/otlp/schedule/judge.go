@@ -20,13 +20,6 @@ type judge struct {
 
 // Return makes the data of a request wait again, with nothing held against it.
 func (j *judge) Return(r *Request, result *wire.Result) []Outcome {
-	if r.purpose == deferredTry && !result.Unsent { // or a destination on standby could get all of its turns
-		j.deferrals.owed = j.deferrals.trying
-	}
-	return j.ended(r, result)
-}
-
-func (j *judge) ended(r *Request, result *wire.Result) []Outcome {
 	if r.mayHang {
 		j.picker.hanging--
 	}
@@ -47,7 +40,7 @@ func (j *judge) ended(r *Request, result *wire.Result) []Outcome {
 // Complete applies a request's result. A batch that was dropped while it was being sent
 // is left as it is.
 func (j *judge) Complete(r *Request, result *wire.Result, now time.Time) Completion {
-	c := Completion{Outcomes: j.ended(r, result)}
+	c := Completion{Outcomes: j.Return(r, result)}
 	switch {
 	case r.purpose == deferredTry:
 		j.deferred.complete(r, result, &c, now)
@@ -71,7 +64,7 @@ func (j *judge) Complete(r *Request, result *wire.Result, now time.Time) Complet
 		}
 	}
 	if c.Took {
-		j.deferrals.dataAccepted()
+		j.deferrals.dataAccepted(r.evidence)
 	}
 	return c
 }

@@ -88,9 +88,6 @@ func (r *Request) include(b *Batch, items Range) {
 	r.Parts, r.Size.Items, r.Size.Bytes = append(r.Parts, Part{b, items}), r.Size.Items+more.Items, r.Size.Bytes+more.Bytes
 }
 
-// Suspect reports whether it is a search's, or tries deferred data.
-func (r *Request) Suspect() bool { return r.purpose == experiment || r.purpose == deferredTry }
-
 // divisible reports whether it could go in smaller requests, given whether batches may be split.
 func (r *Request) divisible(split bool) bool { return r.shared() || split && r.Size.Items > 1 }
 

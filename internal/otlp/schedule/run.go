@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/backend"
@@ -19,8 +20,8 @@ type run struct {
 	since, last time.Time
 	size        backend.Size
 	first       int
-	// checking says that the latest refusal asked for a check.
-	checking bool
+	// checking, if the latest refusal asked for a check, stands for that destination.
+	checking *backend.Evidence
 	// suspect says that the items are to be searched for a fault.
 	suspect bool
 
@@ -32,15 +33,18 @@ type run struct {
 	epoch     int
 }
 
-// checkFailed reports whether the run asked for a check, and none has passed since.
+// awaitsCheck reports whether the run has asked for a check that is not over, and checkFailed
+// whether for one that did not pass.
+func (r *run) awaitsCheck() bool { return r.checking != nil && r.checking.Checking() }
+
 func (r *run) checkFailed() bool {
-	return r.checking && !r.at.PassedCheckSince(r.last)
+	return r.checking != nil && !r.awaitsCheck() && !r.checking.PassedCheckSince(r.last)
 }
 
 // refused notes the failure of a request that began with the batch. It reports whether the
 // backend has passed a check since the refusal before.
 func (r *run) refused(request *Request, result *wire.Result, now time.Time) (checked bool) {
-	checked = r.streak > 0 && r.at.PassedCheckSince(r.last)
+	checked = r.streak > 0 && cmp.Or(r.checking, r.at).PassedCheckSince(r.last)
 	switch {
 	case r.checkFailed(), !result.Reached(): // the backend is to blame so far
 		r.streak = 0
@@ -51,7 +55,7 @@ func (r *run) refused(request *Request, result *wire.Result, now time.Time) (che
 	default:
 		r.streak++
 	}
-	r.last, r.at, r.checking = now, request.evidence, false
+	r.last, r.at, r.checking = now, request.evidence, nil
 	r.firm, r.size, r.first = result.Firm(), request.Size, request.Parts[0].Lo
 	return checked
 }

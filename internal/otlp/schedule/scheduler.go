@@ -200,6 +200,9 @@ type Choice struct {
 	Urgent bool
 }
 
+// Suspect reports whether the data is being searched for a fault, or is deferred.
+func (c Choice) Suspect() bool { return c.purpose == experiment || c.purpose == deferredTry }
+
 // Next chooses what to send now. If there is nothing, it returns when there will be, or
 // zero. A flush is not held to the replay speed.
 func (s *Scheduler) Next(room backend.Capacity, forFlush bool, now time.Time) (_ Choice, ok bool, readyAt time.Time) {
