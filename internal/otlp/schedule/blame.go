@@ -126,9 +126,12 @@ func (b blamer) refused(r *Request, result *wire.Result, c *Completion, now time
 		atOnce := f.expected || taking && (result.TooLarge || b.deferrals.Len() > 0)
 		backOff, c.Inconclusive = !f.firm || !atOnce || run.failures > 0, f.expected || f.firm && taking
 	}
-	if !backOff || small && !f.firm {
+	switch {
+	case !backOff, small && !f.firm:
 		run.failures = 0
-	} else if !small {
+	case small: // whose waits grow only with what a rate limit refuses
+		run.failures--
+	default:
 		b.deferrals.oweTry() // in case the refusals end during the wait
 	}
 	return backOff
@@ -175,6 +178,9 @@ func (b blamer) blame(f *refusal, c *Completion, now time.Time) {
 				c.Outcomes[i].markStored(part)
 			}
 		}
+	}
+	if f.searching {
+		b.search.firm = f.firm // since a rate limit may have begun it
 	}
 	if f.step != nextSample { // whose refusals add up
 		run.streak = 0
