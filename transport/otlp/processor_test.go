@@ -247,7 +247,7 @@ func TestWithoutAQueueTheProcessorFlushesWhileItMakesProgress(t *testing.T) {
 		a := newApp(r).install(ours(), otlp.WithoutQueue())
 		a.emit(5000)
 		check.ErrorIs(r, a.provider.ForceFlush(context.Background()), otlp.ErrQueued)
-		r.wantElapsed(10 * time.Second)
+		r.wantGaveUpAfter(10 * time.Second) // when the request times out too, so that either may come first
 	})
 	inBubble(t, traces, protobufWire, func(r *rig) {
 		r.collector.Script(otlptest.Throttle(7 * time.Second))
