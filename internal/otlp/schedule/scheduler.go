@@ -271,10 +271,8 @@ func (s *Scheduler) Start(c Choice, room backend.Capacity, forFlush bool, now ti
 		if s.search.batch == nil {
 			s.beginSearch(b)
 		}
-		var items Range
-		if s.search.halving {
-			items = s.firstWithin(b, s.splitLimit(b, room))
-		} else {
+		items := s.firstWithin(b, sizeLimit(math.MaxInt, room.Evidence))
+		if !s.search.halving {
 			items, r.scope = s.search.next()
 		}
 		r.include(b, items)

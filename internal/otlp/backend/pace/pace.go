@@ -17,6 +17,8 @@ const (
 	minWindow, maxWindow = 8 << 10, 24 << 20
 	// largeRequest is the size beyond which a request gains nothing, and the first window.
 	largeRequest = 1 << 20
+	// maxRequest is the size at which a batch is split, however quick the backend is.
+	maxRequest = 8 << 20
 	// maxGrowth bounds the window at a multiple of what has got through, because a
 	// link's first bytes may pass in a burst that it cannot keep up.
 	maxGrowth = 6
@@ -125,7 +127,7 @@ func (c *Controller) Room(now time.Time) (room Room, ok bool) {
 		share = int(mean * (1 + variation*(1-2*c.phase)))
 		size = share
 	}
-	room = Room{FillBytes: size, MaxBytes: maxWindow / sharers, Precaution: c.basis == precaution, Slots: slots}
+	room = Room{FillBytes: size, MaxBytes: maxRequest, Precaution: c.basis == precaution, Slots: slots}
 	if c.basis != guessed {
 		room.MaxBytes = min(room.MaxBytes, size)
 	}
