@@ -49,6 +49,7 @@ func TestDeferredBatchesHoldUpNoOthersAndFewHaveEntries(t *testing.T) {
 		check.Equal(t, "some have none", len(loaded) <= maxEntries, true)
 		check.Equal(t, "loaded up to", u.Entries.LoadedUpTo(), math.MaxUint64)
 		check.Equal(t, "items queued", u.queued, 2*bad)
+		check.Equal(t, "deferred items with no entry", u.Usage.UnloadedDeferred(), int64(2*(bad-len(loaded))))
 		for i, id := range all[:bad] {
 			u.advance(true)
 			if e := u.entries[id]; e == nil || !e.Deferred() {
@@ -57,6 +58,7 @@ func TestDeferredBatchesHoldUpNoOthersAndFewHaveEntries(t *testing.T) {
 			u.deliver(u.entries[id], 2)
 		}
 		check.Equal(t, "batches left", u.drain(), nil)
+		check.Equal(t, "deferred items left", u.Usage.UnloadedDeferred(), 0)
 		check.Equal(t, "space left", u.spaceOnDisk(), 0)
 	})
 }

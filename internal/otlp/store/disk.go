@@ -156,6 +156,7 @@ func (d *disk) addFound(found spool.Found) {
 	s.multiBatch = found.Summary.Batches > 1
 	s.hasProgress = found.Waiting.Items() < found.Summary.Items
 	d.ready.addPage(s.pages[0])
+	d.ready.unloadedItems += int64(found.Waiting.Items())
 	d.count(s)
 }
 
@@ -175,6 +176,7 @@ func (d *disk) unload(e *Entry) bool {
 		x.removePage(p)
 	}
 	p.items.AddAll(e.waiting, e.record.Range().Lo)
+	x.unloadedItems += int64(e.waiting.Items())
 	p.summary.Add(e.Batch)
 	p.space += e.cost
 	if moves {
@@ -187,5 +189,6 @@ func (d *disk) unload(e *Entry) bool {
 // removePage forgets p. Call count for its segment once the batches that stay have entries.
 func (d *disk) removePage(p *page) {
 	p.index.removePage(p)
+	p.index.unloadedItems -= int64(p.items.Items())
 	p.segment.pages = slices.DeleteFunc(p.segment.pages, func(other *page) bool { return other == p })
 }

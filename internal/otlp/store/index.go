@@ -28,6 +28,8 @@ type index struct {
 	deferred bool
 	entries  byAge
 	pages    []*page // oldest first
+	// unloadedItems adds up those of the pages.
+	unloadedItems int64
 
 	// ahead caches the number of entries with an ID up to aheadOf.
 	ahead   int

@@ -35,6 +35,9 @@ func (u *Usage) Oldest() (born time.Time) {
 // Used returns the bytes that count toward each limit.
 func (u *Usage) Used() (memory, disk int64) { return u.memory.used, u.disk.used }
 
+// UnloadedDeferred returns the number of deferred items that have no entry.
+func (u *Usage) UnloadedDeferred() int64 { return u.disk.deferred.unloadedItems }
+
 // Target returns the backend that the spool's data is for, or zero if there is no spool.
 func (u *Usage) Target() telemetry.Target { return u.cfg.Target }
 
