@@ -25,3 +25,11 @@ func SkipIfShort(t testing.TB) {
 		t.Skip("too much work for -short")
 	}
 }
+
+// SkipUnlessSoak skips a test that shows nothing at a size that is quick.
+func SkipUnlessSoak(t testing.TB) {
+	t.Helper()
+	if Scale(true, true, false) {
+		t.Skip("needs SOAK=1")
+	}
+}

@@ -56,5 +56,5 @@ func WithRejectedBytes(n int64) Option {
 // number of items and the time that they covered. The option also turns off the item
 // named [telemetry.CanaryName], which shows whether a refusing backend takes anything.
 func WithoutGaps() Option {
-	return func(s *config.Settings) { s.NoGaps = true }
+	return func(s *config.Settings) { s.NoGaps, s.Primary.Backend.NoCanaries = true, true }
 }

@@ -22,15 +22,16 @@ const (
 // checks follows the checks of one destination. While one is due or in flight, no other
 // request starts.
 //
-// Where a rate limit may explain a refusal, the check is one canary, straight after it. Any
-// later, it could use up what the limit allows next. A thorough check is two, of which a bad
-// replica or a rate limit may refuse one, and last a stand-in.
+// A check ends at the first request that passes. It has two canaries, of which a bad replica or a
+// rate limit may refuse one, and last a stand-in.
 type checks struct {
+	canaries bool
 	// due are the requests of the present check that are still to be sent.
 	due      []Check
 	inFlight bool
-	// canaryPassed is when one last did. A stand-in, which goes out of order, is then needless.
-	canaryPassed time.Time
+	// passed is when a check last did, and canaryPassed a canary. A stand-in, which goes out of
+	// order, is then needless.
+	passed, canaryPassed time.Time
 }
 
 // next returns the kind of request that must come next.
@@ -42,14 +43,12 @@ func (c *checks) next() Check {
 }
 
 // ask makes a check due after a refusal.
-func (c *checks) ask(refusal *wire.Result, thorough, canaries bool, now time.Time) {
+func (c *checks) ask(refusal *wire.Result, now time.Time) {
 	switch {
 	case c.inFlight:
-	case !canaries && refusal.Hint > 0: // after which a recovery is just what to expect
-	case !canaries:
+	case !c.canaries && refusal.Hint > 0: // after which a recovery is just what to expect
+	case !c.canaries:
 		c.due = []Check{StandIn}
-	case !thorough:
-		c.due = []Check{Canary}
 	case now.Sub(c.canaryPassed) < Memory:
 		c.due = []Check{Canary, Canary}
 	default:
@@ -57,13 +56,18 @@ func (c *checks) ask(refusal *wire.Result, thorough, canaries bool, now time.Tim
 	}
 }
 
+// start notes that the next request of the check is in flight.
+func (c *checks) start() { c.due, c.inFlight = c.due[1:], true }
+
 // ended takes the result of a check's request.
 func (c *checks) ended(kind Check, r *wire.Result, now time.Time) {
 	c.inFlight = false
 	if r.Verdict == wire.Accepted || r.NoAnswer || r.Hint > 0 {
 		c.due = nil
 	}
-	if kind == Canary && r.Verdict == wire.Accepted {
-		c.canaryPassed = now
+	if r.Verdict == wire.Accepted {
+		if c.passed = now; kind == Canary {
+			c.canaryPassed = now
+		}
 	}
 }

@@ -37,8 +37,8 @@ type Config struct {
 	AttemptTimeout    time.Duration
 	// Strict retries only what the OTLP specification calls retryable.
 	Strict bool
-	// Canaries allows a check of the backend with an item of holdfast's own.
-	Canaries bool
+	// NoCanaries forbids a check of the backend with an item of holdfast's own.
+	NoCanaries bool
 	// MergeBytes is the most protobuf to put in a request of several batches.
 	MergeBytes int
 }
@@ -61,7 +61,6 @@ type Destination struct {
 	// requests that fail together count as one failure.
 	requests, roundStart, newestSuccess uint64
 	redial                              bool
-	checks                              checks
 	// reached says that a request has got to the backend, and unreached that one could not.
 	reached, unreached bool
 }
@@ -86,7 +85,7 @@ type Permit struct {
 func New(name string, server []attribute.KeyValue, cfg Config, w wire.Wire) *Destination {
 	d := &Destination{name: name, server: server, cfg: cfg, wire: w, pace: pace.New(cfg.Concurrency, cfg.AttemptTimeout)}
 	d.spacing.policy = cfg.Policy
-	d.evidence = Evidence{checks: &d.checks, changedMind: map[bool]time.Time{}}
+	d.evidence = Evidence{checks: checks{canaries: !cfg.NoCanaries}, changedMind: map[bool]time.Time{}}
 	d.health = healthTracker{cfg: &d.cfg, breaker: circuit.Machine{Threshold: cfg.BreakerFailures, OpenFor: cfg.BreakerOpenFor}}
 	return d
 }
@@ -129,7 +128,7 @@ type Capacity struct {
 // Capacity returns what the destination can take now. If that is nothing, it
 // returns when to ask again, which is zero for when a request completes.
 func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.Time) {
-	pause, check := d.health.PausedUntil, d.checks.next()
+	pause, check := d.health.PausedUntil, d.evidence.checks.next()
 	if check != NoCheck && d.health.PausedBy != telemetry.WaitServer {
 		pause = d.health.HintEnds
 	}
@@ -142,7 +141,7 @@ func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.T
 		return c, false, pause
 	}
 	room, ok := d.pace.Room(now)
-	ok = ok && !d.checks.inFlight
+	ok = ok && !d.evidence.checks.inFlight
 	c = Capacity{
 		MaxBytes: room.MaxBytes, Precaution: room.Precaution, Slots: room.Slots, Latency: d.pace.Latency(),
 		Probe: d.health.Failing, Check: check, Evidence: &d.evidence,
@@ -157,19 +156,19 @@ func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.T
 // one slot whenever the breaker is not closed or a redial is due; so the
 // breaker cannot refuse, and a request that redials is alone. Give the permit
 // back with Complete, Release or Cancel.
-func (d *Destination) Acquire(size Size, check Check, now time.Time) Permit {
+func (d *Destination) Acquire(bytes int, check Check, now time.Time) Permit {
 	var ticket circuit.Ticket
 	if check == NoCheck || !d.health.Failing { // a check goes past an open breaker, and leaves it as it is
 		ticket, _ = d.health.breaker.Admit(now)
 	}
 	if check != NoCheck {
-		d.checks.due, d.checks.inFlight = d.checks.due[1:], true
+		d.evidence.checks.start()
 	}
 	d.spacing.restart(now)
 	d.requests++
 	p := Permit{
 		Started: now, TimesOut: now.Add(d.cfg.AttemptTimeout), MayBeStale: d.newestSuccess > 0 && !d.redial,
-		ticket: ticket, pace: d.pace.Start(size.Bytes, now), number: d.requests, redial: d.redial, check: check,
+		ticket: ticket, pace: d.pace.Start(bytes, now), number: d.requests, redial: d.redial, check: check,
 	}
 	d.redial = false
 	return p
@@ -179,7 +178,7 @@ func (d *Destination) Acquire(size Size, check Check, now time.Time) Permit {
 func (d *Destination) Overtook(p Permit) bool { return p.number < d.newestSuccess }
 
 // SkipCheck forgets a check that is due.
-func (d *Destination) SkipCheck() { d.checks.due = nil }
+func (d *Destination) SkipCheck() { d.evidence.checks.due = nil }
 
 // Send makes the request that p allows.
 func (d *Destination) Send(ctx context.Context, p Permit, r wire.Request) wire.Result {
@@ -197,8 +196,8 @@ type Judgment struct {
 	// Inconclusive says that it shows nothing, and DataAtFault that it is a refusal by a
 	// backend that works.
 	Inconclusive, DataAtFault bool
-	// Check asks for a check, and Thorough for one that allows for a rate limit.
-	Check, Thorough bool
+	// Check asks for a check.
+	Check bool
 	// TooSoon says that a rate limit may have refused the request only for following another.
 	TooSoon bool
 	// Took says that the backend took some of the program's data. Refused, if it is not
@@ -236,17 +235,9 @@ func (d *Destination) Complete(p Permit, r *wire.Result, j Judgment, now time.Ti
 	default:
 		d.fail(p, r, now)
 	}
-	switch delivered := !failed && p.check == NoCheck; {
-	case j.TooSoon, failed && r.Reached() && (p.check != NoCheck || r.Throttled && d.spacing.step > 0):
-		d.spacing.widen()
-	case delivered && refusedAll: // so it was an outage that refused the canaries
-		d.spacing.step = 0
-	case delivered, j.DataAtFault && r.Firm():
-		d.spacing.narrow()
-	}
-	d.spacing.restart(now)
+	d.spacing.follow(r, j, p.check, refusedAll, now)
 	if j.Check && !d.cfg.Strict {
-		d.checks.ask(r, j.Thorough || d.spacing.step > 0, d.cfg.Canaries, now)
+		d.evidence.checks.ask(r, now)
 	}
 	if r.Hint > 0 && (!r.Final || !d.cfg.Strict) {
 		d.health.obey(r.Hint, now)
@@ -256,12 +247,8 @@ func (d *Destination) Complete(p Permit, r *wire.Result, j Judgment, now time.Ti
 // checked takes the result of a check. That it passed ends no pause: an overloaded
 // backend takes one item, and must not be sent a backlog for that.
 func (d *Destination) checked(p Permit, r *wire.Result, now time.Time) {
-	refused := r.Verdict != wire.Accepted
-	if !refused {
-		d.evidence.checked = now
-	}
-	d.checks.ended(p.check, r, now)
-	refused = refused && d.checks.next() != Canary // or the check is not over
+	d.evidence.checks.ended(p.check, r, now)
+	refused := r.Verdict != wire.Accepted && d.evidence.checks.next() != Canary // or the check is not over
 	if refused && !d.health.Failing {
 		failure := *r
 		failure.Err = cmp.Or(d.health.Cause, r.Err) // the user is told what happened to the data
@@ -309,7 +296,7 @@ func (d *Destination) fail(p Permit, r *wire.Result, now time.Time) {
 func (d *Destination) Release(p Permit, unsent bool, now time.Time) {
 	d.pace.End(p.pace)
 	d.health.breaker.Report(p.ticket, circuit.Unknown, now)
-	d.checks.inFlight = d.checks.inFlight && p.check == NoCheck
+	d.evidence.checks.inFlight = d.evidence.checks.inFlight && p.check == NoCheck
 	d.redial = d.redial || unsent && p.redial
 }
 

@@ -32,7 +32,7 @@ func newRig() *rig {
 	r := &rig{now: time.Unix(1000, 0)}
 	r.Destination = backend.New("", nil, backend.Config{
 		Policy: resilience.Forever().Base(100 * time.Millisecond).Cap(5 * time.Second), BreakerFailures: 5, BreakerOpenFor: 5 * time.Second,
-		HintCeiling: time.Minute, Concurrency: 4, AttemptTimeout: 10 * time.Second, MergeBytes: 1 << 20, Canaries: true,
+		HintCeiling: time.Minute, Concurrency: 4, AttemptTimeout: 10 * time.Second, MergeBytes: 1 << 20,
 	}, &r.redials)
 	return r
 }
@@ -47,7 +47,7 @@ func (r *rig) start() (backend.Permit, time.Duration) {
 	if _, ok, again := r.Capacity(r.now); !ok {
 		r.now = again
 	}
-	p := r.Acquire(backend.Size{Items: 1, Bytes: 100}, backend.NoCheck, r.now)
+	p := r.Acquire(100, backend.NoCheck, r.now)
 	r.Send(context.Background(), p, wire.Request{})
 	return p, r.now.Sub(began)
 }
@@ -132,7 +132,7 @@ func TestACheckWaitsOnlyForAHintAndEndsNoPause(t *testing.T) {
 		_, early, _ := r.Capacity(r.now.Add(wait - 1))
 		room, open, _ := r.Capacity(r.now.Add(wait))
 		check.Equal(t, "room before and at that time, and for what", []bool{early && hint > 0, open, room.Check == backend.Canary}, []bool{false, true, true})
-		r.Complete(r.Acquire(backend.Size{Items: 1}, backend.Canary, r.now), ok, backend.Judgment{}, r.now)
+		r.Complete(r.Acquire(0, backend.Canary, r.now), ok, backend.Judgment{}, r.now)
 		_, open, _ = r.Capacity(r.now)
 		check.Equal(t, "room, and failing", []bool{open, r.Health().Failing}, []bool{false, true})
 	}

@@ -11,9 +11,9 @@ const Memory = 10 * time.Minute
 type Evidence struct {
 	Limit SizeLimit
 
-	checks *checks
-	// accepted is when it last accepted a request of any kind, and checked a check.
-	accepted, checked time.Time
+	checks checks
+	// accepted is when it last accepted a request of any kind.
+	accepted time.Time
 	// changedMind is when it last accepted data that it had refused, by whether that refusal
 	// was firm.
 	changedMind  map[bool]time.Time
@@ -27,11 +27,14 @@ func (e *Evidence) AcceptedSince(t time.Time) bool {
 
 // PassedCheckSince is AcceptedSince for a check.
 func (e *Evidence) PassedCheckSince(t time.Time) bool {
-	return !e.checked.IsZero() && !e.checked.Before(t)
+	return !e.checks.passed.IsZero() && !e.checks.passed.Before(t)
 }
 
 // Checking reports whether a check is due or in flight.
 func (e *Evidence) Checking() bool { return e.checks.inFlight || e.checks.next() != NoCheck }
+
+// GetsCanaries reports whether a check can be a canary.
+func (e *Evidence) GetsCanaries() bool { return e.checks.canaries }
 
 // ChangedItsMind notes that the backend accepted data after a refusal, firm or not.
 func (e *Evidence) ChangedItsMind(firm bool, now time.Time) { e.changedMind[firm] = now }

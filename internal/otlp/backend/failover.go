@@ -72,7 +72,7 @@ func (g *Group) Route(mayProbe bool, now time.Time) (route Route, ok bool, again
 	working, first := !g.allDown(), 0
 	if !working {
 		first = g.last + 1
-		if g.members[g.last].checks.next() != NoCheck {
+		if g.members[g.last].evidence.checks.next() != NoCheck {
 			first = g.last // a check must follow its refusal at once
 		}
 	}
@@ -96,8 +96,8 @@ func (g *Group) Route(mayProbe bool, now time.Time) (route Route, ok bool, again
 }
 
 // Acquire allows a request of that size on the route.
-func (g *Group) Acquire(r Route, size Size, now time.Time) Permit {
-	m, permit := &g.members[r.Index], r.To.Acquire(size, r.Room.Check, now)
+func (g *Group) Acquire(r Route, bytes int, now time.Time) Permit {
+	m, permit := &g.members[r.Index], r.To.Acquire(bytes, r.Room.Check, now)
 	g.last, m.lastTry = r.Index, now
 	if !m.down || len(g.members) == 1 {
 		return permit

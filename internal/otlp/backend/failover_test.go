@@ -35,7 +35,7 @@ func play(g *backend.Group, d time.Duration, answer func(index int, at time.Dura
 		now := start.Add(at)
 		if route, ok, _ := g.Route(true, now); ok {
 			result := answer(route.Index, at)
-			route.To.Complete(g.Acquire(route, backend.Size{}, now), &result, backend.Judgment{}, now)
+			route.To.Complete(g.Acquire(route, 0, now), &result, backend.Judgment{}, now)
 			if s, ok := g.Update(route, &result, now); ok {
 				switches = append(switches, fmt.Sprint(at, " ", s.From, ">", s.To, " ", s.Reason))
 			}
@@ -73,7 +73,7 @@ func TestAProbeIsShortAndAlone(t *testing.T) {
 	play(g, time.Second, func(index int, _ time.Duration) wire.Result { return []wire.Result{down, up}[index] })
 	now := start.Add(time.Minute)
 	probe, _, _ := g.Route(true, now)
-	permit := g.Acquire(probe, backend.Size{}, now)
+	permit := g.Acquire(probe, 0, now)
 	next, _, _ := g.Route(true, now)
 	check.Equal(t, "routes", []any{probe.Index, probe.Standby, permit.TimesOut.Sub(now), next.Index}, []any{0, true, 3 * time.Second, 1})
 }

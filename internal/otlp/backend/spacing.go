@@ -3,6 +3,7 @@ package backend
 import (
 	"time"
 
+	"github.com/holdfast/holdfast/internal/otlp/wire"
 	"github.com/holdfast/holdfast/resilience"
 )
 
@@ -28,10 +29,18 @@ func (s *spacing) gap(step int) time.Duration {
 // restart has the next request wait from now.
 func (s *spacing) restart(now time.Time) { s.notBefore = now.Add(s.gap(s.step)) }
 
-func (s *spacing) widen() {
-	if s.gap(s.step+1) > s.gap(s.step) {
-		s.step++
+// follow takes a request's result. refusedAll says that the backend was refusing everything until then.
+func (s *spacing) follow(r *wire.Result, j Judgment, check Check, refusedAll bool, now time.Time) {
+	failed := r.Verdict != wire.Accepted
+	switch delivered := !failed && check == NoCheck; {
+	case j.TooSoon, failed && r.Reached() && (check != NoCheck || r.Throttled && s.step > 0):
+		if s.gap(s.step+1) > s.gap(s.step) {
+			s.step++
+		}
+	case delivered && refusedAll: // so it was an outage that refused the canaries
+		s.step = 0
+	case delivered, j.DataAtFault && r.Firm():
+		s.step = max(s.step-1, 0)
 	}
+	s.restart(now)
 }
-
-func (s *spacing) narrow() { s.step = max(s.step-1, 0) }

@@ -77,7 +77,6 @@ func (q *Queue) complete(primary *Destination, allSignals bool, p *Problems) {
 		q.Store.Target = primary.Target(q.Store.Identity.Mark)
 	}
 	q.Store.MaxAge = cmp.Or(q.Store.MaxAge, maxAgeInMemory)
-	q.Canaries = !q.NoGaps
 	q.NoGaps = q.NoGaps || q.Signal == encode.Metrics // the counter of lost points reports their losses
 
 	q.Schedule.Policy = primary.Backend.Policy

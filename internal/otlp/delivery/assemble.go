@@ -26,7 +26,6 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	var destinations []*backend.Destination
 	var shown []observe.Destination
 	for _, t := range targets {
-		t.Config.Canaries = cfg.Canaries
 		destinations = append(destinations, backend.New(t.Name, t.Server, t.Config, t.Wire))
 		shown = append(shown, observe.Destination{Name: t.Name, Server: t.Server})
 	}
@@ -44,7 +43,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	}
 	life, stopSending := context.WithCancel(context.Background())
 	counted, forecaster := new(ledger.Ledger), forecast.New(attemptsLimited, time.Now())
-	waiting := schedule.Queue{Horizon: stored.Entries.LoadedUpTo, Canaries: cfg.Canaries}
+	waiting := schedule.Queue{Horizon: stored.Entries.LoadedUpTo, UnloadedDeferred: stored.Usage.UnloadedDeferred}
 	waiting.Readable = func(b *schedule.Batch) bool { return stored.Files.Readable(b.Value.(*batch).entry) }
 	if !cfg.NoQueue {
 		waiting.Changed = func(b *schedule.Batch) { stored.Entries.SetDeferred(b.Value.(*batch).entry, b.Deferred()) }

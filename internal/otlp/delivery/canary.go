@@ -23,7 +23,7 @@ func (s *canarySender) start(route backend.Route, now time.Time) {
 		route.To.SkipCheck()
 		return
 	}
-	s.requests.start(route, 1, func() []byte { return s.signal.Canary(at) }, now, func(result *wire.Result, _ time.Time) backend.Judgment {
+	s.requests.start(route, func() []byte { return s.signal.Canary(at) }, now, func(result *wire.Result, _ time.Time) backend.Judgment {
 		return backend.Judgment{Check: s.scheduler.CanaryEnded(at, now, result)}
 	})
 }

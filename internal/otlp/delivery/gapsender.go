@@ -55,7 +55,7 @@ func (s *gapSender) dispatch(now time.Time) time.Time {
 	route, report := backend.Route{To: to, Index: s.destinations.ActiveIndex(), Room: room}, s.gaps.Begin()
 	s.hurried, s.sending = false, true
 	build := func() []byte { return report.Request(s.signal, s.name, times.Earliest(at, now)) }
-	s.requests.start(route, report.Items(), build, now, func(result *wire.Result, now time.Time) backend.Judgment {
+	s.requests.start(route, build, now, func(result *wire.Result, now time.Time) backend.Judgment {
 		s.sending = false
 		refused := result.Verdict == wire.BadData || result.Final
 		if refused || result.Verdict == wire.Accepted {

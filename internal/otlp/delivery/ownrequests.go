@@ -9,9 +9,6 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/wire"
 )
 
-// ownRequestBytes is about the size of a request of gaps, or of a canary.
-const ownRequestBytes = 1 << 10
-
 // ownRequests sends what is no batch: it is not counted, makes no spans, and cannot be
 // lost. It is used under the lock, and each request has a goroutine.
 type ownRequests struct {
@@ -24,8 +21,8 @@ type ownRequests struct {
 
 // start sends what build returns, which is called without the lock. judge is given the
 // result, also of a request that was canceled.
-func (o *ownRequests) start(route backend.Route, items int, build func() []byte, now time.Time, judge func(*wire.Result, time.Time) backend.Judgment) {
-	r := &request{route: route, permit: o.destinations.Acquire(route, backend.Size{Items: items, Bytes: ownRequestBytes}, now)}
+func (o *ownRequests) start(route backend.Route, build func() []byte, now time.Time, judge func(*wire.Result, time.Time) backend.Judgment) {
+	r := &request{route: route, permit: o.destinations.Acquire(route, 0, now)} // too small for flow control
 	ctx := r.context(o.life)
 	o.inFlight[r] = struct{}{}
 	o.router.transitions(route, observe.Untraced())

@@ -54,8 +54,6 @@ type Config struct {
 	FlushPatience time.Duration
 	NoQueue       bool
 	NoGaps        bool
-	// Canaries allows a check of the backend with an item of holdfast's own.
-	Canaries bool
 	// QuickFullBatches lets the call of a full batch return before AnswerWait.
 	QuickFullBatches bool
 	// SpoolOrRefuse is for callers that keep what is not taken, and have no spans of

@@ -98,7 +98,7 @@ func (s *sender) limiterAllows(forFlush bool) bool {
 }
 
 func (s *sender) start(planned schedule.Request, route backend.Route, forFlush bool, now time.Time) {
-	r := &request{Request: planned, route: route, permit: s.destinations.Acquire(route, planned.Size, now), forFlush: forFlush}
+	r := &request{Request: planned, route: route, permit: s.destinations.Acquire(route, planned.Size.Bytes, now), forFlush: forFlush}
 	r.wantsResource = s.gaps.wantsResource()
 	for _, part := range r.Parts {
 		b := part.Batch.Value.(*batch)

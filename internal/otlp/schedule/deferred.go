@@ -15,9 +15,8 @@ import (
 type deferral struct {
 	Part
 	// sampled says that they were refused one by one, and are tried so. Others were refused
-	// together, because they may not be divided or because they are unsearched: their batch
-	// has had all of its experiments.
-	sampled, unsearched bool
+	// together, because they may not be divided or their batch has had all of its experiments.
+	sampled bool
 	// at is when they were deferred, and tries counts their requests since then.
 	at    time.Time
 	tries int
@@ -60,6 +59,9 @@ type deferrals struct {
 
 	// lifted says that deferred data has passed since any was last deferred.
 	lifted bool
+	// newestUnsampled is the highest ID of a batch whose items were deferred together. Up to it, a
+	// batch that is withdrawn and added again may have good items that no sample would show.
+	newestUnsampled uint64
 
 	// The row is what has been deferred since any of the program's data was last accepted, and
 	// may be good data at a backend that refuses it all for now. inARow is its length.
@@ -101,7 +103,9 @@ func (ds *deferrals) add(d *deferral) *list.Element {
 		e = ds.InsertAfter(d, before)
 	}
 	d.accepted, d.Batch.deferred = ds.accepted, append(d.Batch.deferred, e)
-	ds.items += int64(d.Items())
+	if ds.items += int64(d.Items()); !d.sampled {
+		ds.newestUnsampled = max(ds.newestUnsampled, d.Batch.ID)
+	}
 	return e
 }
 
@@ -180,7 +184,7 @@ func (ds *deferrals) start(lineReady bool) *deferral {
 		return deferralAt(ds.trying)
 	}
 	ds.turn = ds.trying.Next()
-	if ds.ordered && ds.trying == ds.rowFirst && ds.forFlush == 0 && ds.turn != nil && !deferralAt(ds.turn).unsearched {
+	if ds.ordered && ds.trying == ds.rowFirst && ds.forFlush == 0 && deferralAt(ds.trying).sampled {
 		ds.turn = nil // the rest of the row must not go before its first
 	}
 	ds.forFlush = max(ds.forFlush-1, 0)

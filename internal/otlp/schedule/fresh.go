@@ -6,17 +6,12 @@ import (
 	"github.com/holdfast/holdfast/internal/otlp/backend"
 )
 
-const (
-	// freshFor is how long a batch may wait and still count as fresh.
-	freshFor = 10 * time.Second
-	// Fresh data is charged a tenth over its size, so that the backlog gets more
-	// than half. It may save up for maxCredit requests.
-	freshSurcharge, maxCredit = 10, 2
-)
+// freshFor is how long a batch may wait and still count as fresh.
+const freshFor = 10 * time.Second
 
 // A freshLane lets the newest traces pass a backlog, since those are the ones that
 // someone is waiting to see. Each byte of the backlog that is sent earns the lane
-// one.
+// one, and it can save up those of one request.
 type freshLane struct {
 	// after is the end of the latest outage. What was queued by then is backlog.
 	// It is the latest failure until the lane has resumed.
@@ -53,8 +48,8 @@ func (l *freshLane) next(p *picker, oldest *Batch, room backend.Capacity, limit 
 // sent notes a request of that size, of fresh data or not.
 func (l *freshLane) sent(bytes int, fresh bool) {
 	if fresh {
-		l.credit = max(l.credit, 0) - bytes - bytes/freshSurcharge
+		l.credit -= bytes
 	} else {
-		l.credit = max(l.credit, min(l.credit+bytes, maxCredit*bytes))
+		l.credit = min(l.credit, 0) + bytes
 	}
 }

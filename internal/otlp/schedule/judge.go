@@ -83,12 +83,8 @@ func (j *judge) Postpone(b *Batch, times int, now time.Time) {
 
 func (j *judge) accepted(r *Request, result *wire.Result, c *Completion, now time.Time) {
 	first, run := r.Parts[0], r.Parts[0].Batch.run
-	switch {
-	case run == nil, run.streak == 0, run.first != first.Lo, r.purpose == standIn:
-	case run.size.Items <= r.Size.Items:
+	if run != nil && run.streak > 0 && run.first == first.Lo && run.size.Items <= r.Size.Items {
 		r.evidence.ChangedItsMind(run.firm, now)
-	case run.streak > 1: // flow control has made the request smaller, which is as good as halving it
-		r.evidence.Limit.Suspect(run.size)
 	}
 	r.evidence.Limit.Accepted(r.Size)
 	// A partial success does not say whose items it rejects.
@@ -105,14 +101,12 @@ func (j *judge) accepted(r *Request, result *wire.Result, c *Completion, now tim
 		}
 	}
 	if j.search.batch == first.Batch {
-		// An overloaded backend takes a small request, and must not be sent a backlog for it, or
-		// have the curve start again.
-		overload, halving := !j.search.firm, j.search.halving
-		j.search.accepted(r, now)
+		// An overloaded backend takes a small request, and must not be sent a backlog for it.
+		overload := !j.search.firm
+		j.search.accepted(r)
 		c.Inconclusive = overload && (j.search.batch != nil || r.Size.Items == 1)
-		if overload && halving && run != nil && j.search.batch != nil {
-			first.Batch.failing().failures = run.failures
-		}
+	} else {
+		first.Batch.maxItems = min(2*first.Batch.maxItems, first.Batch.Items)
 	}
 	if r.probe && !c.Inconclusive && r.purpose != standIn {
 		j.picker.epoch++ // the backend is back, and the oldest should go before anything younger
@@ -132,9 +126,7 @@ func (j *judge) refused(r *Request, result *wire.Result, c *Completion, now time
 	}
 	switch {
 	case !final:
-		if j.blamer.refused(r, result, c, now) {
-			j.backOff(r, result, c, now)
-		}
+		j.backOff(r, result, j.blamer.refused(r, result, c, now), c, now)
 	case result.TooLarge && r.divisible(j.blamer.split):
 		c.Inconclusive = true
 		for _, part := range r.Parts {
@@ -163,23 +155,36 @@ func (j *judge) reject(r *Request, result *wire.Result, c *Completion) {
 		if part.Batch.place != nil {
 			j.take(part.Batch, part.Range)
 			c.Outcomes[i].reject(part.Range, result, result.Err)
+			if result.TooLarge { // as the next item may be, which would take as many halvings to show
+				part.Batch.maxItems = 1
+			}
 		}
 	}
 }
 
-// backOff has the batches of a failed request wait on the curve, or gives them up.
-func (j *judge) backOff(r *Request, result *wire.Result, c *Completion, now time.Time) {
+// backOff has the batches of a failed request wait, the first at that place on the curve, or
+// gives them up.
+func (j *judge) backOff(r *Request, result *wire.Result, place int, c *Completion, now time.Time) {
+	if place == 0 {
+		if run := r.Parts[0].Batch.run; run != nil {
+			run.failures = 0
+		}
+		return
+	}
 	for i, part := range r.Parts {
 		run, o := part.Batch.failing(), &c.Outcomes[i]
-		run.failures, run.timedOut = run.failures+1, result.TimedOut
+		if run.failures++; i == 0 {
+			run.failures = place
+		}
 		o.Failures, o.Backoff = run.failures, j.policy.Delay(run.failures)
-		run.notBefore, run.at, run.epoch = now.Add(o.Backoff), r.evidence, j.picker.epoch
+		run.notBefore, run.at, run.epoch, run.timedOut = now.Add(o.Backoff), r.evidence, j.picker.epoch, result.TimedOut
 		if r.shared() && result.TimedOut && j.picker.order != StrictOrder {
 			part.Batch.sendAlone() // waiting until it is blamed would hold up all of them for a minute
 		}
 	}
-	if failures := r.Parts[0].Batch.run.failures; j.policy.Exhausted(failures) {
-		j.exhausted(r, result, failures, c)
+	j.deferrals.oweTry() // in case the refusals end during the wait
+	if j.policy.Exhausted(place) {
+		j.exhausted(r, result, place, c)
 	}
 }
 

@@ -59,19 +59,17 @@ type candidate struct {
 // next returns the oldest batch that is ready. Those that have timed out get half of the
 // slots at most, so that they cannot crowd out the others.
 func (p *picker) next(room backend.Capacity, now time.Time) (c candidate) {
-	var own, searched *Batch
+	var own *Batch
 	for b := range p.line.oldestFirst() {
 		if c.passes != nil && !p.mayPass(b, c.passes) || p.outOfTurn(b) {
 			break
 		}
 		switch {
-		case p.awaitsSearch(b, room.Probe):
-			searched = p.search.batch
-		case !p.ready(b, room, &c, now), b.timedOut() && p.hanging >= max(room.Slots/2, 1):
+		case p.awaitsSearch(b), !p.ready(b, room, &c, now), b.timedOut() && p.hanging >= max(room.Slots/2, 1):
 		case room.Probe && b.Own: // whose requests make no spans
 			own = cmp.Or(own, b)
-		case room.Probe && p.probedOldest && !p.search.passedOver:
-			c.batch = cmp.Or(p.untriedProbe(b), b)
+		case room.Probe && p.probedOldest && p.order == AnyOrder:
+			c.batch = cmp.Or(p.newestUntried(), b) // which finds a working backend sooner than a check does
 			return c
 		default:
 			c.batch = b
@@ -81,9 +79,7 @@ func (p *picker) next(room backend.Capacity, now time.Time) (c candidate) {
 			c.passes = b
 		}
 	}
-	if c.batch = own; searched != nil && p.ready(searched, room, &c, now) {
-		c.batch, c.passes = searched, nil // it is what the older ones wait for
-	}
+	c.batch = own
 	return c
 }
 
@@ -94,18 +90,11 @@ func (p *picker) needsSearch(b *Batch) bool {
 	return b == p.search.batch || b.suspect() || p.order != AnyOrder && p.split && p.deferrals.inARow >= 2 && b.experiments == 0
 }
 
-// awaitsSearch reports whether b must wait for the search of another batch. Probes do once one
-// has failed, since each would add a pause to every step.
-func (p *picker) awaitsSearch(b *Batch, probe bool) bool {
-	return p.search.batch != nil && b != p.search.batch && (p.needsSearch(b) || probe && p.search.passedOver)
-}
-
-// sent notes the batch that begins a request.
-func (p *picker) sent(b *Batch, probe bool) {
-	p.probedOldest = probe && b.place == p.line.Front()
-	if s := p.search; s.batch != nil && s.batch != b {
-		s.passedOver = probe
-	}
+// awaitsSearch reports whether b must wait for the search of another batch. An older batch
+// takes over between two requests, since a younger one may not be allowed to pass it.
+func (p *picker) awaitsSearch(b *Batch) bool {
+	other := p.search.batch
+	return other != nil && (other.ID < b.ID || other.sending) && p.needsSearch(b)
 }
 
 // ready reports whether b may be sent now. If it is backing off, c notes the end.
@@ -124,15 +113,10 @@ func (p *picker) ready(b *Batch, room backend.Capacity, c *candidate, now time.T
 
 func (p *picker) unreadable(b *Batch) bool { return p.readable != nil && !p.readable(b) }
 
-// untriedProbe returns the newest batch that may be a probe in place of oldest, or nil.
-// That finds a working backend sooner than a check does, where order allows.
-func (p *picker) untriedProbe(oldest *Batch) *Batch {
-	if p.order == StrictOrder || p.order == OldestFirst && !oldest.timedOut() {
-		return nil
-	}
+// newestUntried returns the newest batch that has not failed and could go now, or nil.
+func (p *picker) newestUntried() *Batch {
 	for b := range p.line.newestFirst() {
-		untried := b.run == nil && !b.sending && !b.Own && !p.needsSearch(b)
-		if untried && !p.unreadable(b) && (p.order == AnyOrder || !p.outOfTurn(b) && p.withinLead(b, oldest)) {
+		if b.run == nil && !b.sending && !b.Own && !p.needsSearch(b) && !p.unreadable(b) {
 			return b
 		}
 	}
@@ -144,12 +128,11 @@ func (p *picker) outOfTurn(b *Batch) bool { return p.order != AnyOrder && b.ID >
 
 // mayPass reports whether b may be sent while oldest is unfinished.
 func (p *picker) mayPass(b, oldest *Batch) bool {
-	return p.order == AnyOrder || p.order == OldestFirst && !p.backlog.serial() && p.withinLead(b, oldest)
-}
-
-func (p *picker) withinLead(b, oldest *Batch) bool {
+	if p.order != OldestFirst {
+		return p.order == AnyOrder
+	}
 	latest := p.latestToPass(oldest)
-	return b.Born.Sub(oldest.Born) <= maxLead && !latest.IsZero() && !b.Time.After(latest)
+	return !p.backlog.serial() && b.Born.Sub(oldest.Born) <= maxLead && !latest.IsZero() && !b.Time.After(latest)
 }
 
 // latestToPass returns the latest Time of logs that may pass oldest, or zero if none may.

@@ -2,9 +2,9 @@
 // result means for them. It knows nothing of files or sockets, and has no clock and no lock.
 //
 // Items wait in a line, by age (picker.go). A request that fails backs off (run.go). If its
-// data is to blame (blame.go), the request is taken apart and its batch is searched
-// (search.go). Items at fault leave the line and are deferred (deferred.go), until they pass
-// after all or are rejected (deferredjudge.go).
+// data is to blame (refusal.go, blame.go), the request is taken apart and its batch is
+// searched (search.go). Items at fault leave the line and are deferred (deferred.go), until
+// they pass after all or are rejected (deferredjudge.go).
 //
 // A check is a request that shows whether a backend takes anything: a canary (canary.go), or
 // else one item from further back in line (standin.go). A probe is any request to a backend
@@ -39,19 +39,20 @@ type Queue struct {
 	// Horizon returns the lowest ID of the batches that are still to be added, or the
 	// highest possible if there are none.
 	Horizon func() uint64
+	// UnloadedDeferred returns the number of deferred items that have been withdrawn.
+	UnloadedDeferred func() int64
 	// Changed is called with a batch whose Deferred may have changed. If it is nil, nothing
 	// can wait, and data at fault is given up at once.
 	Changed func(*Batch)
 	// Readable reports whether a batch's bytes can be had now. If it is nil, they always can.
 	Readable func(*Batch) bool
-	// Canaries says that a check can be a canary.
-	Canaries bool
 }
 
 // A Scheduler holds the unfinished batches.
 type Scheduler struct {
 	judge
 	cfg       Config
+	queue     Queue
 	line      line
 	deferrals deferrals
 	search    search
@@ -65,7 +66,7 @@ type Scheduler struct {
 
 // New returns an empty scheduler.
 func New(cfg Config, q Queue) *Scheduler {
-	s := &Scheduler{cfg: cfg, replay: replay{speed: cfg.ReplaySpeed}, standIns: standIns{order: cfg.Order, canaries: q.Canaries}}
+	s := &Scheduler{cfg: cfg, queue: q, replay: replay{speed: cfg.ReplaySpeed}, standIns: standIns{order: cfg.Order}}
 	s.deferrals.changed, s.deferrals.ordered = q.Changed, cfg.Order != AnyOrder
 	s.picker = picker{
 		order: cfg.Order, line: &s.line, backlog: &s.backlog, search: &s.search,
@@ -73,7 +74,7 @@ func New(cfg Config, q Queue) *Scheduler {
 	}
 	s.deferrals.unreadable = s.picker.unreadable
 	settler := settler{&s.line, &s.deferrals, &s.search}
-	deferred := deferredJudge{settler, cfg.Policy}
+	deferred := deferredJudge{settler, cfg.Policy, cfg.Split}
 	s.judge = judge{
 		settler: settler, policy: cfg.Policy, picker: &s.picker, standIns: &s.standIns, deferred: deferred,
 		blamer: blamer{split: cfg.Split, search: &s.search, deferrals: &s.deferrals, deferred: deferred, standIns: &s.standIns, canaries: &s.canaries},
@@ -85,7 +86,7 @@ func New(cfg Config, q Queue) *Scheduler {
 func (s *Scheduler) Add(b *Batch, waiting Ranges, deferred bool) {
 	if deferred && !s.deferrals.lifted {
 		for _, items := range waiting {
-			s.deferrals.add(&deferral{Part: Part{b, items}, sampled: s.cfg.Split, at: b.Born})
+			s.deferrals.add(&deferral{Part: Part{b, items}, sampled: b.ID > s.deferrals.newestUnsampled, at: b.Born})
 		}
 		return
 	}
@@ -145,7 +146,7 @@ func (s *Scheduler) Deferred() (items int64, since time.Time, cause error) {
 	if s.deferrals.Len() == 0 {
 		return 0, time.Time{}, nil
 	}
-	return s.deferrals.items, deferralAt(s.deferrals.Front()).at, s.deferrals.cause
+	return s.deferrals.items + s.queue.UnloadedDeferred(), deferralAt(s.deferrals.Front()).at, s.deferrals.cause
 }
 
 // Behind reports whether a backlog has built up, so that a new batch would have
@@ -268,7 +269,7 @@ func (s *Scheduler) Start(c Choice, room backend.Capacity, forFlush bool, now ti
 	case standIn:
 		r.include(b, s.firstWithin(b, backend.Size{Items: 1}))
 	case experiment:
-		if s.search.batch == nil {
+		if s.search.batch != b {
 			s.beginSearch(b)
 		}
 		items := s.firstWithin(b, sizeLimit(math.MaxInt, room.Evidence))
@@ -285,7 +286,7 @@ func (s *Scheduler) Start(c Choice, room backend.Capacity, forFlush bool, now ti
 	b, r.scope = r.Parts[0].Batch, cmp.Or(r.scope, r.Parts[0].Range)
 	r.Resends = b.attempts
 	if c.purpose != deferredTry {
-		s.picker.sent(b, room.Probe)
+		s.picker.probedOldest = room.Probe && b.place == s.line.Front()
 		if r.mayHang = b.timedOut(); r.mayHang {
 			s.picker.hanging++
 		}
@@ -302,6 +303,7 @@ func (s *Scheduler) Start(c Choice, room backend.Capacity, forFlush bool, now ti
 
 // beginSearch starts on a batch that is suspect, or follows others that were at fault.
 func (s *Scheduler) beginSearch(b *Batch) {
+	s.search.stop()
 	s.search = search{batch: b, firm: s.deferrals.firm}
 	if b.suspect() {
 		s.search = search{batch: b, firm: b.run.firm, refused: b.run.size, end: b.inLine[0].Lo + b.run.size.Items}

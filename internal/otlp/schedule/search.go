@@ -1,10 +1,6 @@
 package schedule
 
-import (
-	"time"
-
-	"github.com/holdfast/holdfast/internal/otlp/backend"
-)
+import "github.com/holdfast/holdfast/internal/otlp/backend"
 
 // maxExperiments bounds the requests that are spent on finding the faults in one batch.
 const maxExperiments = 64
@@ -20,12 +16,9 @@ type search struct {
 	// follows others that were at fault.
 	end int
 	// largest is the most items that have passed together, and refused the smallest request above
-	// that to be refused. noSize says that one within it was refused too.
+	// that to be refused.
 	largest int
 	refused backend.Size
-	noSize  bool
-	// passedOver says that another batch has been a probe in its place.
-	passedOver bool
 	// sample is the place, among the batch's next items, of the one to try alone, and previous
 	// that of the sample before. halving says that the samples are over.
 	sample, previous int
@@ -57,7 +50,7 @@ func (s *search) sampleRefused(scope Range) {
 
 // pieceRefused halves a request of several items.
 func (s *search) pieceRefused(r *Request) {
-	if s.noSize = r.Size.Items <= s.largest; !s.noSize {
+	if r.Size.Items > s.largest {
 		s.refused = r.Size
 	}
 	s.halve(r.scope)
@@ -69,7 +62,7 @@ func (s *search) halve(items Range) {
 }
 
 // accepted follows the delivery of a request of its batch.
-func (s *search) accepted(r *Request, now time.Time) {
+func (s *search) accepted(r *Request) {
 	items := r.Parts[0].Range
 	switch s.largest = max(s.largest, r.Size.Items); {
 	case !s.made(r):
@@ -80,9 +73,6 @@ func (s *search) accepted(r *Request, now time.Time) {
 		// No item was at fault. So the size was or, if as much had passed, nothing.
 		if s.refused.Items > s.largest {
 			r.evidence.Limit.Suspect(s.refused)
-		}
-		if s.noSize {
-			r.evidence.ChangedItsMind(s.firm, now)
 		}
 		s.stop()
 	case !s.halving:

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/wire"
@@ -20,8 +21,7 @@ const (
 // stand-ins come from close to the front at first, and those for metrics are rare enough
 // that this moment is at most one in a hundred.
 type standIns struct {
-	order    Order
-	canaries bool
+	order Order
 
 	// after is the batch whose refusal asked for the check, or nil if no stand-in may follow.
 	after *Batch
@@ -32,13 +32,11 @@ type standIns struct {
 	last time.Time
 }
 
-// asked notes a refusal of b that asks for a check.
-func (s *standIns) asked(b *Batch, result *wire.Result, took time.Duration, now time.Time) {
-	if s.last.IsZero() {
-		s.last = now
-	}
-	s.after, s.far = b, result.Verdict == wire.BadData || !s.canaries
-	if s.order == StrictOrder && now.Sub(s.last) < standInSpacing*took {
+// asked notes a refusal that asks for a check.
+func (s *standIns) asked(f *refusal, now time.Time) {
+	s.last = cmp.Or(s.last, now)
+	s.after, s.far = f.Parts[0].Batch, f.result.Verdict == wire.BadData || !f.evidence.GetsCanaries()
+	if s.order == StrictOrder && now.Sub(s.last) < standInSpacing*now.Sub(f.started) {
 		s.after = nil
 	}
 }

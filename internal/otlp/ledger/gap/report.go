@@ -24,14 +24,6 @@ type Report struct {
 	gaps     gaps
 }
 
-// Items returns the number of spans or log records in the report's request.
-func (r Report) Items() (n int) {
-	for _, losses := range r.gaps {
-		n += len(losses)
-	}
-	return n
-}
-
 // Request returns the export request that tells of the gaps. The name is the
 // exporter's, and at is the time to give a log record.
 func (r Report) Request(signal *encode.Signal, name string, at time.Time) []byte {
