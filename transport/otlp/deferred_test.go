@@ -1,6 +1,7 @@
 package otlp_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -51,5 +52,19 @@ func TestDeltaPointsThatWereLeftToTheSpoolAreStillNotDivided(t *testing.T) {
 				r.Fatalf("point %d was sent alone", ids[0])
 			}
 		}
+	})
+}
+
+func TestFreshSpansPassABacklogThatIsBeingDeferred(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		m := (&model{status: 400, latency: 200 * time.Millisecond, down: true, maxAge: time.Minute}).serve(r)
+		r.padding = strings.Repeat("x", 1000)
+		r.start(otlp.WithoutSuccessSpans())
+		m.steadily(r, 8, time.Second, 4*time.Minute)
+		m.change(func() { m.down = false })
+		m.steadily(r, 8, 10*time.Second, 10*time.Second)
+		fresh := r.nextID
+		m.steadily(r, 8, 10*time.Second, time.Minute)
+		m.wantGoodData(r, fresh)
 	})
 }

@@ -21,9 +21,27 @@ func TestGeneratedBackends(t *testing.T) {
 			if seed%2 == 0 {
 				withoutPatterns(t)
 			}
-			inBubble(t, pick(random, signals...), pick(random, protobufWire, protobufWire, grpcWire), func(r *rig) { meetBackend(r, random) })
+			inBubble(t, pick(random, signals...), pick(random, protobufWire, protobufWire, grpcWire), func(r *rig) {
+				m, description := generateBackend(random, r.signal.name)
+				outage := pick(random, 0, 2*time.Minute, 25*time.Minute)
+				r.Log(description, "; spacing ", m.spacing, ", burst ", m.burst, ", replicas ", m.replicas, ", at random ", m.balancer != nil, "; an outage of ", outage)
+				if random.IntN(3) == 0 {
+					r.always = append(r.always, otlp.WithSpool(r.TempDir()))
+				}
+				meetBackend(r, m, outage)
+			})
 		})
 	}
+}
+
+// Each batch that is too large turns out to be too old as well, which must not hide the limit.
+func TestALimitIsLearnedFromABacklogThatIsTooOld(t *testing.T) {
+	inBubble(t, metrics, protobufWire, func(r *rig) {
+		meetBackend(r, &model{
+			status: 400, latency: time.Millisecond, maxAge: 20 * time.Minute, maxItems: 10,
+			itemRate: 10, burst: 16, spacing: 300 * time.Millisecond, tooSoon: 503,
+		}, 25*time.Minute)
+	})
 }
 
 const generatedBatch = 24 // items
@@ -48,16 +66,17 @@ func generateBackend(random *rand.Rand, signal string) (m *model, description st
 		{"an age limit", func() { m.maxAge = 20 * time.Minute }},
 		{"strict order", func() { m.strictOrder = signal == "metrics" }},
 		{"a rate limit", func() {
-			if random.IntN(3) == 0 {
+			limits := pick(random, "items", "items and requests", "requests", "requests")
+			if strings.Contains(limits, "items") {
 				m.itemRate, m.burst = 10, pick[float64](random, 16, 100)
-			} else {
+			}
+			if strings.Contains(limits, "requests") {
 				m.spacing, m.tooSoon = pick[time.Duration](random, 100, 100, 300)*time.Millisecond, pick(random, 429, 503)
 			}
 		}},
 		{"few workers", func() { m.workers = pick(random, 1, 2) }},
 		{"one bad replica", func() {
-			// Were half of all requests to fail at random, any run of refusals could be chance.
-			if m.replicas = pick(random, 2, 3, 5); m.replicas > 2 && random.IntN(2) == 0 {
+			if m.replicas = pick(random, 2, 3, 5); random.IntN(2) == 0 {
 				m.balancer = rand.New(rand.NewPCG(random.Uint64(), 0))
 			}
 		}},
@@ -76,19 +95,13 @@ func (m *model) refusesMost() bool {
 	return m.spacing > 100*time.Millisecond || m.itemRate > 0 && m.burst < generatedBatch
 }
 
-func meetBackend(r *rig, random *rand.Rand) {
+func meetBackend(r *rig, m *model, outage time.Duration) {
 	const every = 30 * time.Second
-	m, description := generateBackend(random, r.signal.name)
 	allowance := 1
 	if m.refusesMost() {
 		allowance = 3
 	}
 	recovery, freshWithin := time.Duration(allowance)*10*time.Minute, time.Duration(allowance)*2*time.Minute
-	outage := pick(random, 0, 2*time.Minute, 25*time.Minute)
-	r.Log(description, "; spacing ", m.spacing, ", burst ", m.burst, ", replicas ", m.replicas, ", at random ", m.balancer != nil, "; an outage of ", outage)
-	if random.IntN(3) == 0 {
-		r.always = append(r.always, otlp.WithSpool(r.TempDir()))
-	}
 	r.padding = strings.Repeat("x", 100)
 	m.serve(r)
 	r.start(otlp.WithoutSuccessSpans())

@@ -43,6 +43,8 @@ type model struct {
 	// replicas, if above one, take turns or are chosen by balancer, and the first refuses everything.
 	replicas int
 	balancer *rand.Rand
+	// chance takes the balancer's place for the next requests: each x is one for the bad replica.
+	chance string
 	// latency is what a request takes of one of the workers, which are countless if zero.
 	latency time.Duration
 	workers int
@@ -151,6 +153,11 @@ func (m *model) takeTokens(items int, now time.Time) bool {
 }
 
 func (m *model) atBadReplica() bool {
+	if m.chance != "" {
+		bad := m.chance[0] == 'x'
+		m.chance = m.chance[1:]
+		return bad
+	}
 	if m.balancer != nil {
 		return m.balancer.IntN(m.replicas) == 0
 	}

@@ -22,15 +22,16 @@ const (
 // checks follows the checks of one destination. While one is due or in flight, no other
 // request starts.
 //
-// A check ends at the first request that passes. It has two canaries, of which a bad replica or a
-// rate limit may refuse one, and last a stand-in.
+// A check ends at the first request that passes. It has several canaries, since a bad replica or a
+// rate limit may refuse some, and last a stand-in unless the backend is known to take canaries.
 type checks struct {
 	canaries bool
 	// due are the requests of the present check that are still to be sent.
 	due      []Check
 	inFlight bool
-	// passed is when a check last did, and canaryPassed a canary. A stand-in, which goes out of
-	// order, is then needless.
+	// refusal is that of the present check's latest request, if it has had one.
+	refusal *wire.Meaning
+	// passed is when a check last did, and canaryPassed a canary.
 	passed, canaryPassed time.Time
 }
 
@@ -44,13 +45,13 @@ func (c *checks) next() Check {
 
 // ask makes a check due after a refusal.
 func (c *checks) ask(refusal *wire.Result, now time.Time) {
-	switch {
+	switch c.refusal = nil; {
 	case c.inFlight:
 	case !c.canaries && refusal.Hint > 0: // after which a recovery is just what to expect
 	case !c.canaries:
 		c.due = []Check{StandIn}
 	case now.Sub(c.canaryPassed) < Memory:
-		c.due = []Check{Canary, Canary}
+		c.due = []Check{Canary, Canary, Canary, Canary}
 	default:
 		c.due = []Check{Canary, Canary, StandIn}
 	}
@@ -59,15 +60,19 @@ func (c *checks) ask(refusal *wire.Result, now time.Time) {
 // start notes that the next request of the check is in flight.
 func (c *checks) start() { c.due, c.inFlight = c.due[1:], true }
 
-// ended takes the result of a check's request.
-func (c *checks) ended(kind Check, r *wire.Result, now time.Time) {
+// ended takes the result of a check's request. If that is a canary which passed, it returns the
+// refusal of the one before, or nil.
+func (c *checks) ended(kind Check, r *wire.Result, now time.Time) (overturned *wire.Meaning) {
 	c.inFlight = false
 	if r.Verdict == wire.Accepted || r.NoAnswer || r.Hint > 0 {
 		c.due = nil
 	}
-	if r.Verdict == wire.Accepted {
-		if c.passed = now; kind == Canary {
-			c.canaryPassed = now
-		}
+	if r.Verdict != wire.Accepted {
+		c.refusal = new(r.Meaning)
+		return nil
 	}
+	if c.passed = now; kind == Canary {
+		c.canaryPassed, overturned = now, c.refusal
+	}
+	return overturned
 }

@@ -247,7 +247,9 @@ func (d *Destination) Complete(p Permit, r *wire.Result, j Judgment, now time.Ti
 // checked takes the result of a check. That it passed ends no pause: an overloaded
 // backend takes one item, and must not be sent a backlog for that.
 func (d *Destination) checked(p Permit, r *wire.Result, now time.Time) {
-	d.evidence.checks.ended(p.check, r, now)
+	if overturned := d.evidence.checks.ended(p.check, r, now); overturned != nil {
+		d.evidence.ChangedItsMind(overturned.Firm(), now)
+	}
 	refused := r.Verdict != wire.Accepted && d.evidence.checks.next() != Canary // or the check is not over
 	if refused && !d.health.Failing {
 		failure := *r

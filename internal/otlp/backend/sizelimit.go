@@ -20,6 +20,8 @@ func (s Size) Within(other Size) bool { return s.Items <= other.Items && s.Bytes
 type SizeLimit struct {
 	// suspected, unless it is zero, goes before known.
 	known, suspected bounds
+	// firm says that the refusal behind suspected was.
+	firm bool
 	// untilTest counts the items that must still pass, and interval is the requests between tests.
 	untilTest, interval int
 }
@@ -56,16 +58,21 @@ func (l *SizeLimit) Over(size Size) bool {
 }
 
 // Suspect notes a refused request whose size may be at fault.
-func (l *SizeLimit) Suspect(size Size) {
+func (l *SizeLimit) Suspect(size Size, firm bool) {
 	if size.Items >= leastRefusedItems || size.Bytes >= leastRefusedBytes {
 		half := (size.Items + 1) / 2
 		l.suspected = bounds{Size{half, (size.Bytes/size.Items + 1) * half}, size}
-		l.untilTest, l.interval = size.Items, 0
+		l.untilTest, l.interval, l.firm = size.Items, 0, firm
 	}
 }
 
-// Explained notes that a refusal had another cause than size.
-func (l *SizeLimit) Explained() { l.suspected = bounds{} }
+// Explained notes that a single item was refused. A retryable refusal explains nothing and is not
+// explained: finding a limit then takes so long that the data may grow too old meanwhile.
+func (l *SizeLimit) Explained(firm bool) {
+	if firm && l.firm {
+		l.suspected = bounds{}
+	}
+}
 
 // Accepted notes an accepted request.
 func (l *SizeLimit) Accepted(size Size) {

@@ -13,6 +13,7 @@ const takingFor = 3 * time.Second
 // A blamer decides whether a refusal is the data's fault, and if so takes the next step toward
 // the items at fault.
 type blamer struct {
+	order     Order
 	split     bool
 	search    *search
 	deferrals *deferrals
@@ -36,9 +37,10 @@ func (b blamer) refused(r *Request, result *wire.Result, c *Completion, now time
 	f := &refusal{Request: r, result: result, run: run, firm: run.firm, erratic: r.evidence.Erratic(run.firm, now)}
 	f.expected = b.search.made(r) && b.search.firm == f.firm
 	f.step = b.stepAfter(f)
+	f.risksOrder = b.risksOrder(f)
 
 	switch enough, taking := f.enough(now), checked || b.showsTaking(f); {
-	case !taking && !f.narrows() && (enough || f.firm && !r.probe):
+	case !taking && !f.narrows() && (enough || f.firm && !r.probe && !f.erratic):
 		b.check(f, c, now)
 		return f.backoff(f.single())
 	case enough:
@@ -55,7 +57,9 @@ func (b blamer) refused(r *Request, result *wire.Result, c *Completion, now time
 // check has the backend checked before the data goes again.
 func (b blamer) check(f *refusal, c *Completion, now time.Time) {
 	f.run.checking, c.Check, c.Inconclusive = f.evidence, true, f.expected
-	b.canaries.asked(f.result)
+	if b.canaries.asked(f.result) { // so an outage may just have ended
+		b.standIns.checks = 0
+	}
 	b.standIns.asked(f, now)
 }
 
@@ -72,6 +76,13 @@ func (b blamer) followedFirmRefusal(r *Request, run *run) bool {
 func (b blamer) showsTaking(f *refusal) bool {
 	since := times.Later(f.started.Add(-takingFor), b.deferrals.rowBegan())
 	return f.firm && f.evidence.AcceptedSince(since) || f.result.TooLarge && f.step != deferItems
+}
+
+// risksOrder allows for chance also at the first data to be deferred, since a backend has had little
+// occasion by then to show that it is erratic.
+func (b blamer) risksOrder(f *refusal) bool {
+	first := f.expected && b.deferrals.Len() == 0
+	return b.order == StrictOrder && (f.step == deferItems && (f.erratic || first) || f.step == nextSample && f.erratic)
 }
 
 func (b blamer) stepAfter(f *refusal) step {
@@ -106,15 +117,19 @@ func (b blamer) blame(f *refusal, c *Completion, now time.Time) {
 	if b.search.made(f.Request) {
 		b.search.firm = f.firm // since a rate limit may have begun it
 	}
-	if f.step != nextSample { // whose refusals add up
+	// The refusals of samples add up, but not with those of the first, which may be the only bad item.
+	if f.step != nextSample || f.risksOrder && b.search.sample == 0 && b.search.end > 0 {
 		run.streak = 0
 	}
 	switch f.step {
 	case takeApart:
-		limit.Suspect(f.Size)
+		limit.Suspect(f.Size, f.firm)
 		f.takeApart()
 	case startSearch:
-		run.suspect = true
+		// A firm refusal may soon be explained, and must not take an earlier suspicion with it.
+		if run.suspect = true; !f.firm || !limit.InDoubt() {
+			limit.Suspect(f.Size, f.firm)
+		}
 	case keepToLimit:
 		if c.LearnedLimit = limit.Refused(); c.LearnedLimit {
 			b.deferred.release(b.deferrals.Front(), func(d *deferral) bool { return !d.sampled })
@@ -127,9 +142,9 @@ func (b blamer) blame(f *refusal, c *Completion, now time.Time) {
 		d := &deferral{Part: Part{f.Parts[0].Batch, f.scope}, sampled: f.Size.Items == 1}
 		switch {
 		case d.sampled:
-			limit.Explained()
+			limit.Explained(f.firm)
 		case b.split && d.Batch.delta: // so later batches go in smaller pieces in its place
-			limit.Suspect(f.Size)
+			limit.Suspect(f.Size, f.firm)
 		default:
 			d.Range = d.Batch.inLine[0]
 		}

@@ -46,11 +46,13 @@ func (s *Scheduler) CanaryTime(now time.Time) (at time.Time, ok bool) {
 	return at, true
 }
 
-// asked notes a refusal that asks for a check.
-func (c *canaryClock) asked(result *wire.Result) {
-	if status := record.ErrorType(result.Err); status != c.status {
+// asked notes a refusal that asks for a check, and reports whether its status is new.
+func (c *canaryClock) asked(result *wire.Result) (changed bool) {
+	status := record.ErrorType(result.Err)
+	if changed = status != c.status; changed {
 		*c = canaryClock{passed: c.passed, status: status}
 	}
+	return changed
 }
 
 // CanaryEnded takes the result of a canary that had that time, and was sent at started. It

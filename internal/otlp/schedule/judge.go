@@ -135,7 +135,7 @@ func (j *judge) refused(r *Request, result *wire.Result, c *Completion, now time
 		if r.evidence.Limit.Over(r.Size) {
 			c.LearnedLimit = result.Reached() && r.evidence.Limit.Refused()
 		} else if result.Reached() {
-			r.evidence.Limit.Suspect(r.Size)
+			r.evidence.Limit.Suspect(r.Size, true)
 		}
 	case r.shared() && !result.PartlyStored:
 		c.Inconclusive = true
@@ -149,7 +149,7 @@ func (j *judge) refused(r *Request, result *wire.Result, c *Completion, now time
 func (j *judge) reject(r *Request, result *wire.Result, c *Completion) {
 	c.Inconclusive, c.DataAtFault = result.Unsent, result.Verdict != wire.Unclear
 	if result.TooLarge {
-		r.evidence.Limit.Explained()
+		r.evidence.Limit.Explained(true)
 	}
 	for i, part := range r.Parts {
 		if part.Batch.place != nil {

@@ -10,9 +10,9 @@ const (
 	// refusalsToBlame in a row rule out one bad replica among several that take turns. A
 	// retryable status, or deferring the data, takes one more.
 	refusalsToBlame = 2
-	// erraticToDefer is unlikely by chance, even if half of all requests fail. Good data that is
-	// deferred can lose its place in the order.
-	erraticToDefer = 8
+	// unlikelyByChance refusals in a row are so even if half of all requests fail. They are awaited
+	// for takingFor at most, since all later data waits too, and a flush may wait for that.
+	unlikelyByChance = 8
 	// blameAfter takes the place of a count after a hint, or no response.
 	blameAfter = time.Minute
 )
@@ -43,6 +43,8 @@ type refusal struct {
 	// expected says that it is of a search's request, and of the kind, firm or not, that the
 	// search is to explain.
 	expected bool
+	// risksOrder says that it may be chance, and its step would then make good points too late.
+	risksOrder bool
 }
 
 // narrows reports whether its step only makes requests smaller. A wrong guess then costs a few
@@ -61,8 +63,8 @@ func (f *refusal) enough(now time.Time) bool {
 		return true
 	case !f.firm && !f.narrows() && !f.expected && (f.result.Hint > 0 || f.result.NoAnswer):
 		return false
-	case f.erratic && (f.step == deferItems || f.step == nextSample):
-		return f.run.streak >= erraticToDefer
+	case f.risksOrder && f.run.streak < unlikelyByChance && now.Sub(f.run.since) < takingFor:
+		return false
 	case f.narrows():
 		need = 1
 	case !f.firm, f.step == deferItems:

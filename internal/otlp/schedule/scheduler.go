@@ -77,7 +77,7 @@ func New(cfg Config, q Queue) *Scheduler {
 	deferred := deferredJudge{settler, cfg.Policy, cfg.Split}
 	s.judge = judge{
 		settler: settler, policy: cfg.Policy, picker: &s.picker, standIns: &s.standIns, deferred: deferred,
-		blamer: blamer{split: cfg.Split, search: &s.search, deferrals: &s.deferrals, deferred: deferred, standIns: &s.standIns, canaries: &s.canaries},
+		blamer: blamer{order: cfg.Order, split: cfg.Split, search: &s.search, deferrals: &s.deferrals, deferred: deferred, standIns: &s.standIns, canaries: &s.canaries},
 	}
 	return s
 }

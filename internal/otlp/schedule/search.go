@@ -72,7 +72,7 @@ func (s *search) accepted(r *Request) {
 	case items.Hi >= s.end, len(s.batch.inLine) == 0:
 		// No item was at fault. So the size was or, if as much had passed, nothing.
 		if s.refused.Items > s.largest {
-			r.evidence.Limit.Suspect(s.refused)
+			r.evidence.Limit.Suspect(s.refused, s.firm)
 		}
 		s.stop()
 	case !s.halving:

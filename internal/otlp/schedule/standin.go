@@ -13,13 +13,15 @@ const (
 	maxReach = 16
 	// Stand-ins for metrics are spaced by this many times a refusal's duration.
 	standInSpacing = 100
+	// They come at one check in this many, if a check has canaries.
+	checksPerStandIn = 4
 )
 
 // standIns chooses an item from further back in line to check a backend with.
 //
-// If the backend recovers just before a stand-in, that item arrives out of order. So
-// stand-ins come from close to the front at first, and those for metrics are rare enough
-// that this moment is at most one in a hundred.
+// If the backend recovers just before a stand-in, or a bad replica has refused the canaries, that
+// item arrives out of order. So stand-ins come from close to the front at first, and those for
+// metrics are rare.
 type standIns struct {
 	order Order
 
@@ -30,13 +32,17 @@ type standIns struct {
 	far  bool
 	// last is when a stand-in was last refused, or else when a check was first asked for.
 	last time.Time
+	// checks counts those that were asked for since the refusals have their status or, unless far,
+	// since a stand-in was refused.
+	checks int
 }
 
 // asked notes a refusal that asks for a check.
 func (s *standIns) asked(f *refusal, now time.Time) {
-	s.last = cmp.Or(s.last, now)
+	s.last, s.checks = cmp.Or(s.last, now), s.checks+1
 	s.after, s.far = f.Parts[0].Batch, f.result.Verdict == wire.BadData || !f.evidence.GetsCanaries()
-	if s.order == StrictOrder && now.Sub(s.last) < standInSpacing*now.Sub(f.started) {
+	tooSoon := now.Sub(s.last) < standInSpacing*now.Sub(f.started) || f.evidence.GetsCanaries() && s.checks < checksPerStandIn
+	if s.order == StrictOrder && tooSoon {
 		s.after = nil
 	}
 }
@@ -65,6 +71,9 @@ func (s *standIns) next(outOfTurn func(*Batch) bool) (chosen *Batch) {
 
 // refused has the next stand-in come from twice as far back.
 func (s *standIns) refused(now time.Time) {
+	if !s.far {
+		s.checks = 0
+	}
 	if s.skip, s.last = max(2*s.skip+1, 0), now; s.skip >= maxReach && !s.far {
 		s.skip = 0
 	}
