@@ -1,6 +1,7 @@
 package otlp_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -66,5 +67,63 @@ func TestFreshSpansPassABacklogThatIsBeingDeferred(t *testing.T) {
 		fresh := r.nextID
 		m.steadily(r, 8, 10*time.Second, time.Minute)
 		m.wantGoodData(r, fresh)
+	})
+}
+
+func TestBatchesThatCannotBeDividedKeepTheirOrderWhileDeferred(t *testing.T) {
+	for _, delta := range []bool{true, false} {
+		inBubble(t, metrics, protobufWire, func(r *rig) {
+			m := (&model{status: 400, latency: time.Millisecond, strictOrder: true, refusesProgram: true}).serve(r)
+			if delta {
+				r.signal = deltas
+			} else {
+				r.always = append(r.always, otlp.WithoutSplitting())
+			}
+			r.start()
+			m.steadily(r, 3, 30*time.Second, 3*time.Minute)
+			m.export(r, 3)
+			r.sleep(14 * time.Second)
+			m.change(func() { m.refusesProgram = false })
+			r.sleep(time.Minute)
+			m.wantGoodData(r, 0)
+		})
+	}
+}
+
+// The batch runs out of experiments, so the search goes on among deferred data.
+func TestGoodItemsAmongManyBadOnesNeedNoNewData(t *testing.T) {
+	for _, every := range []int{3, 5, 7, 9} {
+		inBubble(t, logs, protobufWire, func(r *rig) {
+			m := (&model{status: 400, latency: time.Millisecond, bad: func(id int) bool { return id%every == 0 }}).serve(r)
+			r.start(otlp.WithoutSuccessSpans())
+			m.export(r, 100)
+			r.sleep(25 * time.Minute)
+			m.wantGoodData(r, 0)
+		})
+	}
+}
+
+func TestBadItemsUnderARetryableStatusAreNotTakenForALimit(t *testing.T) {
+	for _, later := range []int{503, 400} {
+		inBubble(t, logs, protobufWire, func(r *rig) {
+			m := (&model{status: 503, latency: 20 * time.Millisecond, bad: func(id int) bool { return id < 64 || id%23 == 11 }}).serve(r)
+			r.start(otlp.WithoutSuccessSpans())
+			m.steadily(r, 64, 20*time.Second, 20*time.Second)
+			m.change(func() { m.status = later })
+			m.steadily(r, 64, 20*time.Second, 5*time.Minute)
+			r.wantReports("the backend refuses large requests", 0)
+		})
+	}
+}
+
+func TestShutdownFindsABadPointAtABackendThatRefusesCanaries(t *testing.T) {
+	inBubble(t, metrics, protobufWire, func(r *rig) {
+		m := (&model{status: 503, latency: 10 * time.Millisecond, refusesCanary: true, bad: below(1)}).serve(r)
+		r.start(otlp.WithAnswerWait(time.Millisecond))
+		for range 3 {
+			m.export(r, 8)
+		}
+		check.ErrorHas(r, r.Shutdown(context.Background()), ": 1 ")
+		m.wantGoodData(r, 0)
 	})
 }

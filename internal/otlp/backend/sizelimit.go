@@ -20,7 +20,7 @@ func (s Size) Within(other Size) bool { return s.Items <= other.Items && s.Bytes
 type SizeLimit struct {
 	// suspected, unless it is zero, goes before known.
 	known, suspected bounds
-	// firm says that the refusal behind suspected was.
+	// firm says that suspected comes from a refusal that is not retryable.
 	firm bool
 	// untilTest counts the items that must still pass, and interval is the requests between tests.
 	untilTest, interval int
@@ -66,9 +66,13 @@ func (l *SizeLimit) Suspect(size Size, firm bool) {
 	}
 }
 
-// Explained notes that a single item was refused. A retryable refusal explains nothing and is not
-// explained: finding a limit then takes so long that the data may grow too old meanwhile.
+// Explained notes that a single item was refused, and so may be why larger requests were. The tests
+// so far then show nothing. The suspicion stays if either refusal was retryable: finding a limit on
+// the backoff curve takes so long that the data may have grown too old meanwhile.
 func (l *SizeLimit) Explained(firm bool) {
+	if l.InDoubt() {
+		l.interval = 0
+	}
 	if firm && l.firm {
 		l.suspected = bounds{}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/holdfast/holdfast/resilience"
 )
 
-// maxSpacing lets one of a check's two canaries pass a limit of one request a second.
+// maxSpacing lets the second canary of a check pass a limit of one request a second.
 const maxSpacing = 500 * time.Millisecond
 
 // spacing keeps requests apart while a fault is being looked for. Many of those follow a refusal

@@ -78,8 +78,8 @@ func (b blamer) showsTaking(f *refusal) bool {
 	return f.firm && f.evidence.AcceptedSince(since) || f.result.TooLarge && f.step != deferItems
 }
 
-// risksOrder allows for chance also at the first data to be deferred, since a backend has had little
-// occasion by then to show that it is erratic.
+// risksOrder reports whether f may be chance, and its step would then let later points go first. Chance
+// is suspected at an erratic backend and, since none has shown much by then, at the first deferral.
 func (b blamer) risksOrder(f *refusal) bool {
 	first := f.expected && b.deferrals.Len() == 0
 	return b.order == StrictOrder && (f.step == deferItems && (f.erratic || first) || f.step == nextSample && f.erratic)

@@ -86,7 +86,12 @@ type deferrals struct {
 	forFlush int
 	// ordered says that deferred data should go before younger data if the refusals end.
 	ordered bool
+	// split is Config.Split.
+	split bool
 }
+
+// unsearched reports whether the items of d are still to be halved.
+func (ds *deferrals) unsearched(d *deferral) bool { return ds.split && !d.sampled && !d.Batch.delta }
 
 func deferralAt(e *list.Element) *deferral { return e.Value.(*deferral) }
 
@@ -184,8 +189,9 @@ func (ds *deferrals) start(lineReady bool) *deferral {
 		return deferralAt(ds.trying)
 	}
 	ds.turn = ds.trying.Next()
-	if ds.ordered && ds.trying == ds.rowFirst && ds.forFlush == 0 && deferralAt(ds.trying).sampled {
-		ds.turn = nil // the rest of the row must not go before its first
+	// The rest of the row must not go before its first, unless good items are still to be found in it.
+	if ds.ordered && ds.trying == ds.rowFirst && ds.forFlush == 0 && ds.turn != nil && !ds.unsearched(deferralAt(ds.turn)) {
+		ds.turn = nil
 	}
 	ds.forFlush = max(ds.forFlush-1, 0)
 	return deferralAt(ds.trying)

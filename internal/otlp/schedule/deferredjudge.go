@@ -23,11 +23,7 @@ const (
 type deferredJudge struct {
 	settler
 	policy resilience.Retry
-	split  bool
 }
-
-// unsearched reports whether the items of d are still to be halved.
-func (j deferredJudge) unsearched(d *deferral) bool { return j.split && !d.sampled && !d.Batch.delta }
 
 // add defers items that are in line. Where nothing can wait, it gives them up.
 func (j deferredJudge) add(d *deferral, result *wire.Result, c *Completion, now time.Time) {
@@ -94,7 +90,7 @@ func (j deferredJudge) complete(r *Request, result *wire.Result, c *Completion, 
 		}
 	}
 	// Three strikes settle it if the backend blames the data, and nothing else may explain that.
-	certain := result.Verdict == wire.BadData && !erratic && (d.sampled || !j.unsearched(d) && !r.evidence.Limit.InDoubt())
+	certain := result.Verdict == wire.BadData && !erratic && (d.sampled || !ds.unsearched(d) && !r.evidence.Limit.InDoubt())
 	if strike && certain { // which costs only a few more requests
 		ds.step = 0
 	}
@@ -105,7 +101,7 @@ func (j deferredJudge) complete(r *Request, result *wire.Result, c *Completion, 
 	switch {
 	case d.Items() == 1 && !d.sampled:
 		d.sampled = true
-	case j.unsearched(d) && result.Reached():
+	case ds.unsearched(d) && result.Reached():
 		middle := (d.Lo + d.Hi) / 2 // the search goes on, at the pace of deferred data
 		j.replace(e, Range{Lo: d.Lo, Hi: middle}, Range{Lo: middle, Hi: d.Hi})
 	case strike && d.strikes >= strikesToReject && result.Verdict != wire.NotNow && (certain || now.Sub(d.since) >= backend.Memory):
@@ -123,7 +119,7 @@ func (j deferredJudge) accepted(e *list.Element, r *Request, result *wire.Result
 	ds, d, part := j.deferrals, deferralAt(e), r.Parts[0]
 	o.deliver(part, int(min(max(result.Rejected, 0), int64(part.Items()))), result.Err)
 	r.evidence.Limit.Accepted(r.Size)
-	if ds.eager = false; j.unsearched(d) { // whose halves pass and fail by turns, which must not reset the curve
+	if ds.eager = false; ds.unsearched(d) { // whose halves pass and fail by turns, which must not reset the curve
 		ds.notBefore = now
 		ds.remove(e)
 		return
@@ -134,7 +130,7 @@ func (j deferredJudge) accepted(e *list.Element, r *Request, result *wire.Result
 		r.evidence.ChangedItsMind(d.verdict != wire.NotNow, now)
 	}
 	ds.lifted = true
-	j.release(e, func(other *deferral) bool { return other == d || other.strikes == 0 && !j.unsearched(other) })
+	j.release(e, func(other *deferral) bool { return other == d || other.strikes == 0 && !ds.unsearched(other) })
 	j.take(d.Batch, part.Range)
 }
 

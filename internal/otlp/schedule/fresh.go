@@ -48,7 +48,7 @@ func (l *freshLane) next(p *picker, oldest *Batch, room backend.Capacity, limit 
 // sent notes a request of that size, of fresh data or not.
 func (l *freshLane) sent(bytes int, fresh bool) {
 	if fresh {
-		l.credit -= bytes
+		l.credit = max(l.credit, 0) - bytes
 	} else {
 		l.credit = min(l.credit, 0) + bytes
 	}

@@ -10,8 +10,8 @@ const (
 	// refusalsToBlame in a row rule out one bad replica among several that take turns. A
 	// retryable status, or deferring the data, takes one more.
 	refusalsToBlame = 2
-	// unlikelyByChance refusals in a row are so even if half of all requests fail. They are awaited
-	// for takingFor at most, since all later data waits too, and a flush may wait for that.
+	// unlikelyByChance is a run of refusals that chance seldom gives, even if half of all requests fail.
+	// It is awaited for takingFor at most, since all later data waits too, and a flush may wait for that.
 	unlikelyByChance = 8
 	// blameAfter takes the place of a count after a hint, or no response.
 	blameAfter = time.Minute
@@ -43,7 +43,7 @@ type refusal struct {
 	// expected says that it is of a search's request, and of the kind, firm or not, that the
 	// search is to explain.
 	expected bool
-	// risksOrder says that it may be chance, and its step would then make good points too late.
+	// risksOrder says that a wrong guess could make good points too late.
 	risksOrder bool
 }
 

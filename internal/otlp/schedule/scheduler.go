@@ -67,14 +67,14 @@ type Scheduler struct {
 // New returns an empty scheduler.
 func New(cfg Config, q Queue) *Scheduler {
 	s := &Scheduler{cfg: cfg, queue: q, replay: replay{speed: cfg.ReplaySpeed}, standIns: standIns{order: cfg.Order}}
-	s.deferrals.changed, s.deferrals.ordered = q.Changed, cfg.Order != AnyOrder
+	s.deferrals.changed, s.deferrals.ordered, s.deferrals.split = q.Changed, cfg.Order != AnyOrder, cfg.Split
 	s.picker = picker{
 		order: cfg.Order, line: &s.line, backlog: &s.backlog, search: &s.search,
 		deferrals: &s.deferrals, split: cfg.Split, horizon: q.Horizon, readable: q.Readable,
 	}
 	s.deferrals.unreadable = s.picker.unreadable
 	settler := settler{&s.line, &s.deferrals, &s.search}
-	deferred := deferredJudge{settler, cfg.Policy, cfg.Split}
+	deferred := deferredJudge{settler, cfg.Policy}
 	s.judge = judge{
 		settler: settler, policy: cfg.Policy, picker: &s.picker, standIns: &s.standIns, deferred: deferred,
 		blamer: blamer{order: cfg.Order, split: cfg.Split, search: &s.search, deferrals: &s.deferrals, deferred: deferred, standIns: &s.standIns, canaries: &s.canaries},
@@ -208,7 +208,7 @@ func (c Choice) Suspect() bool { return c.purpose == experiment || c.purpose == 
 // zero. A flush is not held to the replay speed.
 func (s *Scheduler) Next(room backend.Capacity, forFlush bool, now time.Time) (_ Choice, ok bool, readyAt time.Time) {
 	if room.Check == backend.StandIn {
-		b := s.standIns.next(s.picker.outOfTurn)
+		b := s.standIns.next(s.picker.outOfTurn, forFlush)
 		return Choice{candidate{batch: b}, standIn, true}, b != nil, time.Time{}
 	}
 	if room.Check == backend.Canary || s.deferrals.holding {

@@ -32,24 +32,26 @@ type standIns struct {
 	far  bool
 	// last is when a stand-in was last refused, or else when a check was first asked for.
 	last time.Time
-	// checks counts those that were asked for since the refusals have their status or, unless far,
-	// since a stand-in was refused.
+	// checks counts those that have been asked for. It starts again when the backend's status
+	// changes, and at each refused stand-in unless far is set.
 	checks int
+	// early says that a stand-in must wait for more checks, unless a flush needs it.
+	early bool
 }
 
 // asked notes a refusal that asks for a check.
 func (s *standIns) asked(f *refusal, now time.Time) {
 	s.last, s.checks = cmp.Or(s.last, now), s.checks+1
 	s.after, s.far = f.Parts[0].Batch, f.result.Verdict == wire.BadData || !f.evidence.GetsCanaries()
-	tooSoon := now.Sub(s.last) < standInSpacing*now.Sub(f.started) || f.evidence.GetsCanaries() && s.checks < checksPerStandIn
-	if s.order == StrictOrder && tooSoon {
+	s.early = s.order == StrictOrder && f.evidence.GetsCanaries() && s.checks < checksPerStandIn
+	if s.order == StrictOrder && now.Sub(s.last) < standInSpacing*now.Sub(f.started) {
 		s.after = nil
 	}
 }
 
 // next returns the batch to take a stand-in from, or nil.
-func (s *standIns) next(outOfTurn func(*Batch) bool) (chosen *Batch) {
-	if s.after == nil || s.after.place == nil {
+func (s *standIns) next(outOfTurn func(*Batch) bool, forFlush bool) (chosen *Batch) {
+	if s.after == nil || s.after.place == nil || s.early && !forFlush {
 		return nil
 	}
 	skipped := 0
