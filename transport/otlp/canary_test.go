@@ -127,3 +127,14 @@ func TestACanaryHasNothingOfTheProgramAndIsInNoCount(t *testing.T) {
 		r.wantElapsed(time.Second)
 	})
 }
+
+func TestAnItemInPlaceOfACanaryPassesARateLimit(t *testing.T) {
+	for _, signal := range []signal{traces, logs} {
+		inBubble(t, signal, protobufWire, func(r *rig) {
+			m := (&model{status: 504, latency: 20 * time.Millisecond, spacing: 100 * time.Millisecond, maxItems: 10}).serve(r)
+			r.start(otlp.WithoutGaps(), otlp.WithoutSuccessSpans())
+			m.steadily(r, 16, 30*time.Second, 3*time.Minute)
+			m.wantGoodData(r, 0)
+		})
+	}
+}

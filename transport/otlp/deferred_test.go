@@ -127,3 +127,15 @@ func TestShutdownFindsABadPointAtABackendThatRefusesCanaries(t *testing.T) {
 		m.wantGoodData(r, 0)
 	})
 }
+
+func TestShutdownGetsDeferredDataPastARateLimit(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		m := (&model{status: 400, latency: 20 * time.Millisecond, spacing: 100 * time.Millisecond, refusesProgram: true}).serve(r)
+		r.start(otlp.WithoutSuccessSpans())
+		m.steadily(r, 16, 30*time.Second, 30*time.Second)
+		m.change(func() { m.refusesProgram = false })
+		m.export(r, 16)
+		check.NoError(r, r.Shutdown(context.Background()))
+		m.wantGoodData(r, 0)
+	})
+}

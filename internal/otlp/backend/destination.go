@@ -39,6 +39,8 @@ type Config struct {
 	Strict bool
 	// NoCanaries forbids a check of the backend with an item of holdfast's own.
 	NoCanaries bool
+	// StrictOrder says that an item which arrives out of order makes older ones too late.
+	StrictOrder bool
 	// MergeBytes is the most protobuf to put in a request of several batches.
 	MergeBytes int
 }
@@ -132,9 +134,9 @@ func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.T
 	if check != NoCheck && d.health.PausedBy != telemetry.WaitServer {
 		pause = d.health.HintEnds
 	}
-	// A stand-in goes out of order, and so may the request after a try of deferred data. In an
-	// outage the backend must have no time to recover before them.
-	if check == Canary || check == NoCheck && !d.health.RefusesAll {
+	// A stand-in goes out of order, and so may the request after a try of deferred data. Where that
+	// loses data, a backend in an outage must have no time to recover before them.
+	if outOfOrder := check == StandIn && d.cfg.StrictOrder || check == NoCheck && d.health.RefusesAll; !outOfOrder {
 		pause = times.Later(pause, d.spacing.notBefore)
 	}
 	if now.Before(pause) {

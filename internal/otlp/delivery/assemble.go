@@ -26,6 +26,7 @@ func New(cfg Config, targets []Target) (*Pipeline, error) {
 	var destinations []*backend.Destination
 	var shown []observe.Destination
 	for _, t := range targets {
+		t.Config.StrictOrder = cfg.Schedule.Order == schedule.StrictOrder
 		destinations = append(destinations, backend.New(t.Name, t.Server, t.Config, t.Wire))
 		shown = append(shown, observe.Destination{Name: t.Name, Server: t.Server})
 	}

@@ -52,7 +52,7 @@ type flusher struct {
 	// gaveUp is the last flush to stop of its own accord, and gaveUpAt when.
 	gaveUp   *flushCall
 	gaveUpAt time.Time
-	// deferredAt is when a retryable response last had data deferred.
+	// deferredAt is when a retryable response last had data deferred, or kept it from a fair try.
 	deferredAt time.Time
 }
 
@@ -184,7 +184,7 @@ func (fl *flusher) completed(r *request, result *wire.Result, c *schedule.Comple
 	failed := (!c.DataAtFault || !result.Firm()) && !slices.ContainsFunc(c.Outcomes, func(o schedule.Outcome) bool {
 		return o.Delivered > 0 || o.Loss.Items > 0 && !health.Failing
 	})
-	if c.Outcomes[0].Deferred > 0 && result.Verdict == wire.NotNow {
+	if c.Outcomes[0].Deferred > 0 && result.Verdict == wire.NotNow || c.TooSoon {
 		fl.deferredAt = now
 	}
 	// A try on an old connection, or with a destination still to spare, is not the flush's last.

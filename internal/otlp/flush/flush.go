@@ -33,7 +33,8 @@ type Facts struct {
 	Now time.Time
 	// Pending says that batches which the flush waits for are unfinished.
 	Pending bool
-	// DeferredAt is when a retryable response last had data deferred, if any still is.
+	// DeferredAt is when a retryable response last had data deferred or kept it from a fair try,
+	// if any data still is deferred.
 	DeferredAt time.Time
 	// Interrupted is the error of a context that has ended, or the like.
 	Interrupted error

@@ -81,7 +81,7 @@ func (j deferredJudge) complete(r *Request, result *wire.Result, c *Completion, 
 	}
 	strike := result.Reached() && d.accepted != ds.accepted && ds.acceptedBy == r.evidence
 	if result.Reached() && result.Verdict != d.verdict {
-		d.verdict, d.strikes = result.Verdict, 0
+		d.verdict, d.strikes, c.TooSoon = result.Verdict, 0, !result.Firm()
 	}
 	if strike {
 		d.accepted, ds.cause = ds.accepted, result.Err
