@@ -321,6 +321,17 @@ var refusals = []struct {
 	}},
 }
 
+// A 429 also makes flow control send less, so the data passes before it is ever searched.
+func TestALimitIsLearnedFromRequestsThatFlowControlMadeSmaller(t *testing.T) {
+	inBubble(t, traces, protobufWire, func(r *rig) {
+		m := (&model{status: 429, latency: 20 * time.Millisecond, maxItems: 200}).serve(r)
+		r.start(otlp.WithoutSuccessSpans())
+		m.steadily(r, 1500, 10*time.Second, time.Minute)
+		m.wantGoodData(r, 0)
+		m.wantAtMost(r, "refusals", &m.refusals, 20)
+	})
+}
+
 func TestRefusedDeltaPointsAreNotDivided(t *testing.T) {
 	start := func(r *rig, m *model) {
 		r.signal = deltas

@@ -83,8 +83,12 @@ func (j *judge) Postpone(b *Batch, times int, now time.Time) {
 
 func (j *judge) accepted(r *Request, result *wire.Result, c *Completion, now time.Time) {
 	first, run := r.Parts[0], r.Parts[0].Batch.run
-	if run != nil && run.streak > 0 && run.first == first.Lo && run.size.Items <= r.Size.Items {
+	switch {
+	case run == nil, run.streak == 0, run.first != first.Lo, r.purpose == standIn:
+	case run.size.Items <= r.Size.Items:
 		r.evidence.ChangedItsMind(run.firm, now)
+	case run.streak > 1: // flow control has made the request smaller, which is as good as halving it
+		r.evidence.Limit.Suspect(run.size, run.firm)
 	}
 	r.evidence.Limit.Accepted(r.Size)
 	// A partial success does not say whose items it rejects.
