@@ -129,12 +129,15 @@ func TestACanaryHasNothingOfTheProgramAndIsInNoCount(t *testing.T) {
 }
 
 func TestAnItemInPlaceOfACanaryPassesARateLimit(t *testing.T) {
-	for _, signal := range []signal{traces, logs} {
-		inBubble(t, signal, protobufWire, func(r *rig) {
-			m := (&model{status: 504, latency: 20 * time.Millisecond, spacing: 100 * time.Millisecond, maxItems: 10}).serve(r)
-			r.start(otlp.WithoutGaps(), otlp.WithoutSuccessSpans())
-			m.steadily(r, 16, 30*time.Second, 3*time.Minute)
-			m.wantGoodData(r, 0)
-		})
+	for _, signal := range []signal{traces, logs, metrics} {
+		for _, c := range []struct{ status, tooSoon int }{{504, 429}, {400, 503}} {
+			inBubble(t, signal, protobufWire, func(r *rig) {
+				m := &model{status: c.status, maxItems: 10, refusesCanary: true, latency: 20 * time.Millisecond, spacing: 100 * time.Millisecond, tooSoon: c.tooSoon}
+				m.serve(r)
+				r.start(otlp.WithoutSuccessSpans())
+				m.steadily(r, 16, 30*time.Second, 5*time.Minute)
+				m.wantGoodData(r, 0)
+			})
+		}
 	}
 }

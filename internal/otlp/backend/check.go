@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/otlp/wire"
+	"github.com/holdfast/holdfast/internal/record"
 )
 
 // A Check is a kind of request that shows whether a backend takes anything.
@@ -33,6 +34,10 @@ type checks struct {
 	refusal *wire.Meaning
 	// passed is when a check last did, and canaryPassed a canary.
 	passed, canaryPassed time.Time
+	// status is that of the refusal which asked for the check. standInTooSoon says that the latest
+	// stand-in to be refused got another, retryable one, as from a rate limit.
+	status         string
+	standInTooSoon bool
 }
 
 // next returns the kind of request that must come next.
@@ -45,7 +50,7 @@ func (c *checks) next() Check {
 
 // ask makes a check due after a refusal.
 func (c *checks) ask(refusal *wire.Result, now time.Time) {
-	switch c.refusal = nil; {
+	switch c.refusal, c.status = nil, record.ErrorType(refusal.Err); {
 	case c.inFlight:
 	case !c.canaries && refusal.Hint > 0: // after which a recovery is just what to expect
 	case !c.canaries:
@@ -68,7 +73,9 @@ func (c *checks) ended(kind Check, r *wire.Result, now time.Time) (overturned *w
 		c.due = nil
 	}
 	if r.Verdict != wire.Accepted {
-		c.refusal = new(r.Meaning)
+		if c.refusal = new(r.Meaning); kind == StandIn {
+			c.standInTooSoon = r.Reached() && !r.Firm() && record.ErrorType(r.Err) != c.status
+		}
 		return nil
 	}
 	if c.passed = now; kind == Canary {

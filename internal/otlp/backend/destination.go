@@ -135,8 +135,10 @@ func (d *Destination) Capacity(now time.Time) (c Capacity, ok bool, again time.T
 		pause = d.health.HintEnds
 	}
 	// A stand-in goes out of order, and so may the request after a try of deferred data. Where that
-	// loses data, a backend in an outage must have no time to recover before them.
-	if outOfOrder := check == StandIn && d.cfg.StrictOrder || check == NoCheck && d.health.RefusesAll; !outOfOrder {
+	// loses data, a backend in an outage must have no time to recover before them. But a stand-in
+	// that a rate limit always refused would leave the line stuck.
+	hurryStandIn := d.cfg.StrictOrder && !d.evidence.checks.standInTooSoon
+	if atOnce := check == StandIn && hurryStandIn || check == NoCheck && d.health.RefusesAll; !atOnce {
 		pause = times.Later(pause, d.spacing.notBefore)
 	}
 	if now.Before(pause) {
