@@ -130,12 +130,18 @@ func TestACanaryHasNothingOfTheProgramAndIsInNoCount(t *testing.T) {
 
 func TestAnItemInPlaceOfACanaryPassesARateLimit(t *testing.T) {
 	for _, signal := range []signal{traces, logs, metrics} {
-		for _, c := range []struct{ status, tooSoon int }{{504, 429}, {400, 503}} {
+		for _, c := range []struct {
+			status, tooSoon int
+			withoutGaps     bool
+		}{{504, 429, true}, {504, 429, false}, {400, 503, false}} {
 			inBubble(t, signal, protobufWire, func(r *rig) {
 				m := &model{status: c.status, maxItems: 10, refusesCanary: true, latency: 20 * time.Millisecond, spacing: 100 * time.Millisecond, tooSoon: c.tooSoon}
 				m.serve(r)
+				if c.withoutGaps {
+					r.always = append(r.always, otlp.WithoutGaps())
+				}
 				r.start(otlp.WithoutSuccessSpans())
-				m.steadily(r, 16, 30*time.Second, 5*time.Minute)
+				m.steadily(r, 16, 30*time.Second, 3*time.Minute)
 				m.wantGoodData(r, 0)
 			})
 		}
